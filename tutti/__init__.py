@@ -1,0 +1,1 @@
+"""Tutti: a distributed experiment orchestrator for machine translation."""

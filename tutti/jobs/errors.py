@@ -1,0 +1,25 @@
+"""The two ways to fail that are not bugs. Both reach the user as one message, with no traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """Something that the user gave is wrong. The command exits with status 2."""
+
+    def __init__(self, message: str, path: Path | str | None = None, line: int | None = None) -> None:
+        place = ":".join(str(part) for part in (path, line) if part is not None)
+        super().__init__(f"{place}: {message}" if place else message)
+
+
+class JobError(RuntimeError):
+    """A job cannot reach a result, and knows why. The command exits with status 1."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The likely fix for an unknown name, as a sentence."""
+    names = sorted(choices)
+    if close := get_close_matches(word, names, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(names[:30])}." if names else "There is none to choose from."
