@@ -1,0 +1,1 @@
+"""Search, sampling and forced scoring, for one member or an ensemble."""

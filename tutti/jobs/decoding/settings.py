@@ -1,0 +1,96 @@
+"""How to search, how to ensemble, and the specs of a decoder and of a model's score."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from tutti.jobs.settings import UNKEYED, Settings
+
+if TYPE_CHECKING:
+    from tutti.jobs.decoding.scoring import Scorer
+    from tutti.jobs.decoding.translator import Translator
+
+Combine = Literal["probabilities", "log-probabilities"]
+
+
+class DecodeSettings(Settings):
+    """How a member or an ensemble finds its candidates."""
+
+    search: Literal["beam", "sample"] = "beam"
+    """Beam search, or one independent sample for each candidate that is asked for."""
+    beam: Annotated[int, Field(ge=1, le=1000)] = 4
+    """The width of the beam. Asking for more candidates than this widens it."""
+    length_penalty: NonNegativeFloat = 1.0
+    """Candidates are ranked by log probability / length ** length_penalty. Higher favours longer ones."""
+    temperature: PositiveFloat = 1.0
+    """For sampling: below 1 sharpens the distribution."""
+    top_k: PositiveInt | None = None
+    """For sampling: draw only from this many most probable tokens."""
+    epsilon: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """For sampling: draw only from tokens of at least this probability. 0.02 suits MBR."""
+    seed: NonNegativeInt = 1
+    """For sampling. A sentence's samples depend on this and on the sentence alone."""
+    max_length_ratio: PositiveFloat = 3.0
+    """A candidate has at most this many tokens for each source token, and ten more."""
+    split_above: PositiveInt | Literal["auto"] = "auto"
+    """A source of more tokens is split at sentence ends. By default, half as long again as long training sentences."""
+    fast: bool = False
+    """On a CPU, multiply in 16-bit integers. Scores move in the third decimal."""
+    bf16: bool = True
+    """On a GPU, multiply in bfloat16."""
+    batch_tokens: Annotated[PositiveInt | Literal["auto"], UNKEYED] = "auto"
+    """Source tokens times beam width in a batch, which bounds the memory. By default it suits the device and model."""
+
+    @model_validator(mode="after")
+    def _sampling_settings_need_sampling(self) -> Self:
+        if self.search == "beam" and (self.top_k or self.epsilon or self.temperature != 1):
+            raise ValueError("top_k, epsilon and temperature apply to sampling. Add 'search: sample'.")
+        return self
+
+
+class EnsembleSettings(Settings):
+    """Members that choose each token together."""
+
+    weights: tuple[PositiveFloat, ...] | None = None
+    """One for each name in `of`. Only their ratios matter. By default all members count alike."""
+    combine: Combine = "probabilities"
+    """Which mean to take of the members' predictions."""
+    members: Literal["all", "auto"] = "all"
+    """With auto, the subset that scores best on dev."""
+
+
+class Decoder(Settings):
+    """One member or an ensemble, and its search."""
+
+    kind: Literal["decoder"] = "decoder"
+    members: Annotated[tuple[Path, ...], Field(min_length=1)]
+    weights: tuple[PositiveFloat, ...] | None = None
+    """One for each member."""
+    combine: Combine = "probabilities"
+    selection: Path | None = None
+    """The summary of a `select_members` step, which says which members take part."""
+    decode: DecodeSettings = DecodeSettings()
+
+    @model_validator(mode="after")
+    def _one_weight_a_member(self) -> Self:
+        if self.weights is not None and len(self.weights) != len(self.members):
+            raise ValueError(f"There are {len(self.weights)} weights for {len(self.members)} members. Give one each.")
+        return self
+
+    def load(self) -> "Translator":
+        from tutti.jobs.decoding.translator import Translator
+
+        return Translator.load(self)
+
+
+class ModelScore(Settings):
+    """The feature that scores candidates under a member or a neural LM, in its own direction and vocabulary."""
+
+    kind: Literal["model-score"] = "model-score"
+    member: Path
+
+    def load(self) -> "Scorer":
+        from tutti.jobs.decoding.scoring import Scorer
+
+        return Scorer.load(self.member)

@@ -1,0 +1,1 @@
+"""Any system that translates, as one kind of object: to load, to stream through and to export."""
