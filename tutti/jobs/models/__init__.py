@@ -1,0 +1,1 @@
+"""The networks, and the folder in which a trained one is kept."""

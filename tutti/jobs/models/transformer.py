@@ -1,0 +1,122 @@
+"""The Transformer (Vaswani et al. 2017): pre-norm, ReLU, sinusoidal positions, and no biases outside the norms.
+
+Every tensor here is [tokens, width], or [tokens, heads, size] on its way to attention.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from tutti.jobs.models.attention import attend
+from tutti.jobs.models.dropout import dropout
+from tutti.jobs.models.network import Memory, Network, Prefixes
+from tutti.jobs.models.packed import Packed
+from tutti.jobs.models.settings import Init, Shape
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """[n, width], the sines and then the cosines."""
+    half = (width + 1) // 2
+    angles = positions[:, None] * 10000 ** (torch.arange(half, device=positions.device) / -half)
+    return torch.cat([angles.sin(), angles.cos()], dim=1)[:, :width]
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.heads = shape.heads
+        self.norm = nn.LayerNorm(shape.width)
+        self.query_key_value = nn.Linear(shape.width, 3 * shape.width, bias=False)
+        self.output = nn.Linear(shape.width, shape.width, bias=False)
+
+    def forward(self, x: Tensor, attend: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Tensor:
+        query, key, value = self.query_key_value(self.norm(x)).unflatten(1, (3, self.heads, -1)).unbind(1)
+        return self.output.forward(attend(query, key, value).flatten(1))
+
+
+class SourceAttention(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.heads = shape.heads
+        self.norm = nn.LayerNorm(shape.width)
+        self.query = nn.Linear(shape.width, shape.width, bias=False)
+        self.key_value = nn.Linear(shape.width, 2 * shape.width, bias=False)
+        self.output = nn.Linear(shape.width, shape.width, bias=False)
+
+    def remember(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
+        key, value = self.key_value(encoded).unflatten(1, (2, self.heads, -1)).unbind(1)
+        return key, value
+
+    def forward(self, x: Tensor, attend: Callable[[Tensor], Tensor]) -> Tensor:
+        query = self.query(self.norm(x)).unflatten(1, (self.heads, -1))
+        return self.output.forward(attend(query).flatten(1))
+
+
+class FeedForward(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(shape.width)
+        self.inner = nn.Linear(shape.width, shape.feed_forward, bias=False)
+        self.output = nn.Linear(shape.feed_forward, shape.width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.output.forward(self.inner(self.norm(x)).relu_())
+
+
+class Layer(nn.Module):
+    def __init__(self, shape: Shape, reads_source: bool) -> None:
+        super().__init__()
+        self.self_attention = SelfAttention(shape)
+        self.source_attention = SourceAttention(shape) if reads_source else None
+        self.feed_forward = FeedForward(shape)
+
+    def forward(
+        self,
+        x: Tensor,
+        rate: float,
+        attend_self: Callable[[Tensor, Tensor, Tensor], Tensor],
+        attend_source: Callable[[Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        x = dropout(self.self_attention(x, attend_self), rate, residual=x)
+        if self.source_attention:
+            x = dropout(self.source_attention(x, attend_source), rate, residual=x)
+        return dropout(self.feed_forward(x), rate, residual=x)
+
+
+class Transformer(Network):
+    """With no encoder layers it is a language model."""
+
+    def __init__(self, shape: Shape, dropout: float = 0.0) -> None:
+        super().__init__(shape, dropout)
+        translates = shape.encoder_layers > 0
+        self.encoder = nn.ModuleList(Layer(shape, reads_source=False) for _ in range(shape.encoder_layers))
+        self.encoder_norm = nn.LayerNorm(shape.width) if translates else nn.Identity()
+        self.decoder = nn.ModuleList(Layer(shape, reads_source=translates) for _ in range(shape.decoder_layers))
+        self.decoder_norm = nn.LayerNorm(shape.width)
+
+    def encode(self, source: Packed) -> Memory:
+        x = self._embed(self.source_embedding or self.target_embedding, source.tokens, source.positions)
+        for layer in self.encoder:
+            x = layer(x, self.dropout_now, partial(attend, queries=source, keys=source))
+        x = self.encoder_norm(x)
+        pairs = [block.remember(x) for block in self.decoder.modules() if isinstance(block, SourceAttention)]
+        return Memory(source, [key for key, _ in pairs], [value for _, value in pairs])
+
+    def decode(self, prefixes: Prefixes, memory: Memory | None) -> Tensor:
+        x = self._embed(self.target_embedding, prefixes.tokens, prefixes.positions)
+        for index, layer in enumerate(self.decoder):
+            x = layer(x, self.dropout_now, partial(prefixes.attend_past, index), partial(prefixes.attend_source, index))
+        return self.decoder_norm.forward(x)
+
+    def initialise(self, init: Init) -> None:
+        """Each block starts by adding nothing, so a deep stack trains as readily as a shallow one."""
+        super().initialise(init)
+        for name, weight in self.named_parameters():
+            if name.endswith("output.weight"):
+                nn.init.zeros_(weight)
+
+    def _embed(self, embedding: nn.Embedding, tokens: Tensor, positions: Tensor) -> Tensor:
+        width = self.shape.width
+        return dropout(sinusoids(positions, width).add(embedding(tokens), alpha=width**0.5), self.dropout_now)

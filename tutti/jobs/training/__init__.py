@@ -1,0 +1,1 @@
+"""Training members and language models, and averaging their checkpoints."""
