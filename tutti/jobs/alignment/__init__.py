@@ -1,0 +1,1 @@
+"""Word alignment, and the word-based statistical model that rests on it."""

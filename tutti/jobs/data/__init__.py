@@ -1,0 +1,1 @@
+"""Corpora: reading them, cleaning them, and turning them into tokens."""

@@ -1,0 +1,246 @@
+"""The `data` block of an experiments file."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+
+from tutti.jobs.data.locations import Files
+from tutti.jobs.errors import suggestion
+from tutti.jobs.language import Language
+from tutti.jobs.settings import OneOrMore, Settings
+
+Side = Literal["source", "target"]
+SIDES: tuple[Side, Side] = ("source", "target")
+
+Format = Literal["text", "tsv", "csv", "jsonl", "tmx", "po", "mo"]
+EXTENSIONS: dict[str, Format] = {
+    "tsv": "tsv",
+    "tab": "tsv",
+    "csv": "csv",
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
+    "json": "jsonl",
+    "tmx": "tmx",
+    "po": "po",
+    "mo": "mo",
+}
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"There is no encoding '{name}'. Try cp1252, gb18030, shift_jis or utf-16.") from None
+    return name
+
+
+def _format_of(path: Path) -> Format:
+    name = re.sub(r"\.(gz|xz|bz2|zst)$", "", path.name.lower())
+    return EXTENSIONS.get(name.rpartition(".")[2], "text")
+
+
+class Text(Settings):
+    """Files, and how to read them."""
+
+    source: Files | None = None
+    """Source text, one sentence a line."""
+    target: Files | None = None
+    """Its translation, line by line. For a dev or test set, several files are several references."""
+    file: Files | None = None
+    """Files that hold both languages: TSV, CSV, JSON Lines, TMX, or gettext .po or .mo."""
+    format: Format | None = None
+    """The format of `file`. By default its extension tells."""
+    columns: OneOrMore[int | str] | None = None
+    """The source's column and then the target's: header names, numbers from 1, or dotted JSON keys."""
+    header: bool = False
+    """Whether to skip a first row, when `columns` are numbers."""
+    delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    """What separates a CSV file's columns. By default whichever of comma, semicolon and tab fits."""
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    """The encoding of the text. TMX and .mo files declare their own."""
+
+    @model_validator(mode="after")
+    def _fits_its_format(self) -> Self:
+        if any(isinstance(column, int) and column < 1 for column in self.columns or ()):
+            raise ValueError("`columns` are counted from 1.")
+        if self.source and (self.format or self.columns or self.header or self.delimiter):
+            raise ValueError("`format`, `columns`, `header` and `delimiter` describe a `file`, not `source`.")
+        if self.target and not self.source:
+            raise ValueError("`target` needs a `source`. Text in one language is written {monolingual: FILE}.")
+        if self.file and self.settled(self.file).format == "text":
+            raise ValueError(
+                f"Cannot tell the format of {self.file[0].name}. Add `format`: tsv, csv, jsonl, tmx, po, mo."
+            )
+        return self
+
+    def settled(self, files: tuple[Path, ...]) -> "Text":
+        """How to read `files` whatever they are called, since a step's key sees only their contents."""
+        formats = {self.format or _format_of(path) for path in files}
+        if len(formats) > 1:
+            raise ValueError(f"These files mix {' and '.join(sorted(formats))}. List one corpus for each format.")
+        options = self.model_dump(include={"columns", "header", "delimiter", "encoding"})
+        return Text.model_construct(file=files, format=formats.pop(), **options)
+
+    def _exactly_one_of(self, *names: str) -> None:
+        if len(given := [name for name in names if getattr(self, name)]) != 1:
+            found = f", not {' and '.join(given)}" if given else ""
+            raise ValueError(f"Give one of {', '.join(f'`{name}`' for name in names)}{found}.")
+
+    def _files_pair_up(self) -> None:
+        if self.source and len(self.source) != len(self.target or ()):
+            counts = f"`source` names {len(self.source)} and `target` {len(self.target or ())}"
+            raise ValueError(f"Each source file needs one target file, but {counts}.")
+
+
+class CorpusSettings(Text):
+    """Training text."""
+
+    monolingual: Files | None = None
+    """Text in the target language, or in the language that `translated_by` reads."""
+    translated_by: str | None = None
+    """The system that supplies the other side: back-translation if it is target-to-source, else distillation."""
+    tag: bool | None = None
+    """Whether each source starts with a token that marks it as synthetic. By default back-translations do."""
+    weight: PositiveFloat = 1.0
+    """How often an epoch sees each pair: 2 is twice, and 0.5 is a fresh half each time."""
+
+    @model_validator(mode="after")
+    def _is_one_corpus(self) -> Self:
+        self._exactly_one_of("source", "file", "monolingual")
+        self._files_pair_up()
+        if self.translated_by and not self.monolingual:
+            raise ValueError("`translated_by` needs `monolingual` text to translate.")
+        wanted = 1 if self.monolingual else 2
+        if self.columns and len(self.columns) != wanted:
+            raise ValueError(f"This corpus takes {wanted} of `columns`, not {len(self.columns)}.")
+        if self.monolingual:
+            self.settled(self.monolingual)
+        return self
+
+    @property
+    def parallel(self) -> bool:
+        return not self.monolingual or self.translated_by is not None
+
+
+class SetSettings(Text):
+    """Text to translate and score. No line of it is ever dropped."""
+
+    holdout: PositiveInt | None = None
+    """Take this many pairs out of `train`."""
+
+    @model_validator(mode="after")
+    def _is_one_set(self) -> Self:
+        self._exactly_one_of("source", "file", "holdout")
+        if self.source and self.target and len(self.source) > 1:
+            self._files_pair_up()
+        return self
+
+    @property
+    def reference_count(self) -> int:
+        if self.source:
+            return len(self.target or ()) // len(self.source)
+        return len(self.columns) - 1 if self.columns else 1
+
+
+class FilterSettings(Settings):
+    """Which training pairs to drop. Empty ones, and lines of dev and of holdouts, always go."""
+
+    min_words: PositiveInt = 1
+    """Drop a pair if either side has fewer words."""
+    max_words: PositiveInt | None = 250
+    """Drop a pair if either side has more words."""
+    max_ratio: Annotated[float, Field(ge=1)] | None = None
+    """Drop a pair if one side has more than this many times the words of the other."""
+    duplicates: bool = True
+    """Drop each repetition of a pair."""
+    min_aligned: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """Drop a pair if fast_align links a smaller share of its words."""
+    drop_worst_perplexity: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Drop this share of the pairs: those that an n-gram model finds least likely."""
+    exclude: OneOrMore[str] = ()
+    """Test sets whose lines are removed from training too. Changing this retrains."""
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> Self:
+        if self.max_words and self.min_words > self.max_words:
+            raise ValueError(f"`min_words` ({self.min_words}) is above `max_words` ({self.max_words}).")
+        return self
+
+
+class VocabularySettings(Settings):
+    """The SentencePiece vocabulary, learnt from `train`."""
+
+    size: Annotated[int, Field(ge=270)] | Literal["auto"] = "auto"
+    """Pieces, 261 of them bytes and control tokens. `auto` grows with the corpus, up to 32,000."""
+    model: Literal["bpe", "unigram"] = "bpe"
+    """How words are split into pieces."""
+    joint: bool = True
+    """One vocabulary for both languages, or one of `size` for each."""
+    lowercase: bool | Side = False
+    """Lowercase both sides, or only the `source` or the `target`."""
+    moses: bool = False
+    """Normalise punctuation and tokenise as Moses does, and detokenise the output."""
+
+
+def _named(sets: Any) -> Any:
+    """A single test set needs no name."""
+    if isinstance(sets, dict) and any(key in SetSettings.model_fields and not _is_set(sets[key]) for key in sets):
+        return {"test": sets}
+    return {"test": sets} if isinstance(sets, SetSettings) else sets
+
+
+def _is_set(value: Any) -> bool:
+    return isinstance(value, SetSettings) or (isinstance(value, dict) and "url" not in value)
+
+
+class DataSettings(Settings):
+    """The languages, the text to learn from, and the text to score on."""
+
+    languages: tuple[Language, Language]
+    """The source's code and the target's."""
+    train: OneOrMore[CorpusSettings] = ()
+    """A parallel corpus, or a list of them."""
+    dev: SetSettings
+    """Every choice is made on this set."""
+    tune: SetSettings | None = None
+    """Fits the rerankers in place of dev."""
+    test: Annotated[dict[str, SetSettings], BeforeValidator(_named)] = {}
+    """A test set, or several by name. One without a `target` is translated and not scored."""
+    corpora: dict[str, OneOrMore[CorpusSettings]] = {}
+    """Further corpora by name, which a system lists in its own `corpora`."""
+    filter: FilterSettings = FilterSettings()
+    """Which training pairs to drop."""
+    vocabulary: VocabularySettings = VocabularySettings()
+    """How text is split into tokens."""
+
+    @property
+    def sets(self) -> dict[str, SetSettings]:
+        return {"dev": self.dev} | ({"tune": self.tune} if self.tune else {}) | self.test
+
+    @model_validator(mode="after")
+    def _sets_make_sense(self) -> Self:
+        for name in self.test:
+            if name in ("dev", "tune") or not re.fullmatch(r"\w[\w.-]*", name):
+                raise ValueError(f"Rename the test set '{name}': use letters, digits, - and _, but not dev or tune.")
+        for name, settings in self.sets.items():
+            if settings.holdout and not self.train:
+                raise ValueError(f"The holdout of '{name}' needs a `train` corpus to come out of.")
+            if name not in self.test and not settings.reference_count:
+                raise ValueError(f"`{name}` needs a `target`, because choices are made by its score.")
+        for name in self.filter.exclude:
+            if name not in self.sets:
+                raise ValueError(f"`filter.exclude` names no set '{name}'. {suggestion(name, self.test)}")
+        return self
+
+    @model_validator(mode="after")
+    def _corpora_make_sense(self) -> Self:
+        if any(part.monolingual for part in self.train):
+            raise ValueError("`train` must be parallel. Put monolingual and translated text under `corpora`.")
+        if "train" in self.corpora:
+            raise ValueError("The name 'train' stands for `data.train`. Give the one under `corpora` another.")
+        for name, parts in self.corpora.items():
+            if len({part.parallel for part in parts}) != 1:
+                raise ValueError(f"The corpus '{name}' must list parallel text or monolingual text, one or the other.")
+        return self
