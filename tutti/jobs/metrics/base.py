@@ -1,0 +1,95 @@
+"""What a metric is: statistics for each sentence, which add up, and a formula that turns them into a score."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import ClassVar, TypeVar
+
+import numpy as np
+from sacrebleu.metrics.base import Metric as SacreMetric
+
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.nbest import Floats, Indices
+
+T = TypeVar("T")
+
+References = Sequence[Sequence[str]]
+"""One sequence of lines for each reference file, as in sacreBLEU."""
+
+BLOCK_CHARACTERS = 1 << 15
+"""Text is scored in blocks of about this size, which stay in the processor's cache and bound the memory."""
+
+
+class Metric(ABC):
+    title: ClassVar[str]
+    columns: ClassVar[int]
+    """How many statistics a sentence has."""
+    higher_is_better: ClassVar[bool] = True
+
+    def __init__(self, settings: MetricSettings) -> None:
+        self.settings = settings
+
+    def statistics(self, texts: Sequence[str], references: References, owners: Indices | None = None) -> Floats:
+        """[texts, columns]. Text `i` translates line `owners[i]`, by default line `i`."""
+        lines = {len(reference) for reference in references}
+        if len(lines) != 1 or (len(texts) not in lines if owners is None else len(texts) != len(owners)):
+            raise ValueError(f"{len(texts)} texts do not fit references of {sorted(lines)} lines")
+        owners = np.arange(len(texts)) if owners is None else owners
+        statistics, start = np.empty((len(texts), self.columns)), 0
+        for block in blocks(texts, len):
+            rows = slice(start, start := start + len(block))
+            needed, local = np.unique(owners[rows], return_inverse=True)
+            theirs = [[reference[line] for line in needed.tolist()] for reference in references]
+            statistics[rows] = self._statistics(block, theirs, local)
+        return statistics
+
+    def pairwise(self, lists: Iterable[Sequence[str]]) -> Iterator[Floats]:
+        """For each list, [size, size]: at `[i, j]`, the sentence score of candidate `i` with `j` as its reference."""
+        for block in blocks(lists, lambda texts: sum(map(len, texts))):
+            yield from self._pairwise(block)
+
+    def score(self, statistics: Floats) -> float:
+        """The corpus score of sentences with these statistics [sentences, columns]."""
+        return float(self.corpus(statistics.sum(axis=0)))
+
+    @abstractmethod
+    def corpus(self, sums: Floats) -> Floats:
+        """[..., columns] to [...]."""
+
+    def sentence(self, statistics: Floats) -> Floats:
+        """[..., columns] to [...], smoothed where the metric needs it."""
+        return self.corpus(statistics)
+
+    @abstractmethod
+    def signature(self, reference_count: int) -> str:
+        """All that it takes to repeat the score."""
+
+    @abstractmethod
+    def _statistics(self, texts: list[str], references: list[list[str]], owners: Indices) -> Floats:
+        """`statistics` for one block."""
+
+    def _pairwise(self, lists: list[Sequence[str]]) -> Iterator[Floats]:
+        """`pairwise` for one block. This serves any metric; most have a faster way."""
+        for texts in lists:
+            owners = np.tile(np.arange(len(texts)), len(texts))
+            repeated = list(chain.from_iterable([text] * len(texts) for text in texts))
+            yield self.sentence(self.statistics(repeated, [texts], owners)).reshape(len(texts), len(texts))
+
+    def _cased(self, texts: Iterable[str]) -> Iterable[str]:
+        return map(str.lower, texts) if self.settings.lowercase else texts
+
+
+def blocks(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list[T]]:
+    block, size = [], 0
+    for item in items:
+        block.append(item)
+        if (size := size + characters(item) + 1) >= BLOCK_CHARACTERS:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+def sacrebleu_signature(metric: SacreMetric, reference_count: int) -> str:
+    metric.num_refs = reference_count
+    return metric.get_signature().format()

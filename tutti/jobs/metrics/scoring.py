@@ -1,0 +1,126 @@
+"""Whole files against their references: the `score` job, and what `tutti evaluate` prints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+
+from tutti.jobs.errors import InputError
+from tutti.jobs.files import read_json, write_json
+from tutti.jobs.lines import read_lines
+from tutti.jobs.metrics.base import References
+from tutti.jobs.metrics.bootstrap import RESAMPLES, margin, p_value, resampled_sums
+from tutti.jobs.metrics.settings import MetricName, MetricSettings
+from tutti.jobs.metrics.table import METRICS, metric
+from tutti.jobs.nbest import Floats
+from tutti.jobs.work import Work
+
+SUMMARY = "summary.json"
+STATISTICS = "statistics.npz"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One system on one set."""
+
+    settings: MetricSettings
+    reference_count: int
+    statistics: dict[MetricName, Floats]
+    """[sentences, columns] for each metric."""
+
+    def sentence(self, name: MetricName) -> Floats:
+        return metric(name, self.settings).sentence(self.statistics[name])
+
+    def corpus(self, name: MetricName) -> float:
+        return metric(name, self.settings).score(self.statistics[name])
+
+    def summary(self) -> dict[str, Any]:
+        summary: dict[str, Any] = {name: self.corpus(name) for name in self.statistics}
+        for name in self.statistics:
+            summary[f"{name}_signature"] = metric(name, self.settings).signature(self.reference_count)
+        if "bleu" in self.statistics:
+            length, reference_length = self.statistics["bleu"][:, :2].sum(axis=0)
+            summary["length_ratio"] = length / max(reference_length, 1)
+        return summary
+
+    def save(self, folder: Path) -> None:
+        tables: dict[str, Any] = {str(name): table for name, table in self.statistics.items()}
+        np.savez_compressed(folder / STATISTICS, **tables)
+        recipe = {"settings": self.settings.model_dump(), "reference_count": self.reference_count}
+        write_json(folder / SUMMARY, self.summary() | bootstrap([self])[0] | recipe)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        summary = read_json(folder / SUMMARY)
+        with np.load(folder / STATISTICS) as tables:
+            return cls(MetricSettings(**summary["settings"]), summary["reference_count"], dict(tables))
+
+
+def score(work: Work, *, translations: Path, references: tuple[Path, ...], settings: MetricSettings) -> None:
+    reference_lines = read_references(references)
+    lines = read_aligned(translations, len(reference_lines[0]), references[0])
+    score_systems([lines], reference_lines, settings)[0].save(work.folder)
+
+
+def score_systems(
+    systems: Sequence[Sequence[str]],
+    references: References,
+    settings: MetricSettings,
+    names: Sequence[MetricName] = tuple(METRICS),
+) -> list[Scores]:
+    # Line by line and not file by file, so that each reference is prepared once.
+    texts = list(chain.from_iterable(zip(*systems, strict=True)))
+    owners = np.arange(len(texts)) // len(systems)
+    tables = {name: metric(name, settings).statistics(texts, references, owners) for name in names}
+    return [
+        Scores(settings, len(references), {name: table[index :: len(systems)] for name, table in tables.items()})
+        for index in range(len(systems))
+    ]
+
+
+def bootstrap(systems: Sequence[Scores], resamples: int = RESAMPLES) -> list[dict[str, float]]:
+    """For each system `bleu_margin` and so on, and after the first `bleu_p_value` and so on against the first."""
+    baseline = systems[0]
+    sums = iter(resampled_sums([each.statistics[name] for name in baseline.statistics for each in systems], resamples))
+    results: list[dict[str, float]] = [{} for _ in systems]
+    for name in baseline.statistics:
+        scores = [metric(name, baseline.settings).corpus(next(sums)) for _ in systems]
+        for index, system in enumerate(systems):
+            results[index][f"{name}_margin"] = margin(scores[index])
+            if index:
+                difference = system.corpus(name) - baseline.corpus(name)
+                results[index][f"{name}_p_value"] = p_value(scores[index], scores[0], difference)
+                results[index].setdefault("p_value", results[index][f"{name}_p_value"])
+    return results
+
+
+def significance(folder: Path, baseline: Path) -> dict[str, float]:
+    """The p-values between two `score` steps on one set: `bleu_p_value` and so on, and BLEU's as `p_value` too."""
+    result = bootstrap([Scores.load(baseline), Scores.load(folder)])[1]
+    return {key: value for key, value in result.items() if key.endswith("p_value")}
+
+
+def read_references(paths: Sequence[Path], lines: int | None = None) -> list[list[str]]:
+    """The lines of each file. All must have as many as the first, and that many must be `lines` if it is given."""
+    first = read_lines(paths[0])
+    if not any(map(str.strip, first)):
+        raise InputError("This reference is empty.", paths[0])
+    if lines is not None:
+        _check_length(paths[0], len(first), lines, f"there are {lines:,} sentences to score")
+    return [first, *(read_aligned(path, len(first), paths[0]) for path in paths[1:])]
+
+
+def read_aligned(file: Path | BinaryIO, count: int, other: Path) -> list[str]:
+    """The lines of a file that must have `count` of them, as `other` has."""
+    lines = read_lines(file)
+    _check_length(file if isinstance(file, Path) else "standard input", len(lines), count, f"{other} has {count:,}")
+    return lines
+
+
+def _check_length(path: Path | str, found: int, expected: int, reason: str) -> None:
+    if found != expected:
+        message = f"This file has {found:,} lines, but {reason}. Each sentence needs one line, even if it is empty."
+        raise InputError(message, path, min(found, expected) + 1)

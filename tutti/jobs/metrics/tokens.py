@@ -1,0 +1,91 @@
+"""From text to flat arrays of token ids, with the tokens that sacreBLEU would find.
+
+sacreBLEU runs four regular expressions over every line, which costs more than all the counting that follows. None of
+them looks past a space, so here each distinct word goes through them once.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import chain, count
+from typing import Self
+
+import numpy as np
+from sacrebleu.metrics import BLEU
+from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
+from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
+from sacrebleu.tokenizers.tokenizer_zh import TokenizerZh
+
+from tutti.jobs.nbest import Indices, offsets_of
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Text `i` is `ids[offsets[i]:offsets[i + 1]]`. Ids mean nothing outside one `Tokens`."""
+
+    ids: Indices
+    offsets: Indices
+
+    @classmethod
+    def of_words(cls, texts: Iterable[list[str]]) -> Self:
+        vocabulary: dict[str, int] = defaultdict(count().__next__)
+        lengths = []
+
+        def measured(words: list[str]) -> list[str]:
+            lengths.append(len(words))
+            return words
+
+        # Streamed, so that each text's words are freed while they are still in the processor's cache.
+        ids = np.fromiter(map(vocabulary.__getitem__, chain.from_iterable(map(measured, texts))), np.int64)
+        return cls(ids, offsets_of(lengths))
+
+    @classmethod
+    def of_characters(cls, texts: Iterable[str]) -> Self:
+        """Without whitespace."""
+        dense = ["".join(text.split()) for text in texts]
+        ids = np.frombuffer("".join(dense).encode("utf-32-le", "surrogatepass"), np.uint32).astype(np.int64)
+        return cls(ids, offsets_of(list(map(len, dense))))
+
+    @property
+    def lengths(self) -> Indices:
+        return np.diff(self.offsets)
+
+
+@cache
+def word_splitter(tokenizer: str) -> Callable[[str], list[str]]:
+    """The function from a text to its tokens, for one of sacreBLEU's tokenisers."""
+    whole = BLEU(tokenize=tokenizer).tokenizer
+    return {"13a": _split_13a, "zh": _split_zh}.get(tokenizer, lambda text: whole(text.rstrip()).split())
+
+
+def _word_by_word(tokenize: Callable[[str], str]) -> Callable[[str], list[str]]:
+    spaced = lru_cache(1 << 17)(lambda word: word if word.isalnum() else tokenize(f" {word} "))
+    return lambda text: " ".join(map(spaced, text.split())).split()
+
+
+_13A, _ZH = Tokenizer13a(), TokenizerZh()
+_words_13a, _words_zh = _word_by_word(_13A), _word_by_word(TokenizerRegexp())
+
+
+def _split_13a(text: str) -> list[str]:
+    # A hyphen at a line break joins two words.
+    return _13A(text.rstrip()).split() if "\n" in text else _words_13a(text)
+
+
+class _SpacedCharacters(dict[int, str]):
+    """A table for `str.translate` that puts spaces round Chinese characters, filled as they are met."""
+
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, f" {chr(code)} " if TokenizerZh._is_chinese_char(chr(code)) else chr(code))
+
+
+_SPACED_CHARACTERS = _SpacedCharacters()
+
+
+def _split_zh(text: str) -> list[str]:
+    text = text.strip()
+    # Unlike 13a, zh does not pad the line, so a stop at either end stays attached to a digit.
+    if text.startswith((".", ",")) or text.endswith((".", ",")):
+        return str(_ZH(text)).split()
+    return _words_zh(text.translate(_SPACED_CHARACTERS))

@@ -1,0 +1,129 @@
+"""`tutti evaluate`: any toolkit's translations against their references."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from tutti.jobs.metrics.scoring import Scores
+    from tutti.jobs.metrics.settings import MetricName, MetricSettings
+
+SIGNIFICANT = 0.05
+
+ReferenceOption = Annotated[
+    list[Path], typer.Option("--reference", "-r", metavar="REF", help="A reference file. Repeat it for several.")
+]
+LanguageOption = Annotated[str, typer.Option("--language", "-l", help="The target language, such as de or zh.")]
+TokenizeOption = Annotated[str, typer.Option(help="A sacreBLEU tokeniser. By default the one for the language.")]
+LowercaseOption = Annotated[bool, typer.Option("--lowercase", help="Ignore case. TER does so by default.")]
+
+
+def evaluate(
+    files: Annotated[list[Path], typer.Argument(metavar="HYP...", help="Translations, or - for standard input.")],
+    reference: ReferenceOption,
+    language: LanguageOption,
+    tokenize: TokenizeOption = "auto",
+    lowercase: LowercaseOption = False,
+    ter_case_sensitive: Annotated[bool, typer.Option("--ter-case-sensitive", help="Let case count in TER.")] = False,
+    metric: Annotated[
+        list[str] | None, typer.Option("--metric", "-m", help="Only bleu, ter, chrf or nist. Repeat it for several.")
+    ] = None,
+    resamples: Annotated[int, typer.Option(min=100, help="Resamples for the paired bootstrap.")] = 1000,
+    sentences: Annotated[bool, typer.Option("--sentences", help="Print the scores of each sentence.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a list with one object for each file.")] = False,
+) -> None:
+    """Score translations by BLEU, TER, chrF and NIST, with significance against the first file."""
+    import json
+
+    from tutti.jobs.metrics.scoring import bootstrap, read_aligned, read_references, score_systems
+
+    settings = metric_settings(language, tokenize, lowercase, ter_case_sensitive)
+    names = _metric_names(metric)
+    references = read_references(reference)
+    stdin = typer.get_binary_stream("stdin")
+    systems = [read_aligned(stdin if str(file) == "-" else file, len(references[0]), reference[0]) for file in files]
+    _warn_of_mismatches(files, systems, references[0], settings)
+    scores = score_systems(systems, references, settings, names)
+    rows = [
+        {"translations": str(file), "references": list(map(str, reference)), **each.summary(), **tests}
+        for file, each, tests in zip(files, scores, bootstrap(scores, resamples), strict=True)
+    ]
+    if as_json:
+        for row, each in zip(rows, scores, strict=True):
+            row.setdefault("p_value", None)
+            if sentences:
+                row["sentences"] = {name: each.sentence(name).tolist() for name in names}
+        typer.echo(json.dumps(rows, indent=1, ensure_ascii=False))
+    elif sentences:
+        _print_sentences(files, scores, names)
+    else:
+        _print_table(rows, names, resamples)
+
+
+def metric_settings(language: str, tokenize: str, lowercase: bool, ter_case: bool = False) -> "MetricSettings":
+    """The scoring options of a command, or an `InputError`."""
+    from typing import get_args
+
+    from pydantic import ValidationError
+
+    from tutti.jobs.errors import InputError, suggestion
+    from tutti.jobs.metrics.settings import MetricSettings, TokenizerName
+
+    if tokenize not in get_args(TokenizerName):
+        raise InputError(f"There is no tokeniser '{tokenize}'. {suggestion(tokenize, get_args(TokenizerName))}")
+    options = {"language": language, "tokenize": tokenize, "lowercase": lowercase, "ter_case_sensitive": ter_case}
+    try:
+        return MetricSettings.model_validate(options)
+    except ValidationError as error:
+        raise InputError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+
+def _metric_names(wanted: list[str] | None) -> "list[MetricName]":
+    from tutti.jobs.errors import InputError, suggestion
+    from tutti.jobs.metrics.table import METRICS
+
+    chosen = [name.lower() for name in wanted or METRICS]
+    for name in chosen:
+        if name not in METRICS:
+            raise InputError(f"There is no metric '{name}'. {suggestion(name, METRICS)}")
+    return [name for name in METRICS if name in chosen]
+
+
+def _warn_of_mismatches(
+    files: list[Path], systems: list[list[str]], reference: list[str], settings: "MetricSettings"
+) -> None:
+    from tutti.jobs.metrics.mismatches import mismatch, wrong_tokenizer
+
+    if warning := wrong_tokenizer(reference, settings):
+        typer.echo(f"Warning: {warning}", err=True)
+    for file, lines in zip(files, systems, strict=True):
+        if warning := mismatch(lines, reference):
+            typer.echo(f"Warning: {file}: {warning}", err=True)
+
+
+def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resamples: int) -> None:
+    from tutti.jobs.metrics.table import METRICS
+
+    def cell(row: dict[str, Any], name: str) -> str:
+        text = f"{row[name]:6.2f} ±{row[f'{name}_margin']:.2f}"
+        if (p_value := row.get(f"{name}_p_value")) is None:
+            return text
+        return f"{text} p={p_value:.3f}{'*' if p_value < SIGNIFICANT else ''}"
+
+    table = [["", *(f"{METRICS[name].title:>6}" for name in names)]]
+    table += [[row["translations"], *(cell(row, name) for name in names)] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for line in table:
+        typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+    legend = f" * is p < {SIGNIFICANT} against the first file." if len(rows) > 1 else ""
+    typer.echo(f"\n± is the 95% interval of {resamples:,} bootstrap resamples.{legend}")
+    for name in names:
+        typer.echo(f"{METRICS[name].title:4}  {rows[0][f'{name}_signature']}")
+
+
+def _print_sentences(files: list[Path], scores: "list[Scores]", names: "list[MetricName]") -> None:
+    typer.echo("\t".join(["file", "line", *names]))
+    for file, each in zip(files, scores, strict=True):
+        for line, values in enumerate(zip(*map(each.sentence, names), strict=True), 1):
+            typer.echo("\t".join([str(file), str(line), *(f"{value:.2f}" for value in values)]))
