@@ -84,17 +84,17 @@ class Work:
         """Cheap enough to call in a loop: at most two events a second are kept."""
         if time.monotonic() - self._progress_at > 0.5:
             self._progress_at = time.monotonic()
-            self._append("progress", done=done, total=total, unit=unit)
+            self.record("progress", done=done, total=total, unit=unit)
 
     def log(self, step: int, **metrics: float) -> None:
         """A point on each named curve. When a resumed job repeats a step, the later point counts."""
-        self._append("metrics", step=step, metrics={name: float(value) for name, value in metrics.items()})
+        self.record("metrics", step=step, metrics={name: float(value) for name, value in metrics.items()})
 
     def note(self, message: str) -> None:
         """Something that the user should know, shown during the run and in the report."""
-        self._append("note", message=message)
+        self.record("note", message=message)
 
-    def _append(self, event: str, **fields: Any) -> None:
+    def record(self, event: str, **fields: Any) -> None:
         if self.group.rank == 0:
             self.folder.mkdir(parents=True, exist_ok=True)
             with (self.folder / EVENTS).open("a", encoding="utf-8") as file:

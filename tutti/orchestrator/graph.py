@@ -25,13 +25,15 @@ class Job:
     """Raised by hand when a default or the output changes."""
     neural: bool = False
     """Whether it runs a neural model, and so takes a GPU when the cluster has any."""
+    grouped: bool = False
+    """Whether it is one long computation, which can use several cores or a group of workers with ranks."""
 
 
 class Resources(Settings):
     """What a step holds while it runs. Changing these reruns nothing."""
 
     cpus: PositiveInt | None = None
-    """Cores for each worker. By default one, or more when cores would stand idle."""
+    """Cores for each worker. By default one, or for training an equal share of the cores among all members."""
     gpus: NonNegativeFloat | None = None
     """GPUs. A fraction shares one, and more than one trains data-parallel. By default one, if the cluster has any."""
     workers: PositiveInt | None = None
