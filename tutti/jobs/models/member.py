@@ -1,6 +1,5 @@
 """A trained network with its vocabulary, and the self-contained folder that holds them."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from tutti.jobs.data.vocabulary import EOS, Tokeniser, Vocabulary
+from tutti.jobs.data.vocabulary import EOS, Tokenizer, Vocabulary
 from tutti.jobs.files import replacing, write_json
 from tutti.jobs.models.network import Network
 from tutti.jobs.models.rnnsearch import RNNSearch
@@ -53,16 +52,16 @@ class Member:
         return cls(network.to(device or default_device()).eval(), card, Vocabulary.load(folder / VOCABULARY))
 
     def save(self, folder: Path) -> None:
-        shutil.copytree(self.vocabulary.folder, folder / VOCABULARY, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        self.vocabulary.save(folder / VOCABULARY)
         write_json(folder / CARD, self.card.model_dump())
         save_tensors(folder / WEIGHTS, self.network.state_dict())
 
     @property
-    def source(self) -> Tokeniser:
+    def source(self) -> Tokenizer:
         return self.vocabulary.target if self.card.direction == "target-to-source" else self.vocabulary.source
 
     @property
-    def target(self) -> Tokeniser:
+    def target(self) -> Tokenizer:
         return self.vocabulary.source if self.card.direction == "target-to-source" else self.vocabulary.target
 
     def source_ids(self, texts: Sequence[str]) -> list[list[int]]:

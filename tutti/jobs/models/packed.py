@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-Integers = NDArray[np.int64]
+from tutti.jobs.nbest import Indices, offsets_of
 
 
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:
@@ -26,7 +26,7 @@ class Packed:
 
     tokens: Tensor
     """[n]"""
-    lengths: Integers
+    lengths: Indices
     """[sentences]"""
 
     @classmethod
@@ -43,9 +43,9 @@ class Packed:
         return int(self.lengths.max())
 
     @cached_property
-    def offsets(self) -> Integers:
+    def offsets(self) -> Indices:
         """[sentences + 1], where each sentence starts."""
-        return np.concatenate([[0], self.lengths.cumsum()])
+        return offsets_of(self.lengths)
 
     @cached_property
     def positions(self) -> Tensor:
