@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
-from sacrebleu.metrics import BLEU
+from sacrebleu import BLEU
 
 from tutti.jobs.metrics.base import Metric, sacrebleu_signature
 from tutti.jobs.metrics.ngrams import Comparison, ngram_totals, pairwise_matches
@@ -38,7 +38,7 @@ class Bleu(Metric):
 
     def _statistics(self, texts: list[str], references: list[list[str]], owners: Indices) -> Floats:
         pairs = Comparison(self._tokens(chain(texts, *references)), owners, len(references))
-        matches = [pairs.per_text(found, matched.any(axis=0)) for found, matched in pairs.matches(ORDER)]
+        matches = [pairs.per_text(found, np.logical_or.reduce(matched)) for found, matched in pairs.matches(ORDER)]
         ascending = np.sort(pairs.reference_lengths, axis=0)  # Of two that are equally close, the shorter counts.
         closest = ascending[np.abs(ascending - pairs.lengths).argmin(axis=0), np.arange(len(texts))]
         return np.column_stack([pairs.lengths, closest, *matches, *ngram_totals(pairs.lengths, ORDER)])

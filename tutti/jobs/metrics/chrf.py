@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
-from sacrebleu.metrics import CHRF
+from sacrebleu import CHRF
 
 from tutti.jobs.metrics.base import Metric, sacrebleu_signature
 from tutti.jobs.metrics.ngrams import Comparison, ngram_totals, pairwise_matches

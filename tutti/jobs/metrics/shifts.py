@@ -6,10 +6,11 @@ of that stretch and no more.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from tutti.jobs.nbest import Indices
 
@@ -24,7 +25,8 @@ F = TypeVar("F", bound=Callable[..., object])
 
 def compiled(function: F) -> F:
     # Nothing here allocates, and counting references to the arrays would take longer than the search itself.
-    return cast(F, numba.njit(cache=True, nogil=True, _nrt=False)(function))
+    options: dict[str, Any] = {"cache": True, "nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+    return cast(F, numba.njit(**options)(function))
 
 
 class Table(NamedTuple):
@@ -35,7 +37,7 @@ class Table(NamedTuple):
     low: Indices
     high: Indices
     """Row `i` holds the columns from `low[i]` up to `high[i]`, and `FAR` in the others."""
-    costs: Indices
+    costs: NDArray[np.int32]
 
 
 class Alignment(NamedTuple):
@@ -53,9 +55,11 @@ def edit_counts(ids: Indices, offsets: Indices, texts: Indices, references: Indi
     def empty(size: int) -> Indices:
         return np.empty(size, np.int64)
 
-    tables = [Table(empty(n), empty(m), empty(n), empty(n), np.empty((n, m), np.int32)) for _ in range(3)]
-    counts = empty(len(texts))
-    _count_all(ids, offsets, texts, references, *tables, Alignment(empty(m), empty(n), empty(m)), counts)
+    def table() -> Table:
+        return Table(empty(n), empty(m), empty(n), empty(n), np.empty((n, m), np.int32))
+
+    counts, alignment = empty(len(texts)), Alignment(empty(m), empty(n), empty(m))
+    _count_all(ids, offsets, texts, references, table(), table(), table(), alignment, counts)
     return counts
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 
 import numpy as np
-from sacrebleu.metrics import TER
+from sacrebleu import TER
 from sacrebleu.metrics.lib_ter import translation_edit_rate
 
 from tutti.jobs.metrics.base import Metric, sacrebleu_signature

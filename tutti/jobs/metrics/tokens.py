@@ -12,7 +12,7 @@ from itertools import chain, count
 from typing import Self
 
 import numpy as np
-from sacrebleu.metrics import BLEU
+from sacrebleu import BLEU
 from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
 from sacrebleu.tokenizers.tokenizer_zh import TokenizerZh
