@@ -69,6 +69,12 @@ class NBest:
             self.sources[start:end], self.texts[rows], offsets - offsets[0], features, self.joints[start:end]
         )
 
+    def shards(self, characters: int) -> list[Self]:
+        """Runs of whole lists, each with about so many characters of candidates."""
+        before = offsets_of([len(text) + 1 for text in self.texts])[self.offsets[:-1]]
+        starts = np.unique(before // characters, return_index=True)[1].tolist()
+        return [self.slice(start, end) for start, end in pairwise([*starts, len(self)])]
+
     def take(self, rows: Indices) -> Self:
         """The given candidates, which must stand list by list and leave no list empty."""
         return replace(

@@ -1,0 +1,1 @@
+"""Choosing among candidates: n-best formats, features, minimum Bayes risk and the tuning of weights."""

@@ -1,0 +1,66 @@
+"""What other toolkits made: translations, n-best lists and files of scores."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tutti.jobs.errors import InputError
+from tutti.jobs.lines import iter_lines, read_lines
+from tutti.jobs.metrics.mismatches import mismatch
+from tutti.jobs.metrics.scoring import read_aligned
+from tutti.jobs.nbest import NBest
+from tutti.jobs.reranking.features import FEATURES, Columns, save_columns
+from tutti.jobs.reranking.formats import FeatureTable, parse_features, parser_for, read_nbest, without_subword_marks
+from tutti.jobs.reranking.reranker import write_output
+from tutti.jobs.work import Work
+
+
+def import_external(
+    work: Work, *, file: Path, is_nbest: bool, text: Path, references: tuple[Path, ...], count: int
+) -> None:
+    """Writes what decoding `text` would."""
+    lists, sources = read_nbest(file) if is_nbest else read_outputs([file]), read_lines(text)
+    if len(lists) != len(sources):
+        raise InputError(f"This file translates {len(lists):,} sentences, but its set has {len(sources):,}.", file)
+    if references and (warning := mismatch(lists.translations(), read_lines(references[0]))):
+        work.note(warning)
+    write_output(work.folder, replace(lists, sources=sources), count)
+
+
+def import_scores(work: Work, *, file: Path, lists: Path) -> None:
+    """Writes `features.parquet`, as computing a feature would."""
+    save_columns(work.folder / FEATURES, read_scores(file, NBest.load(lists)))
+
+
+def read_outputs(paths: Sequence[Path]) -> NBest:
+    """Line-aligned translations, as lists with one candidate from each file."""
+    for path in paths:
+        if parser_for(next(iter_lines(path), "")):
+            raise InputError("This is an n-best list, but one translation a line is needed here.", path, 1)
+    first = read_lines(paths[0])
+    outputs = [first, *(read_aligned(path, len(first), paths[0]) for path in paths[1:])]
+    return NBest.of(list(zip(*map(without_subword_marks, outputs), strict=True)))
+
+
+def read_scores(path: Path, lists: NBest) -> Columns:
+    """A line of numbers for each candidate, or an n-best list of the same candidates with other features."""
+    if any(map(parser_for, iter_lines(path))):
+        return _matched(read_nbest(path), lists, path)
+    table = FeatureTable(path)
+    for number, line in enumerate(iter_lines(path), 1):
+        table.add(*parse_features(line, path, number), number)
+    if table.count != len(lists.texts):
+        message = f"This file has {table.count:,} lines, but there are {len(lists.texts):,} candidates to score."
+        raise InputError(message, path, min(table.count, len(lists.texts)) + 1)
+    return table.columns()
+
+
+def _matched(scored: NBest, lists: NBest, path: Path) -> Columns:
+    """Candidates are known by sentence and text, since rescoring may reorder them."""
+    rows = {key: row for row, key in reversed(list(enumerate(zip(scored.owners.tolist(), scored.texts, strict=True))))}
+    try:
+        found = [rows[key] for key in zip(lists.owners.tolist(), map(str.strip, lists.texts), strict=True)]
+    except KeyError as error:
+        sentence, text = error.args[0]
+        raise InputError(f"Sentence {sentence} has no scores for '{text}'. Score the same lists.", path) from None
+    return {name: values[found] for name, values in scored.features.items()}

@@ -1,0 +1,236 @@
+"""The n-best lists of other toolkits: Moses, Marian, fairseq and Sockeye.
+
+Whatever the toolkit ranked by becomes the feature `score`, as a natural logarithm where higher is better.
+"""
+
+import math
+import re
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from tutti.jobs.errors import InputError
+from tutti.jobs.lines import iter_lines
+from tutti.jobs.nbest import Floats, NBest, offsets_of
+
+BARS, ESCAPED_BARS = "|||", "&#124;" * 3
+MOST_FEATURES = 1000
+
+MOSES_START = re.compile(r"\s*([0-9]{1,15})\s*\|\|\|")
+FAIRSEQ_START = re.compile(r"([HDP])-([0-9]{1,15})\s")
+LABEL = re.compile(r"(?<!\S)(\S*)[=:]")
+# Hard alignments (0-0 1-2), soft ones (0.1,0.9 0.8,0.2), word scores, or any of them for an empty candidate.
+NOT_FEATURES = re.compile(r"\s*($|\d+-\d|[\d.e-]+,\d|WordScores=)")
+CONTINUATION = re.compile(r"(?<=\S)@@( |$)")
+
+Lines = Iterable[tuple[int, str]]
+
+
+class Candidate(NamedTuple):
+    line: int
+    sentence: int
+    text: str
+    names: tuple[str, ...]
+    values: Sequence[float]
+
+
+def read_nbest(path: Path) -> NBest:
+    """The lists in a file of any of the four formats, with subword marks undone."""
+    lines = ((number, line) for number, line in enumerate(iter_lines(path), 1) if line.strip())
+    skipped = None
+    for number, line in lines:
+        if parse := parser_for(line):
+            if skipped and parse is not _fairseq:  # Only fairseq writes its log among its output.
+                break
+            return _gather(parse(chain([(number, line)], lines), path), path)
+        skipped = skipped or number
+    if skipped:
+        raise InputError("This is not a line of a Moses, Marian, fairseq or Sockeye n-best list.", path, skipped)
+    raise InputError("The n-best list is empty.", path)
+
+
+def parser_for(line: str) -> Callable[[Lines, Path], Iterator[Candidate]] | None:
+    """The parser of the format that has such a line."""
+    if MOSES_START.match(line):
+        return _moses
+    if FAIRSEQ_START.match(line):
+        return _fairseq
+    return _sockeye if line.lstrip().startswith("{") and '"translations"' in line else None
+
+
+def moses_lines(lists: NBest, first_id: int = 0) -> Iterator[str]:
+    """Lines without their ends, which `read_nbest` reads back. The feature `score` is written as the total."""
+    labelled = {name: values.tolist() for name, values in lists.features.items() if name != "score"}
+    totals = lists.features.get("score", np.zeros(len(lists.texts))).tolist()
+    for row, (owner, text) in enumerate(zip(lists.owners.tolist(), lists.texts, strict=True)):
+        features = " ".join(f"{name}= {values[row]:.8g}" for name, values in labelled.items())
+        yield f"{first_id + owner} ||| {text.replace(BARS, ESCAPED_BARS)} ||| {features} ||| {totals[row]:.8g}"
+
+
+def without_subword_marks(texts: Sequence[str]) -> list[str]:
+    # One stray ▁ must not cost a plain text its spaces, so the file as a whole decides.
+    if 2 * sum("▁" in text for text in texts) > sum(map(bool, texts)):
+        return [text.replace(" ", "").replace("▁", " ").strip() for text in texts]
+    return [CONTINUATION.sub("", text) if "@@" in text else text for text in texts]
+
+
+def parse_features(field: str, path: Path, line: int) -> tuple[tuple[str, ...], list[float]]:
+    """The names and values in `lm= -4.2 tm= -1 -2`. Labels may end in a colon, or be absent."""
+    parts = ["", *LABEL.split(field)]
+    groups = [part.split() for part in parts[1::2]]
+    if not all(groups[1:]):
+        raise InputError("A feature's label has no value after it.", path, line)
+    return _names(tuple(parts[::2]), tuple(map(len, groups))), _numbers(chain.from_iterable(groups), path, line)
+
+
+@lru_cache(maxsize=256)
+def _names(labels: tuple[str, ...], counts: tuple[int, ...]) -> tuple[str, ...]:
+    """A label that owns several values numbers them, as does one that would be taken for the total."""
+    owners = [label or "feature" for label, count in zip(labels, counts, strict=True) for _ in range(count)]
+    totals, seen = Counter([*owners, "score"]), Counter[str]()
+    names = []
+    for label in owners:
+        names.append(f"{label}.{seen[label]}" if totals[label] > 1 else label)
+        seen[label] += 1
+    return tuple(names)
+
+
+def _numbers(words: Iterable[str], path: Path, line: int) -> list[float]:
+    try:
+        return list(map(float, words))
+    except ValueError as error:
+        raise InputError(f"Expected a number, but found {str(error).partition(': ')[2][:40]}.", path, line) from None
+
+
+def _moses(lines: Lines, path: Path) -> Iterator[Candidate]:
+    """Marian puts alignments and word scores before the features, and Moses puts alignments after the total."""
+    for number, line in lines:
+        if not (start := MOSES_START.match(line)):
+            raise InputError("Expected 'id ||| text ||| features ||| total'.", path, number)
+        text, *fields = line[start.end() :].split(BARS)
+        fields = [field for field in fields if not NOT_FEATURES.match(field)]
+        if len(fields) == 1 and len(fields[0].split()) == 1 and not LABEL.search(fields[0]):
+            fields.insert(0, "")
+        names, values = parse_features(fields[0] if fields else "", path, number)
+        if len(fields) > 1:
+            names, values = (*names, "score"), values + _numbers([fields[1].strip()], path, number)
+        yield Candidate(number, int(start[1]), text.strip().replace(ESCAPED_BARS, BARS), names, values)
+
+
+def _fairseq(lines: Lines, path: Path) -> Iterator[Candidate]:
+    """A hypothesis (H) may be followed by its detokenised form (D) and by its tokens' scores (P), all in base 2."""
+    candidate, last = None, ""
+    for number, line in lines:
+        if not (start := FAIRSEQ_START.match(line)):
+            if line.startswith(("H-", "D-")):
+                raise InputError("Expected 'H-id', a score and a text, with tabs between them.", path, number)
+            continue
+        tag, sentence, rest = start[1], int(start[2]), line[start.end() :]
+        if tag == "P":
+            if candidate and candidate.sentence == sentence and last != "P":
+                tokens = _numbers(rest.split(), path, number)
+                values = [candidate.values[0], sum(tokens) * math.log(2), len(tokens)]
+                candidate = candidate._replace(names=("score", "logprob", "length"), values=values)
+        else:
+            if candidate and (last, tag, candidate.sentence) != ("H", "D", sentence):
+                yield candidate
+            score, _, text = rest.partition("\t")
+            values = [_numbers([score], path, number)[0] * math.log(2)]
+            candidate = Candidate(number, sentence, text.strip(), ("score",), values)
+        last = tag
+    if candidate:
+        yield candidate
+
+
+class _SockeyeLine(BaseModel, defer_build=True):
+    translations: list[str]
+    scores: list[float | list[float]] = Field(description="Costs. With target factors, the first is the words'.")
+    sentence_id: int | str | None = None
+
+
+def _sockeye(lines: Lines, path: Path) -> Iterator[Candidate]:
+    first_id = None
+    for index, (number, line) in enumerate(lines):
+        try:
+            record = _SockeyeLine.model_validate_json(line)
+        except ValidationError:
+            raise InputError("Expected a JSON object with 'translations' and their 'scores'.", path, number) from None
+        if len(record.translations) != len(record.scores) or [] in record.scores:
+            raise InputError("Each of the 'translations' needs one of the 'scores'.", path, number)
+        if isinstance(record.sentence_id, int):
+            first_id = record.sentence_id - index if first_id is None else first_id
+            if record.sentence_id != first_id + index:
+                raise InputError(f"Sentence {first_id + index} is missing before this line.", path, number)
+        for text, cost in list(zip(record.translations, record.scores, strict=True)) or [("", 0.0)]:
+            score = -(cost[0] if isinstance(cost, list) else cost)
+            yield Candidate(number, index, " ".join(text.splitlines()).strip(), ("score",), [score])
+
+
+def _gather(candidates: Iterable[Candidate], path: Path) -> NBest:
+    """Lists in the order of their ids, each in the order of its lines."""
+    texts, sentences, first_lines = [], [], dict[int, int]()
+    table = FeatureTable(path)
+    for candidate in candidates:
+        texts.append(candidate.text)
+        sentences.append(candidate.sentence)
+        first_lines.setdefault(candidate.sentence, candidate.line)
+        table.add(candidate.names, candidate.values, candidate.line)
+    if not texts:
+        raise InputError("The n-best list has no candidates.", path)
+    for expected, sentence in enumerate(sorted(first_lines)):
+        if sentence != expected:
+            message = f"Sentence {expected} has no candidates, and this is sentence {sentence}. Ids count from 0."
+            raise InputError(message, path, first_lines[sentence])
+    order, count = np.argsort(sentences, kind="stable"), len(first_lines)
+    return NBest(
+        sources=[""] * count,
+        texts=without_subword_marks([texts[row] for row in order.tolist()]),
+        offsets=offsets_of(np.bincount(sentences)),
+        features={name: values[order] for name, values in table.columns().items()},
+        joints=[None] * count,
+    )
+
+
+def is_sparse(name: str) -> bool:
+    """As in Moses, a feature with `_` in its name is 0 on the lines that leave it out."""
+    return "_" in name
+
+
+class FeatureTable:
+    """Features gathered line by line."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.count = 0
+        self.names: dict[str, None] = {}
+        self.rows: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        self.values: dict[tuple[str, ...], array[float]] = defaultdict(lambda: array("d"))
+
+    def add(self, names: tuple[str, ...], values: Sequence[float], line: int) -> None:
+        if names not in self.rows:
+            self._check(names, line)
+        self.rows[names].append(self.count)
+        self.values[names].extend(values)
+        self.count += 1
+
+    def _check(self, names: tuple[str, ...], line: int) -> None:
+        if self.count and (odd := sorted(name for name in self.names.keys() ^ names if not is_sparse(name))):
+            listed = ", ".join("the total" if name == "score" else name for name in odd[:8])
+            raise InputError(f"Of this line and the first, only one has {listed}.", self.path, line)
+        self.names |= dict.fromkeys(names)
+        if len(self.names) > MOST_FEATURES:
+            raise InputError(f"There are over {MOST_FEATURES} features. Leave the sparse ones out.", self.path, line)
+
+    def columns(self) -> dict[str, Floats]:
+        columns = {name: np.zeros(self.count) for name in self.names}
+        for names, rows in self.rows.items():
+            for name, values in zip(names, np.reshape(self.values[names], (len(rows), len(names))).T, strict=True):
+                columns[name][rows] = values
+        return columns

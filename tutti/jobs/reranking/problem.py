@@ -1,0 +1,83 @@
+"""Lists with references, as the arrays that every method fits."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tutti.jobs.nbest import Floats, Indices, NBest, offsets_of
+from tutti.jobs.reranking.line_search import winners
+from tutti.jobs.reranking.objective import Objective
+
+
+@dataclass(frozen=True)
+class Problem:
+    names: tuple[str, ...]
+    scales: Floats
+    """[features]: the unit of each."""
+    features: Floats
+    """[candidates, features], centred within each list, since only differences there can change a choice."""
+    offsets: Indices
+    statistics: Floats
+    """[candidates, k]."""
+    objective: Objective
+
+    @classmethod
+    def of(cls, lists: NBest, statistics: Floats, objective: Objective) -> Self:
+        """Leaves out the features that are constant within every list, and gives the others unit variance."""
+        starts = lists.offsets[:-1]
+        varying = {
+            name: centred(values, lists.offsets)
+            for name, values in lists.features.items()
+            if (np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts)).max() > 1e-12
+        }
+        features = np.column_stack([np.empty((len(lists.texts), 0)), *varying.values()])
+        scales = features.std(axis=0)
+        return cls(tuple(varying), scales, np.asfortranarray(features / scales), lists.offsets, statistics, objective)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def gains(self) -> Floats:
+        """[candidates]: the quality of each, as a sentence."""
+        return self.objective.sentence(self.statistics)
+
+    @cached_property
+    def by_gain(self) -> Indices:
+        """The rows, with each list from its best candidate to its worst."""
+        return np.lexsort((-self.gains, np.repeat(np.arange(len(self)), np.diff(self.offsets))))
+
+    @cached_property
+    def start(self) -> Floats:
+        """Weights that choose as the lists do: the toolkit's own score, or the rank if the lists do not follow that."""
+        for name in ("score", "rank"):
+            weights = (np.array(self.names) == name).astype(float)
+            if weights.any() and np.array_equal(self.choices(weights), self.offsets[:-1]):
+                return weights
+        return np.zeros(len(self.names))
+
+    def choices(self, weights: Floats) -> Indices:
+        """The row that wins each list."""
+        rows: Indices = winners(self.features @ weights, self.offsets)
+        return rows
+
+    def quality(self, weights: Floats) -> float:
+        return float(self.objective.corpus(self.statistics[self.choices(weights)].sum(axis=0)))
+
+    def subset(self, lists: Indices) -> Self:
+        sizes = np.diff(self.offsets)[lists]
+        offsets = offsets_of(sizes)
+        rows = np.arange(offsets[-1]) + np.repeat(self.offsets[lists] - offsets[:-1], sizes)
+        features = np.asfortranarray(self.features[rows])
+        return replace(self, features=features, offsets=offsets, statistics=self.statistics[rows])
+
+    def named(self, weights: Floats) -> dict[str, float]:
+        """The weights of the features in their own units."""
+        return dict(zip(self.names, (weights / self.scales).tolist(), strict=True))
+
+
+def centred(values: Floats, offsets: Indices) -> Floats:
+    sizes = np.diff(offsets)
+    return values - np.repeat(np.add.reduceat(values, offsets[:-1]) / sizes, sizes)

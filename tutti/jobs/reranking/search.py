@@ -1,0 +1,123 @@
+"""Optuna on the corpus score: restarts of CMA-ES from the lists' own ranking, polished by Och's line search."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, FloatDistribution
+from pydantic import TypeAdapter, ValidationError
+from xxhash import xxh3_64
+
+from tutti.jobs.errors import InputError
+from tutti.jobs.files import replacing
+from tutti.jobs.nbest import Floats
+from tutti.jobs.reranking.line_search import best_step
+from tutti.jobs.reranking.problem import Problem
+from tutti.jobs.reranking.settings import TuneSettings
+from tutti.jobs.settings import Settings
+
+RESTART_TRIALS = 200
+REACH = 1.5
+"""How far a weight may move from the start, where the beam's own score has weight 1."""
+SWEEPS = 10
+
+
+class Restart(Settings):
+    qualities: list[float]
+    """Of each trial."""
+    weights: list[float]
+    """The best trial's, polished."""
+
+
+RESTARTS = TypeAdapter(dict[str, Restart])
+
+
+class Study:
+    """The restarts that have run, by a digest of all that they depend on.
+
+    A restart depends on no other, so a continued study ends exactly as a fresh one would. It is kept as JSON because
+    Optuna's own storages hold the sampler as a pickle.
+    """
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path
+        self.restarts: dict[str, Restart] = {}
+        self.new_trials = 0
+        if path and path.exists():
+            try:
+                self.restarts = RESTARTS.validate_json(path.read_bytes())
+            except ValidationError:
+                raise InputError("This is not a tuning study. Delete it to tune afresh.", path) from None
+
+    def restart(self, key: str, run: Callable[[], Restart]) -> Restart:
+        if key not in self.restarts:
+            self.restarts[key] = run()
+            self.new_trials += len(self.restarts[key].qualities)
+        return self.restarts[key]
+
+    def save(self) -> None:
+        if self.path and self.new_trials:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(self.path) as draft:
+                draft.write_bytes(RESTARTS.dump_json(self.restarts))
+
+
+def search(problem: Problem, settings: TuneSettings, study: Study) -> tuple[Floats, list[float]]:
+    """The weights, and the quality of each trial."""
+    digest = xxh3_64(problem.objective.target)
+    for array in (problem.features, problem.offsets, problem.statistics):
+        digest.update(array.tobytes("A"))
+    restarts = []
+    for number, done in enumerate(range(0, settings.trials, RESTART_TRIALS)):
+        trials = min(RESTART_TRIALS, settings.trials - done)
+        key = f"{digest.hexdigest()}-{settings.seed}-{number}-{trials}"
+        rng = np.random.default_rng([settings.seed, number])
+        restarts.append(study.restart(key, partial(restart, problem, trials, rng)))
+    study.save()
+    points = [np.array(each.weights) for each in restarts]
+    weights = np.mean(points, axis=0) if settings.average else max(points, key=problem.quality)
+    return max(problem.start, weights, key=problem.quality), [q for each in restarts for q in each.qualities]
+
+
+def restart(problem: Problem, trials: int, rng: np.random.Generator) -> Restart:
+    points, qualities = run_trials(problem, trials, int(rng.integers(2**31)))
+    return Restart(qualities=qualities, weights=polish(problem, points[np.argmax(qualities)], rng).tolist())
+
+
+def run_trials(problem: Problem, trials: int, seed: int) -> tuple[list[Floats], list[float]]:
+    """A trial is a step away from the start. CMA-ES begins in the middle of its box, which is no step at all."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    box: dict[str, BaseDistribution] = dict.fromkeys(problem.names, FloatDistribution(-REACH, REACH))
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.CmaEsSampler(seed=seed))
+    study.enqueue_trial(dict.fromkeys(box, 0.0))
+    points, qualities = [], []
+    for _ in range(trials):
+        trial = study.ask(box)
+        step = trial.params
+        points.append(problem.start + [step[name] for name in box])
+        qualities.append(problem.quality(points[-1]))
+        study.tell(trial, qualities[-1])
+    return points, qualities
+
+
+def polish(problem: Problem, weights: Floats, rng: np.random.Generator) -> Floats:
+    """Exact line searches along each feature and as many random directions, until none gains."""
+    quality, size = problem.quality(weights), len(weights)
+    for _ in range(SWEEPS):
+        before = quality
+        for direction in [*rng.permutation(np.eye(size)), *rng.normal(size=(size, size)) / np.sqrt(size)]:
+            scores, slopes = problem.features @ weights, problem.features @ direction
+            step = best_step(scores, slopes, problem.offsets, problem.statistics, problem.objective.corpus)
+            moved = unit(problem, weights + step * direction)
+            if (reached := problem.quality(moved)) > quality:
+                weights, quality = moved, reached
+        if quality == before:
+            break
+    return unit(problem, weights)
+
+
+def unit(problem: Problem, weights: Floats) -> Floats:
+    """Scaled so that scores have unit variance. Scale changes no choice, but it would skew an average."""
+    return weights / ((problem.features @ weights).std() or 1.0)

@@ -1,0 +1,78 @@
+"""From features and weights to a ranking, by the highest score or by the least Bayes risk."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.table import metric
+from tutti.jobs.nbest import Floats, NBest
+from tutti.jobs.reranking.settings import Utility, Weights
+
+LARGEST = 1e30
+"""Toolkits write the lowest float32 for minus infinity."""
+
+
+def prepared(lists: NBest) -> NBest:
+    """The lists as weights see them: with finite features, the log probability per token, and -log(rank)."""
+    columns = {name: finite(values, lists) for name, values in lists.features.items()}
+    if {"logprob", "length"} <= columns.keys():
+        columns["per_token"] = columns["logprob"] / np.maximum(columns["length"], 1)
+    return replace(lists, features=columns | {"rank": log_rank_weights(lists)})
+
+
+def finite(values: Floats, lists: NBest) -> Floats:
+    """A missing value becomes its list's lowest, and an infinite one lies as far beyond the list as that is wide."""
+    known = np.abs(values) < LARGEST
+    if known.all():
+        return values
+    masked = np.where(known, values, np.nan)
+    low, high = (np.nan_to_num(f.reduceat(masked, lists.offsets[:-1]))[lists.owners] for f in (np.fmin, np.fmax))
+    width = np.maximum(high - low, 1)
+    return np.select([known, values > 0, values < 0], [values, high + width, low - width], low)
+
+
+def log_rank_weights(lists: NBest) -> Floats:
+    return -np.log1p(np.arange(len(lists.texts)) - lists.offsets[lists.owners])
+
+
+def linear_scores(lists: NBest, weights: dict[str, float]) -> Floats:
+    """Column by column, so that equal candidates tie exactly, which a matrix product does not promise."""
+    return sum((weight * lists.features[name] for name, weight in weights.items()), np.zeros(len(lists.texts)))
+
+
+def expected_utility(lists: NBest, log_weights: Floats, utility: Utility, settings: MetricSettings) -> Floats:
+    """For each y, the sum over y' of utility(y, y') * p(y' | x): the Bayes risk with its sign turned.
+
+    `log_weights` [candidates, weightings] gives p by a softmax within each list. The result has the same shape.
+    """
+    if "votes" in lists.features:  # A pooled candidate counts once for each system that proposed it.
+        log_weights = log_weights + np.log(np.maximum(lists.features["votes"], 1))[:, None]
+    measure, expected = metric(utility, settings), np.empty_like(log_weights)
+    for rows, agreement in zip(list_rows(lists), measure.pairwise(lists.lists()), strict=True):
+        weights = np.exp(log_weights[rows] - log_weights[rows].max(axis=0))
+        expected[rows] = agreement @ (weights / weights.sum(axis=0))
+    # Rounded, so that the order of a sum cannot break a tie: of equals, the earlier candidate wins.
+    return np.round(expected if measure.higher_is_better else -expected, 9)
+
+
+def list_rows(lists: NBest) -> Iterator[slice]:
+    return (slice(start, end) for start, end in pairwise(lists.offsets.tolist()))
+
+
+def final_scores(lists: NBest, weights: Weights) -> Floats:
+    """What `prepared` lists are ranked by."""
+    scores = linear_scores(lists, weights.weights)
+    if weights.utility is None:
+        return scores
+    return expected_utility(lists, scores[:, None], weights.utility, weights.metric)[:, 0]
+
+
+def reranked(lists: NBest, weights: Weights) -> NBest:
+    """The lists in their new order, with the new `score`."""
+    if not lists.texts:
+        return lists
+    scores = final_scores(prepared(lists), weights)
+    return lists.with_features({"score": scores}).ranked(scores)

@@ -1,0 +1,116 @@
+"""Tuning and reranking on another toolkit's files, with the features that its lists lack."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import ValidationError
+
+from tutti.jobs.errors import InputError
+from tutti.jobs.lines import iter_bytes, iter_text
+from tutti.jobs.metrics.scoring import read_aligned
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.nbest import NBest
+from tutti.jobs.ngram.settings import NgramScore
+from tutti.jobs.reranking.external import read_scores
+from tutti.jobs.reranking.features import Columns, text_feature
+from tutti.jobs.reranking.formats import is_sparse, read_nbest
+from tutti.jobs.reranking.selection import prepared, reranked
+from tutti.jobs.reranking.settings import TextFeatureName, Weights
+from tutti.jobs.settings import Settings
+
+
+class LanguageModel(Settings):
+    path: Path
+    sha256: str
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        digest = hashlib.sha256()
+        for block in iter_bytes(path):
+            digest.update(block)
+        return cls(path=path.resolve(), sha256=digest.hexdigest())
+
+
+class Recipe(Settings):
+    """Where the features came from in tuning, which reranking must repeat."""
+
+    own: tuple[str, ...]
+    """The features of the n-best list itself."""
+    added: tuple[TextFeatureName, ...] = ()
+    source: bool = False
+    language_models: tuple[LanguageModel, ...] = ()
+    score_files: int = 0
+
+    def apply(self, lists: NBest, metric: MetricSettings, scores: Sequence[Path]) -> NBest:
+        features: dict[str, Columns] = {name: text_feature(name, metric)(lists) for name in self.added}
+        for number, model in enumerate(self.language_models, 1):
+            features[f"kenlm{number}"] = NgramScore(model=model.path).load()(lists)
+        for number, path in enumerate(scores, 1):
+            features[f"scores{number}"] = read_scores(path, lists)
+        return lists.with_features(
+            {f"{name}.{column}": values for name, columns in features.items() for column, values in columns.items()}
+        )
+
+
+class WeightsFile(Weights):
+    """What `tutti tune` writes."""
+
+    recipe: Recipe
+    report: dict[str, Any] | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json("".join(iter_text(path)))
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+            raise InputError(f"These are not weights from `tutti tune` ({problem}).", path, 1) from None
+
+
+def read_candidates(path: Path, source: Path | None) -> NBest:
+    lists = read_nbest(path)
+    return replace(lists, sources=read_aligned(source, len(lists), path)) if source else lists
+
+
+def rerank_file(
+    path: Path, weights_path: Path, source: Path | None, language_models: Sequence[Path], scores: Sequence[Path]
+) -> NBest:
+    """Refuses inputs that would give other features than the weights were tuned on."""
+    tuned = WeightsFile.read(weights_path)
+    recipe = _with_models(tuned.recipe, language_models, weights_path)
+    if recipe.source and not source:
+        raise InputError("These weights were tuned with the source text. Give it with --source.", weights_path)
+    if len(scores) != recipe.score_files:
+        message = f"These weights were tuned with {recipe.score_files} --scores files, but {len(scores)} are given."
+        raise InputError(message, weights_path)
+    lists = read_candidates(path, source if recipe.source else None)
+    if not all(map(is_sparse, lists.features.keys() ^ recipe.own)):
+        found, wanted = (", ".join(list(names)[:20]) or "none" for names in (lists.features, recipe.own))
+        raise InputError(f"This list has the features {found}, but {weights_path} was tuned on {wanted}.", path, 1)
+    absent = {name: np.zeros(len(lists.texts)) for name in recipe.own if name not in lists.features}
+    lists = recipe.apply(lists.with_features(absent), tuned.metric, scores)
+    if unknown := sorted(tuned.weights.keys() - prepared(lists).features.keys()):
+        message = f"There is a weight for '{unknown[0]}', but these inputs have no such feature."
+        raise InputError(message, weights_path, _line_of(f'"{unknown[0]}"', weights_path))
+    return reranked(lists, tuned)
+
+
+def _with_models(recipe: Recipe, paths: Sequence[Path], weights_path: Path) -> Recipe:
+    """The language models are taken from where they were, unless the user says where they are now."""
+    paths = paths or [model.path for model in recipe.language_models]
+    if gone := [path for path in paths if not path.exists()]:
+        raise InputError(f"These weights need the language model {gone[0]}. Say where it is with --lm.", weights_path)
+    models = tuple(map(LanguageModel.at, paths))
+    if [model.sha256 for model in models] != [model.sha256 for model in recipe.language_models]:
+        wanted = ", ".join(str(model.path) for model in recipe.language_models) or "none"
+        raise InputError(f"These weights were tuned with other language models ({wanted}).", weights_path)
+    return recipe.model_copy(update={"language_models": models})
+
+
+def _line_of(text: str, path: Path) -> int:
+    return "".join(iter_text(path)).partition(text)[0].count("\n") + 1

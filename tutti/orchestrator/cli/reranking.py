@@ -1,0 +1,222 @@
+"""`tutti mbr`, `tune` and `rerank`: choosing among any toolkit's candidates."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+import typer
+
+from tutti.orchestrator.cli.evaluate import (
+    LanguageOption,
+    LowercaseOption,
+    ReferenceOption,
+    TokenizeOption,
+    _warn_of_mismatches,
+    metric_settings,
+)
+
+if TYPE_CHECKING:
+    from tutti.jobs.metrics.settings import MetricSettings
+    from tutti.jobs.nbest import NBest
+    from tutti.jobs.reranking.settings import TextFeatureName
+    from tutti.jobs.settings import Settings
+
+S = TypeVar("S", bound="Settings")
+
+NBestArgument = Annotated[Path, typer.Argument(metavar="NBEST", help="A Moses, Marian, fairseq or Sockeye list.")]
+SourceOption = Annotated[Path | None, typer.Option(help="The source text, for the length ratio and for numbers.")]
+LmOption = Annotated[list[Path] | None, typer.Option("--lm", help="A KenLM model, ARPA or binary. May be repeated.")]
+ScoresOption = Annotated[
+    list[Path] | None,
+    typer.Option("--scores", help="A line of numbers for each candidate, or a rescored list. May be repeated."),
+]
+
+
+def mbr(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="One n-best list, or several outputs.")],
+    language: LanguageOption,
+    utility: Annotated[Literal["bleu", "chrf", "ter"], typer.Option(help="The measure of agreement.")] = "bleu",
+    weighting: Annotated[
+        Literal["auto", "rank", "per-token", "logprob", "uniform"],
+        typer.Option(help="How much a candidate counts. By default by rank in a list, and alike for several outputs."),
+    ] = "auto",
+    temperature: Annotated[float | None, typer.Option(help="Higher evens the weights out.")] = None,
+    reference: Annotated[
+        list[Path] | None, typer.Option("--reference", "-r", metavar="REF", help="On dev: find the best weighting.")
+    ] = None,
+    tokenize: TokenizeOption = "auto",
+    lowercase: LowercaseOption = False,
+) -> None:
+    """Select by minimum Bayes risk from one n-best list, or from several line-aligned system outputs."""
+    from tutti.jobs.reranking.external import read_outputs
+    from tutti.jobs.reranking.formats import read_nbest
+    from tutti.jobs.reranking.mbr import weightings
+    from tutti.jobs.reranking.selection import prepared, reranked
+    from tutti.jobs.reranking.settings import MbrSettings, Weights
+
+    metric = metric_settings(language, tokenize, lowercase)
+    if len(files) > 1 and weighting == "auto" and temperature is None and not reference:
+        weighting = "uniform"
+    settings = _settings(MbrSettings, utility=utility, weighting=weighting, temperature=temperature)
+    lists = read_nbest(files[0]) if len(files) == 1 else read_outputs(files)
+    if reference:
+        from tutti.jobs.reranking.tuning import choose_weighting
+
+        weights, summary = choose_weighting(lists, _references(reference, lists, files[0], metric), settings, metric)
+        _print_scores(summary)
+        chosen = "" if summary["weighting"] == "uniform" else f" --temperature {summary['temperature']}"
+        typer.echo(f"For other text, use --weighting {summary['weighting']}{chosen}", err=True)
+    else:
+        default = next(iter(weightings(settings, prepared(lists)).values()))
+        weights = Weights(weights=default, utility=utility, metric=metric)
+    _write(reranked(lists, weights).translations())
+
+
+def tune(
+    nbest: NBestArgument,
+    reference: ReferenceOption,
+    language: LanguageOption,
+    output: Annotated[Path, typer.Option("--output", "-o", help="Where the weights go.")] = Path("weights.json"),
+    method: Annotated[Literal["optuna", "regression", "pairwise"], typer.Option(help="How to fit.")] = "optuna",
+    metric: Annotated[
+        Literal["bleu", "ter", "chrf", "ter-bleu"], typer.Option(help="What to improve. ter-bleu is (TER - BLEU) / 2.")
+    ] = "bleu",
+    source: SourceOption = None,
+    lm: LmOption = None,
+    scores: ScoresOption = None,
+    add: Annotated[
+        str, typer.Option(help="The features to add, or none. numbers needs --source.")
+    ] = "length,mbr,repetition,numbers",
+    trials: Annotated[int | None, typer.Option(help="Optuna's budget.", show_default="1000")] = None,
+    average: Annotated[bool, typer.Option(help="Average the restarts, or keep the best point on dev.")] = True,
+    top: Annotated[int | None, typer.Option(help="For pairwise: the good candidates.", show_default="10")] = None,
+    bottom: Annotated[int | None, typer.Option(help="For pairwise: the bad candidates.", show_default="25")] = None,
+    folds: Annotated[int | None, typer.Option(help="Folds of cross-validation, or 0.", show_default="4")] = None,
+    seed: Annotated[int | None, typer.Option(help="For the search and the folds.", show_default="1")] = None,
+    study: Annotated[Path | None, typer.Option(help="Where trials are kept.", show_default="beside the output")] = None,
+    tokenize: TokenizeOption = "auto",
+    lowercase: LowercaseOption = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Fit reranker weights on an n-best list with references."""
+    import json
+
+    from tutti.jobs.files import write_json
+    from tutti.jobs.reranking.search import Study
+    from tutti.jobs.reranking.settings import TuneSettings
+    from tutti.jobs.reranking.standalone import LanguageModel, Recipe, WeightsFile, read_candidates
+    from tutti.jobs.reranking.tuning import fit_weights
+
+    scoring, lm, scores = metric_settings(language, tokenize, lowercase), lm or [], scores or []
+    options = {"trials": trials, "average": average, "top": top, "bottom": bottom, "folds": folds, "seed": seed}
+    settings = _settings(TuneSettings, method=method, metric=metric, **options)
+    _check_output(output, [nbest, *reference, *lm, *scores, *filter(None, [source])])
+    lists = read_candidates(nbest, source)
+    references = _references(reference, lists, nbest, scoring)
+    recipe = Recipe(
+        own=tuple(lists.features),
+        added=_added_features(add, source is not None),
+        source=source is not None,
+        language_models=tuple(map(LanguageModel.at, lm)),
+        score_files=len(scores),
+    )
+    kept = Study(study or output.with_suffix(".study.json"))
+    weights, summary = fit_weights(recipe.apply(lists, scoring, scores), references, settings, scoring, kept)
+    report = {key: value for key, value in summary.items() if key != "trials"} | {"settings": settings.model_dump()}
+    write_json(output, WeightsFile(**dict(weights), recipe=recipe, report=report).model_dump(mode="json"))
+    if as_json:
+        typer.echo(json.dumps(summary, indent=1, ensure_ascii=False))
+    else:
+        _print_report(summary)
+
+
+def rerank(
+    nbest: NBestArgument,
+    weights: Annotated[Path, typer.Option("--weights", "-w", help="What `tutti tune` wrote.")],
+    source: SourceOption = None,
+    lm: LmOption = None,
+    scores: ScoresOption = None,
+    count: Annotated[int | None, typer.Option("--nbest", min=1, help="Print so many, in Moses' format.")] = None,
+) -> None:
+    """Print the best candidate for each sentence."""
+    from tutti.jobs.reranking.formats import moses_lines
+    from tutti.jobs.reranking.standalone import rerank_file
+
+    lists = rerank_file(nbest, weights, source, lm or [], scores or [])
+    _write(moses_lines(lists.top(count)) if count else lists.translations())
+
+
+def _settings(kind: type[S], **options: Any) -> S:
+    from pydantic import ValidationError
+
+    from tutti.jobs.errors import InputError
+
+    try:
+        return kind.model_validate({name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        option = f"--{first['loc'][0]}: " if first["loc"] else ""
+        raise InputError(option + first["msg"].removeprefix("Value error, ")) from None
+
+
+def _added_features(names: str, has_source: bool) -> "tuple[TextFeatureName, ...]":
+    from tutti.jobs.errors import InputError, suggestion
+    from tutti.jobs.reranking.settings import TEXT_FEATURES
+
+    wanted = set(names.replace(",", " ").split()) - {"none"}
+    if unknown := sorted(wanted.difference(TEXT_FEATURES)):
+        raise InputError(f"--add: There is no feature '{unknown[0]}'. {suggestion(unknown[0], TEXT_FEATURES)}")
+    return tuple(name for name in TEXT_FEATURES if name in wanted and (has_source or name != "numbers"))
+
+
+def _check_output(output: Path, inputs: list[Path]) -> None:
+    """Before the work, and not after it."""
+    from tutti.jobs.errors import InputError
+
+    if output.resolve() in map(Path.resolve, inputs):
+        raise InputError("This is one of the inputs. Choose another --output.", output)
+    if not output.parent.is_dir() or (output.exists() and not output.is_file()):
+        raise InputError("--output must name a file in a folder that exists.", output)
+
+
+def _references(paths: list[Path], lists: "NBest", origin: Path, metric: "MetricSettings") -> list[list[str]]:
+    from tutti.jobs.metrics.scoring import read_references
+
+    references = read_references(paths, len(lists))
+    _warn_of_mismatches([origin], [lists.translations()], references[0], metric)
+    return references
+
+
+def _write(lines: Iterable[str]) -> None:
+    """As bytes, since `typer.echo` would strip escape sequences from the text."""
+    typer.get_binary_stream("stdout").writelines(f"{line}\n".encode() for line in lines)
+
+
+def _print_scores(summary: dict[str, Any], err: bool = True) -> None:
+    from tutti.jobs.reranking.objective import TITLES
+
+    title = TITLES[summary["metric"]]
+    typer.echo(f"{title} on {summary['sentences']:,} sentences with {summary['candidates']:,} candidates", err=err)
+    for key, label, remark in (
+        ("first", "first candidates", ""),
+        ("tuned", "tuned", "optimistic: fitted on these sentences"),
+        ("cross_validated", "cross-validated", "what to expect on new text"),
+        ("oracle", "oracle", ""),
+    ):
+        if summary.get(key) is not None:
+            gain = f"{summary[key] - summary['first']:+6.2f}" if key != "first" else ""
+            typer.echo(f"  {label:17}{summary[key]:6.2f} {gain}  {remark}".rstrip(), err=err)
+
+
+def _print_report(summary: dict[str, Any]) -> None:
+    _print_scores(summary, err=False)
+    curve = summary["kth_best"]
+    points = [f"{k}: {curve[k - 1]:.1f}" for k in (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000) if k <= len(curve)]
+    typer.echo(f"\nWith each sentence's k-th best candidate\n  {'   '.join(points)}")
+    width = max(map(len, ["Feature", *summary["features"]]))
+    typer.echo(f"\n{'Feature':{width}}  Lost without it  Weights for one standard deviation")
+    for name, feature in summary["features"].items():
+        weights = [f"{column.partition('.')[2]} {weight:+.2f}".strip() for column, weight in feature["weights"].items()]
+        typer.echo(f"{name:{width}}  {feature['contribution']:15.2f}  {', '.join(weights)}")
+    if summary["constant"]:
+        typer.echo(f"Left out, as constant in every list: {', '.join(summary['constant'])}")
