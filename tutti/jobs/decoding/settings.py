@@ -1,10 +1,12 @@
 """How to search, how to ensemble, and the specs of a decoder and of a model's score."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from tutti.jobs.files import read_json
 from tutti.jobs.settings import UNKEYED, Settings
 
 if TYPE_CHECKING:
@@ -48,6 +50,10 @@ class DecodeSettings(Settings):
             raise ValueError("top_k, epsilon and temperature apply to sampling. Add 'search: sample'.")
         return self
 
+    def width(self, count: int) -> int:
+        """How many hypotheses a sentence has when `count` candidates are asked for."""
+        return count if self.search == "sample" else max(count, self.beam)
+
 
 class EnsembleSettings(Settings):
     """Members that choose each token together."""
@@ -78,10 +84,25 @@ class Decoder(Settings):
             raise ValueError(f"There are {len(self.weights)} weights for {len(self.members)} members. Give one each.")
         return self
 
+    def searching(self, **changes: object) -> Self:
+        """With other values for some of the `decode` settings."""
+        return self.model_copy(update={"decode": self.decode.model_copy(update=changes)})
+
+    def subset(self, indices: Sequence[int]) -> Self:
+        weights = self.weights and tuple(self.weights[index] for index in indices)
+        members = tuple(self.members[index] for index in indices)
+        return self.model_copy(update={"members": members, "weights": weights, "selection": None})
+
+    def selected(self) -> Self:
+        """Only the members that take part."""
+        return self.subset(read_json(self.selection)["members"]) if self.selection else self
+
     def load(self) -> "Translator":
         from tutti.jobs.decoding.translator import Translator
+        from tutti.jobs.models.member import Member
 
-        return Translator.load(self)
+        spec = self.selected()
+        return Translator([Member.load(folder) for folder in spec.members], spec.decode, spec.weights, spec.combine)
 
 
 class ModelScore(Settings):
@@ -91,6 +112,6 @@ class ModelScore(Settings):
     member: Path
 
     def load(self) -> "Scorer":
-        from tutti.jobs.decoding.scoring import Scorer
+        from tutti.jobs.decoding.scoring import load_scorer
 
-        return Scorer.load(self.member)
+        return load_scorer(self.member)

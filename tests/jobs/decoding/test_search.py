@@ -1,0 +1,123 @@
+from collections import Counter
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+
+from tutti.jobs.data.vocabulary import BOS, EOS
+from tutti.jobs.decoding.beam import Beam, FusedBeam
+from tutti.jobs.decoding.sampling import Sampler
+from tutti.jobs.decoding.search import search
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.decoding.translator import Translator
+from tutti.jobs.models.forcing import force
+from tutti.jobs.models.packed import Packed
+
+WORDS = [270, 280, 290]
+
+
+def next_logprobs(member, source, tokens):
+    """[len(tokens) + 1, vocabulary] as training computes them, with no cache."""
+    device = member.network.device
+    with torch.no_grad():
+        states = force(member.network, Packed.of([source], device), Packed.of([[BOS, *tokens]], device))
+        return (states @ member.network.output_weight.T).log_softmax(1).cpu().double()
+
+
+def plain_scores(members, source, tokens, weights, combine):
+    steps = torch.stack([next_logprobs(m, source, tokens)[range(len(tokens) + 1), [*tokens, EOS]] for m in members])
+    shares = torch.tensor(weights).double() / sum(weights)
+    mean = (shares @ steps.exp()).log() if combine == "probabilities" else shares @ steps
+    return [mean.sum().item(), *steps.sum(1).tolist()]
+
+
+def small_ensemble(members, weights=None, combine="probabilities"):
+    ensemble = Translator(members, DecodeSettings(bf16=False), weights, combine).ensemble
+    ensemble.allowed[:, [token for token in range(members[0].target.size) if token not in (EOS, *WORDS)]] = False
+    return ensemble
+
+
+def run(ensemble, sources, limit, strategy):
+    with torch.inference_mode():
+        packed = [Packed.of(sources, ensemble.device)] * len(ensemble.members)
+        return search(ensemble, packed, np.full(len(sources), limit), strategy())
+
+
+@pytest.mark.parametrize("combine", ["probabilities", "log-probabilities"])
+@pytest.mark.parametrize("beam", [Beam, FusedBeam])
+def test_a_wide_beam_equals_exhaustive_search_without_a_cache(make_member, sources, device, beam, combine):
+    if beam is FusedBeam and device.type != "cpu":
+        pytest.skip("only for a CPU")
+    members = [
+        make_member(1, device),
+        make_member(2, device, architecture="rnnsearch"),
+        make_member(3, device, heads=4),
+    ]
+    weights, ids = [3, 1, 2], members[0].source_ids(sources[:2])
+    ensemble = small_ensemble(members, weights, combine)
+    found = run(ensemble, ids, 3, lambda: beam(ensemble, len(ids), 40))
+    everything = [tokens for length in (1, 2, 3) for tokens in product(WORDS, repeat=length)]
+    keys = list(zip(found.owners.tolist(), map(tuple, found.tokens), strict=True))
+    assert sorted(keys) == sorted(product(range(2), everything))
+    expected = [plain_scores(members, ids[owner], tokens, weights, combine) for owner, tokens in keys]
+    np.testing.assert_allclose(np.column_stack([found.logprobs, found.members]), expected, atol=2e-3)
+
+
+def textbook_beam(member, source, width, allowed, limit):
+    beam, ended = [(0.0, ())], []
+    for position in range(limit + 1):
+        options = []
+        for score, tokens in beam:
+            logprobs = next_logprobs(member, source, tokens)[-1].tolist()
+            choices = [EOS] if position == limit else [t for t in allowed if position or t != EOS]
+            options += [(score + logprobs[token], (*tokens, token)) for token in choices]
+        best = sorted(options, reverse=True)[: width - len(ended)]
+        ended += [tokens[:-1] for _, tokens in best if tokens[-1] == EOS]
+        beam = [option for option in best if option[1][-1] != EOS]
+    return sorted(ended)
+
+
+@pytest.mark.parametrize("width", [1, 3, 7])
+def test_a_narrow_beam_keeps_what_the_textbook_keeps(make_member, sources, device, width):
+    member = make_member(4, device)
+    ensemble, ids = small_ensemble([member]), member.source_ids(sources)
+    expected = [textbook_beam(member, source, width, [EOS, *WORDS], 5) for source in ids]
+    for beam in [Beam, FusedBeam] if device.type == "cpu" else [Beam]:
+        found = run(ensemble, ids, 5, lambda beam=beam: beam(ensemble, len(ids), width))
+        lists = [sorted(tuple(found.tokens[row]) for row in np.flatnonzero(found.owners == i)) for i in range(len(ids))]
+        assert lists == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"temperature": 2.0}, {"top_k": 3}, {"epsilon": 0.05}, {"epsilon": 0.99}])
+def test_samples_follow_the_truncated_distribution(make_member, device, options):
+    member, settings = make_member(5, device), DecodeSettings(search="sample", **options)
+    ensemble, source, trials = Translator([member], DecodeSettings(bf16=False)).ensemble, [270, EOS], 3000
+    seeds = [[index] for index in range(trials)]
+    found = run(ensemble, [source] * trials, 1, lambda: Sampler(ensemble, seeds, 1, 2, settings))
+
+    logprobs = next_logprobs(member, source, [])[0]
+    logprobs[[EOS, *member.target.forbidden]] = -torch.inf
+    expected = (logprobs / settings.temperature).softmax(0).numpy()
+    floor = max(min(settings.epsilon, expected.max()), np.sort(expected)[-(settings.top_k or len(expected))])
+    expected = np.where(expected >= floor, expected, 0) / expected[expected >= floor].sum()
+    shares = np.bincount([tokens[0] for tokens in found.tokens], minlength=len(expected)) / trials
+    assert not shares[expected == 0].any()
+    np.testing.assert_allclose(shares, expected, atol=0.025)
+
+
+def test_samples_that_share_rows_stay_independent(make_member, device):
+    """Each sequence must turn up among `width` samples as often as it would in independent draws."""
+    member, source, trials, width = make_member(6, device), [280, EOS], 2000, 4
+    ensemble, settings = small_ensemble([member]), DecodeSettings(search="sample", temperature=3)
+    found = run(
+        ensemble, [source] * trials, 2, lambda: Sampler(ensemble, [[i] for i in range(trials)], width, 3, settings)
+    )
+    assert len(set(zip(found.owners, map(tuple, found.tokens), strict=True))) == len(found.tokens)
+
+    seen = Counter(map(tuple, found.tokens))
+    first = (next_logprobs(member, source, [])[0, WORDS] / 3).softmax(0)
+    for word, chance in zip(WORDS, first, strict=True):
+        second = (next_logprobs(member, source, [word])[1, [EOS, *WORDS]] / 3).softmax(0)
+        for rest, share in zip([(), *zip(WORDS)], second, strict=True):
+            assert seen[word, *rest] / trials == pytest.approx(1 - (1 - float(chance * share)) ** width, abs=0.04)

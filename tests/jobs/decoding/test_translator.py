@@ -1,0 +1,152 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tutti.jobs.data.vocabulary import EOS
+from tutti.jobs.decoding.scoring import log_probabilities
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.decoding.translator import Translator
+from tutti.jobs.errors import InputError, JobError
+
+
+def translator(*members, **options):
+    return Translator(members, DecodeSettings(**{"bf16": False} | options))
+
+
+def assert_same(ours, theirs, columns=("score", "logprob", "length")):
+    assert ours.lists() == theirs.lists()
+    for name in columns:
+        np.testing.assert_allclose(ours.features[name], theirs.features[name], atol=1e-3)
+
+
+def favour(member, token, by):
+    with torch.no_grad():
+        member.network.output_weight[token, 0] += by
+    return member
+
+
+@pytest.mark.parametrize("search", ["beam", "sample"])
+def test_search_scores_equal_forced_scores(make_member, sources, device, search):
+    members = [make_member(1, device), make_member(2, device, architecture="rnnsearch")]
+    system, ids = translator(*members, search=search, length_penalty=0.7), members[0].source_ids(sources)
+    lists, candidates = system.nbest(sources, 8), system.candidates(ids, 8)
+    texts = [members[0].target_texts(each) for each in candidates]
+    kept = [
+        [each[own.index(text)] for text in found]
+        for each, own, found in zip(candidates, texts, lists.lists(), strict=True)
+    ]
+    for index, member in enumerate(members):
+        forced = log_probabilities(member.network, ids, kept).detach().cpu()
+        np.testing.assert_allclose(lists.features[f"member{index}"], forced, atol=5e-3)
+    lengths = np.array([len(tokens) + 1 for each in kept for tokens in each])
+    np.testing.assert_allclose(lists.features["score"], lists.features["logprob"] / lengths**0.7)
+    assert lists.ranked(lists.features["score"]).texts == lists.texts
+
+
+@pytest.mark.parametrize("combine", ["probabilities", "log-probabilities"])
+def test_a_member_taken_twice_equals_that_member(make_member, sources, device, combine):
+    member = make_member(3, device)
+    twice = Translator([member, member], DecodeSettings(bf16=False), [1, 3], combine)
+    assert_same(twice.nbest(sources, 6), translator(member).nbest(sources, 6))
+
+
+def test_the_first_candidate_does_not_depend_on_how_many_are_asked_for(make_member, sources, device):
+    system = translator(make_member(4, device), beam=12)
+    assert (
+        system.translate(sources) == system.nbest(sources, 5).translations() == system.nbest(sources, 12).translations()
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"search": "sample"}, {"fast": True}])
+def test_lists_do_not_depend_on_batches_or_threads(make_member, sources, options):
+    member, threads = make_member(5), torch.get_num_threads()
+    together = translator(member, **options).nbest(sources, 5)
+    assert_same(translator(member, batch_tokens=1, **options).nbest(sources, 5), together)
+    assert_same(translator(member, **options).nbest(sources[2:], 5), together.slice(2, len(sources)))
+    torch.set_num_threads(3)
+    try:
+        assert_same(translator(member, **options).nbest(sources, 5), together)
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(threads)
+
+
+def test_the_seed_changes_the_samples(make_member, sources):
+    first, second = (translator(make_member(), search="sample", seed=seed).nbest(sources, 5) for seed in (1, 2))
+    assert first.texts != second.texts
+
+
+@pytest.mark.parametrize("architecture", ["transformer", "rnnsearch"])
+def test_short_arithmetic_moves_scores_little(make_member, sources, device, architecture):
+    member = make_member(6, device, architecture=architecture)
+    lists = (translator(member, fast=short, bf16=short, beam=8).nbest(sources, 8) for short in (False, True))
+    exact, short = (
+        dict(zip(zip(each.owners, each.texts, strict=True), each.features["score"], strict=True)) for each in lists
+    )
+    errors = [abs(exact[key] - short[key]) for key in exact.keys() & short.keys()]
+    assert len(errors) > len(exact) / 2
+    assert 0 < np.median(errors) < (0.002 if device.type == "cpu" else 0.05)
+
+
+def test_blank_lines_give_blank_lines(make_member, sources):
+    system = translator(make_member())
+    lists = system.nbest(["", sources[0], " \t\u3000", sources[1], ""], 3)
+    first, second = system.nbest(sources[:2], 3).lists()
+    assert lists.lists() == [[""], first, [""], second, [""]]
+    assert system.translate([""]) == [""]
+    assert system.nbest([], 3).features.keys() == lists.features.keys()
+
+
+@pytest.mark.parametrize("search", ["beam", "sample"])
+def test_a_model_that_loves_saying_nothing_still_says_something(make_member, sources, device, search):
+    member = make_member(7, device)
+    favour(favour(member, EOS, 3), member.target.blank, 2)
+    lists = translator(member, search=search).nbest(sources, 30)
+    assert all(text.strip() for text in lists.texts)
+    assert all(len(set(texts)) == len(texts) for texts in lists.lists())
+
+
+def test_forbidden_tokens_never_come(make_member, sources):
+    member = make_member(8)
+    favour(member, member.target.forbidden, 3)
+    candidates = translator(member).candidates(member.source_ids(sources), 5)
+    assert not {token for each in candidates for tokens in each for token in tokens} & set(member.target.forbidden)
+
+
+def test_a_candidate_that_never_ends_is_marked(make_member, sources):
+    member = favour(make_member(9), EOS, -5)
+    lists = translator(member, max_length_ratio=1).nbest(sources, 1)
+    assert lists.features["truncated"].all()
+    assert lists.features["length"].tolist() == [len(ids) + 11 for ids in member.source_ids(sources)]
+
+
+@pytest.mark.parametrize(("language", "joint"), [("de", " "), ("zh", "")])
+def test_a_long_line_is_translated_in_parts(make_member, language, joint):
+    member = make_member(10)
+    member.vocabulary = replace(member.vocabulary, target=replace(member.target, language=language))
+    parts = ["A dog runs.", "Two men sit on a bench!", "A cat?"]
+    system = translator(member, split_above=20)
+    assert system.nbest(["men. A cat", " ".join(parts)], 2).sources == ["men. A cat", *parts]
+    assert system.translate([" ".join(parts)]) == [joint.join(system.translate(parts))]
+
+
+def test_a_member_in_training_is_left_as_it_is(make_member, sources):
+    member = make_member(11)
+    expected = translator(member).translate(sources)
+    member.network.train().dropout = 0.5
+    assert translator(member).translate(sources) == expected
+    assert member.network.training
+
+
+def test_members_of_two_directions_are_refused(make_member):
+    with pytest.raises(InputError, match="direction"):
+        translator(make_member(), make_member(direction="right-to-left"))
+
+
+@pytest.mark.parametrize("search", ["beam", "sample"])
+def test_weights_that_are_not_numbers_are_reported(make_member, sources, device, search):
+    member = favour(make_member(device=device), 270, torch.nan)
+    with pytest.raises(JobError, match="not finite"):
+        translator(member, search=search).translate(sources)

@@ -1,0 +1,63 @@
+"""The prefixes of a search, one step at a time."""
+
+import torch
+from torch import Tensor
+
+from tutti.jobs.decoding.reach import Reach, source_slots
+from tutti.jobs.models.network import Network, Recurrence
+from tutti.jobs.models.packed import Packed
+
+
+class Cache:
+    """What one network keeps of a batch between steps.
+
+    Keys and values are written once, one slot a row, and never moved. A row knows the slots of its ancestors, so
+    reordering the beam copies only those numbers.
+    """
+
+    tokens: Tensor
+    positions: Tensor
+
+    def __init__(self, network: Network, source: Packed, width: int) -> None:
+        self.network, self.width = network, width
+        self.memory = network.encode(source)
+        self.sources = source_slots(source)
+        self.paths = source.tokens.new_empty(len(source.lengths), 0)
+        self.states = self.memory.initial
+        self.layers: dict[int, tuple[Tensor, Tensor]] = {}
+        self.expected, self.used = width * len(source.tokens) * 3 // 2, 0
+
+    def step(self, tokens: Tensor, parents: Tensor, owners: Tensor) -> Tensor:
+        """[n, width], the states of the last step's rows `parents` [n] continued by `tokens` [n].
+
+        Before the first step, there is one row for each sentence. `owners` [n] are the rows' sentences, sorted.
+        """
+        rows = torch.arange(len(tokens), device=tokens.device)
+        self.tokens, self.parents = tokens, parents
+        self.positions = torch.full_like(tokens, self.paths.shape[1])
+        self.paths = torch.cat([self.paths.index_select(0, parents), (rows + self.used)[:, None]], dim=1)
+        self.past = Reach(self.paths, rows, self.positions + 1, crowd=1)
+        self.source = Reach.of_sources(self.sources, owners, crowd=self.width)
+        self.fresh = slice(self.used, self.used + len(tokens))
+        self.used = self.fresh.stop
+        return self.network.decode(self, self.memory)
+
+    def attend_past(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        keys, values = self.layers.get(layer) or (key[:0], value[:0])
+        if keys.shape[0] < self.used:
+            keys, values = self.layers[layer] = self._grown(keys), self._grown(values)
+        keys[self.fresh], values[self.fresh] = key, value
+        return self.past.attend(query, keys, values)
+
+    def attend_source(self, layer: int, query: Tensor) -> Tensor:
+        return self.source.attend(query, self.memory.keys[layer], self.memory.values[layer])
+
+    def recur(self, step: Recurrence, initial: Tensor) -> Tensor:
+        assert self.states is not None
+        self.states = step(self.past.groups, self.source.groups, self.states.index_select(0, self.parents))
+        return self.states
+
+    def _grown(self, slots: Tensor) -> Tensor:
+        grown = slots.new_empty(max(self.expected, self.used * 3 // 2), *slots.shape[1:])
+        grown[: len(slots)] = slots
+        return grown

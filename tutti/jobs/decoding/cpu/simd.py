@@ -1,0 +1,177 @@
+"""Vectors of 16 lanes for numba, whose own vectoriser gives up on short loops and has no `exp`.
+
+They are plain LLVM vectors, so they compile to whatever the processor has: AVX2, AVX-512 or NEON. Numba's cache does
+not notice a change to this file, so delete `__pycache__` after one.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"{dtype}x{LANES}")
+
+
+@register_model(Vector)
+class VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, models: Any, vector: Vector) -> None:
+        super().__init__(models, vector, ir.VectorType(models.lookup(vector.dtype).get_value_type(), LANES))
+
+
+FLOATS, INTEGERS = Vector(types.float32), Vector(types.int32)
+
+
+def _lanes(values: Any, bits: int = 32) -> Any:
+    return ir.Constant(ir.VectorType(ir.IntType(bits), len(values)), list(values))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind, place = signature.args[:2]
+    indices = cgutils.unpack_tuple(builder, arguments[1])
+    indices = [context.cast(builder, index, was, types.intp) for index, was in zip(indices, place, strict=True)]
+    array = context.make_array(kind)(context, builder, arguments[0])
+    first = cgutils.get_item_pointer(context, builder, kind, array, indices)
+    return builder.bitcast(first, context.get_value_type(Vector(kind.dtype)).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The lanes from an index tuple on. The last axis must be contiguous, and nothing is checked."""
+    return Vector(array.dtype)(array, index), lambda *call: call[1].load(_address(*call), align=4)
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(array, index, vector), build
+
+
+def _operation(signature: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Turns `build(builder, *values)` into a function of one or two values that numba can call."""
+
+    def define(build: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return build(builder, *values)
+
+        if signature.__code__.co_argcount == 1:
+            return intrinsic(lambda _, a: (signature(a), generate))
+        return intrinsic(lambda _, a, b: (signature(a, b), generate))
+
+    return define
+
+
+@_operation(lambda a: INTEGERS(a) if a == types.int32 else FLOATS(types.float32))
+def spread(builder: Any, value: Any) -> Any:
+    """One value in every lane: an int32 as it is, and any other number as a float32."""
+    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+    return builder.shuffle_vector(builder.insert_element(empty, value, ir.IntType(32)(0)), empty, _lanes([0] * LANES))
+
+
+@_operation(lambda a, b: a(a, b))
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b, flags=["contract"]) if a.type.element == ir.FloatType() else builder.add(a, b)
+
+
+@_operation(lambda a, b: a(a, b))
+def _multiply(builder: Any, a: Any, b: Any) -> Any:
+    """An integer lane holds two 16-bit numbers, and the product of two such lanes is their dot product."""
+    if a.type.element == ir.FloatType():
+        return builder.fmul(a, b, flags=["contract"])
+    halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+    products = builder.mul(*(builder.sext(builder.bitcast(lanes, halves), wide) for lanes in (a, b)))
+    return builder.add(*(builder.shuffle_vector(products, products, _lanes(range(i, 2 * LANES, 2))) for i in (0, 1)))
+
+
+def _bind(symbol: Any, operation: Any) -> None:
+    overload(symbol)(lambda a, b: (lambda a, b: operation(a, b)) if isinstance(a, Vector) else None)
+
+
+_bind(operator.add, _add)
+_bind(operator.mul, _multiply)
+
+
+@_operation(lambda a, b: a(a, b))
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_operation(lambda a: FLOATS(a))
+def floats(builder: Any, vector: Any) -> Any:
+    return builder.sitofp(vector, ir.VectorType(ir.FloatType(), LANES))  # Which leaves floats as they are.
+
+
+@_operation(lambda a: types.float32(a))
+def total(builder: Any, vector: Any) -> Any:
+    return _fold(builder, vector, builder.fadd)
+
+
+@_operation(lambda a: types.float32(a))
+def highest(builder: Any, vector: Any) -> Any:
+    return _fold(builder, vector, lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    while half := vector.type.count // 2:
+        vector = combine(*(builder.shuffle_vector(vector, vector, _lanes(range(i, i + half))) for i in (0, half)))
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+@_operation(lambda a, b: types.boolean(a, b))
+def exceeds(builder: Any, a: Any, b: Any) -> Any:
+    """Whether any lane of `a` is above that of `b`."""
+    lanes = builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(LANES))
+    return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+
+@_operation(lambda a: a(a))
+def _as_exponent(builder: Any, vector: Any) -> Any:
+    bits = builder.bitcast(vector, ir.VectorType(ir.IntType(32), LANES))
+    return builder.bitcast(builder.shl(bits, _lanes([23] * LANES)), vector.type)
+
+
+ROUNDER = 1.5 * 2**23 + 127
+"""A float32 sum with this is a whole number, whose lowest bits are the exponent field of that power of two."""
+SERIES = tuple(np.polynomial.Chebyshev.interpolate(np.exp2, 5, [-0.5, 0.5]).convert(kind=np.polynomial.Polynomial).coef)
+
+
+@njit(inline="always")
+def exp(x: Any) -> Any:
+    """For x <= 0, to about seven digits: 2 ** whole * 2 ** fraction, the second by a polynomial."""
+    power = maximum(spread(-100), x * spread(np.log2(np.e)))
+    rounded = power + spread(ROUNDER)
+    fraction = power + (rounded * spread(-1) + spread(ROUNDER))
+    value = spread(SERIES[5]) * fraction + spread(SERIES[4])
+    value = (value * fraction + spread(SERIES[3])) * fraction + spread(SERIES[2])
+    value = (value * fraction + spread(SERIES[1])) * fraction + spread(SERIES[0])
+    return value * _as_exponent(rounded)
+
+
+@njit(inline="always")
+def softmax_terms(values: Any, row: int, count: int, keep: bool) -> Any:
+    """The peak of `values[row, :count]` and the sum of exp(value - peak). With `keep`, those terms replace the values.
+
+    The row must be filled up to a whole vector with -inf.
+    """
+    peaks = load(values, (row, 0))
+    for column in range(LANES, count, LANES):
+        peaks = maximum(peaks, load(values, (row, column)))
+    peak, sums = highest(peaks), spread(0)
+    for column in range(0, count, LANES):
+        terms = exp(load(values, (row, column)) + spread(-peak))
+        sums = sums + terms
+        if keep:
+            store(values, (row, column), terms)
+    return peak, total(sums)

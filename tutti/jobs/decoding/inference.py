@@ -1,0 +1,96 @@
+"""Running a network without gradients: its fastest form, batches within a budget of tokens, and a batch a thread."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from tutti.jobs.decoding.cpu.linear import PanelLinear
+from tutti.jobs.models.network import Network
+
+T = TypeVar("T")
+
+
+class DeviceLinear(nn.Module):
+    """On a GPU: a linear layer that is cast once. Logits keep float32, as bfloat16 would round them by tenths."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, logits: bool) -> None:
+        super().__init__()
+        self.weight = weight.detach().to(dtype)
+        self.bias = None if bias is None else bias.detach().to(dtype)
+        self.widen = logits and dtype != torch.float32
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.weight.dtype)
+        if self.widen:
+            return torch.mm(x, self.weight.T, out_dtype=torch.float32)
+        return nn.functional.linear(x, self.weight, self.bias)
+
+
+class Frozen:
+    """A network as it is now, without dropout and with its products laid out for its device."""
+
+    def __init__(self, network: Network, fast: bool = False, bf16: bool = True) -> None:
+        self.device = network.device
+        self.bf16 = bf16 and self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+        def product(weight: Tensor, bias: Tensor | None, logits: bool = False) -> nn.Module:
+            if self.device.type == "cpu":
+                return PanelLinear(weight, bias, integers=fast)
+            return DeviceLinear(weight, bias, torch.bfloat16 if self.bf16 else torch.float32, logits)
+
+        # What `deepcopy` finds in its memo, it takes from there: the same parameters, and other linear layers.
+        memo: dict[int, Any] = {id(parameter): parameter for parameter in network.parameters()}
+        memo |= {id(m): product(m.weight, m.bias) for m in network.modules() if isinstance(m, nn.Linear)}
+        self.network = deepcopy(network, memo).eval()
+        self.output = product(network.output_weight, None, logits=True)
+
+
+def batch_budget(networks: Sequence[Frozen]) -> int:
+    """As many target tokens as fill a fixed share of the device's memory with their keys and values."""
+    numbers = sum(2 * frozen.network.shape.decoder_layers * frozen.network.shape.width for frozen in networks)
+    if networks[0].device.type == "cpu":
+        return min(1 << 15, (1 << 26) // numbers)
+    return min(1 << 19, torch.cuda.get_device_properties(networks[0].device).total_memory // 32 // numbers)
+
+
+def map_batches(function: Callable[[list[int]], T], sizes: Sequence[int], budget: int, frozen: Frozen) -> list[T]:
+    """Call `function` on batches of indices of like size, each within the budget unless it is a single item.
+
+    On a CPU each thread takes whole batches, which wastes less than sharing every small operation.
+    """
+    threads = torch.get_num_threads() if frozen.device.type == "cpu" else 1
+    batches = _batches(sizes, budget, most=-(-len(sizes) // threads))
+
+    def run(batch: list[int]) -> T:
+        with torch.inference_mode(), torch.autocast(frozen.device.type, torch.bfloat16, enabled=frozen.bf16):
+            return function(batch)
+
+    if threads == 1 or len(batches) < 2:
+        return [run(batch) for batch in batches]
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(run, batches))
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _batches(sizes: Sequence[int], budget: int, most: int) -> list[list[int]]:
+    """Largest first, so that a lack of memory shows at once and the threads end together."""
+    order = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
+    batches, start = [], 0
+    while start < len(order):
+        count = max(1, min(most, budget // sizes[order[start]]))
+        batches.append(order[start : start + count])
+        start += count
+    return batches
+
+
+def chunks(rows: int, logits_a_row: int, device: torch.device) -> list[slice]:
+    """Rows to take through the output layer together, so that their logits stay in a CPU's cache or a GPU's memory."""
+    size = max(96, (1 << 20 if device.type == "cpu" else 1 << 28) // logits_a_row)
+    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]

@@ -1,0 +1,52 @@
+"""Sampling's choice: ancestral, top-k (Fan et al. 2018) and epsilon (Hewitt et al. 2022)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tutti.jobs.data.vocabulary import EOS
+from tutti.jobs.decoding.ensemble import Ensemble, Extensions, Rows
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.models.packed import upload
+
+
+class Sampler:
+    """`width` independent samples of each sentence. Those that agree so far share one row of the decoder."""
+
+    def __init__(
+        self, ensemble: Ensemble, sources: Sequence[Sequence[int]], width: int, steps: int, settings: DecodeSettings
+    ) -> None:
+        self.ensemble, self.width, self.settings = ensemble, width, settings
+        # A generator for each sentence, so that its samples do not depend on its batch.
+        draws = [np.random.default_rng([settings.seed, *ids]).random((steps, width), np.float32) for ids in sources]
+        self.draws = iter(upload(1 - np.stack(draws, axis=1), ensemble.device))
+        self.parents = torch.arange(len(sources), device=ensemble.device)[:, None].expand(-1, width)
+        self.running = torch.ones_like(self.parents, dtype=torch.bool)
+
+    def extend(self, states: list[Tensor], rows: Rows) -> Extensions:
+        draws = next(self.draws).index_select(0, rows.owners)
+        proposals = self.ensemble.propose(states, rows.rules, lambda chunk, each: self._pick(each, draws[chunk]))
+
+        # Sorted, equal samples stand together. The first of them becomes a row, which the others then follow.
+        tokens = proposals.tokens.gather(0, self.parents)
+        keys = (self.parents * self.ensemble.allowed.shape[1] + tokens).where(self.running, -1)
+        keys, samples = keys.sort(dim=1, stable=True)
+        leads = keys != torch.nn.functional.pad(keys, (1, -1), value=-1)
+        extensions = proposals.take(rows, self.parents.gather(1, samples), samples, leads)
+        possible = proposals.logprobs[extensions.parents, samples] > -torch.inf
+        self.running = (keys >= 0) & possible & (extensions.tokens != EOS)
+        self.parents = ((leads & self.running).flatten().cumsum(0).view_as(leads) - 1) * self.running
+        return extensions
+
+    def _pick(self, logprobs: Tensor, draws: Tensor) -> Tensor:
+        """For each row of [n, vocabulary], the tokens at the quantiles `draws` [n, width] of its distribution."""
+        settings = self.settings
+        probabilities = (logprobs if settings.temperature == 1 else logprobs / settings.temperature).softmax(1)
+        if settings.top_k or settings.epsilon:
+            top = probabilities.topk(min(settings.top_k or 1, logprobs.shape[1])).values
+            floor = top[:, :1].clamp(max=settings.epsilon)  # The most probable token always stays.
+            probabilities *= probabilities >= (floor.maximum(top[:, -1:]) if settings.top_k else floor)
+        cumulative = probabilities.cumsum_(1)
+        return torch.searchsorted(cumulative, draws * cumulative[:, -1:]).clamp_(max=logprobs.shape[1] - 1)

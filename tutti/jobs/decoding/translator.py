@@ -1,0 +1,142 @@
+"""From lines of text to n-best lists, with one member or an ensemble."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from tutti.jobs.decoding.beam import Beam, FusedBeam
+from tutti.jobs.decoding.ensemble import Ensemble
+from tutti.jobs.decoding.inference import Frozen, batch_budget, map_batches
+from tutti.jobs.decoding.sampling import Sampler
+from tutti.jobs.decoding.search import Hypotheses, Strategy, search
+from tutti.jobs.decoding.settings import Combine, DecodeSettings
+from tutti.jobs.decoding.splitting import split
+from tutti.jobs.errors import InputError, JobError
+from tutti.jobs.language import uses_spaces
+from tutti.jobs.models.member import Member
+from tutti.jobs.models.packed import Packed
+from tutti.jobs.nbest import Floats, Indices, NBest, offsets_of
+
+Sentences = Sequence[Sequence[int]]
+
+SPARE_TOKENS = 10
+"""What a candidate may have beyond its share of the source's length."""
+
+
+class Translator:
+    """It takes the members' weights as they are when it is made. After an update, make another."""
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        settings: DecodeSettings,
+        weights: Sequence[float] | None = None,
+        combine: Combine = "probabilities",
+    ) -> None:
+        self.members, self.settings = members, settings
+        first = members[0]
+        if any((member.target, member.card.direction) != (first.target, first.card.direction) for member in members):
+            raise InputError("The members of an ensemble must share their target vocabulary and their direction.")
+        frozen = [Frozen(member.network, settings.fast, settings.bf16) for member in members]
+        self.ensemble = Ensemble(frozen, weights or [1] * len(members), combine, first.target)
+        self.budget = batch_budget(frozen) if settings.batch_tokens == "auto" else settings.batch_tokens
+
+    def translate(self, sources: Sequence[str]) -> list[str]:
+        """One line for each."""
+        return self.nbest(sources, 1).translations()
+
+    def nbest(self, sources: Sequence[str], count: int) -> NBest:
+        """Up to `count` distinct texts for each line, or for each part of a long line.
+
+        The columns are `score`, by which they are ranked, `logprob`, `length` in tokens with EOS, each member's own log
+        probability from `member0` on, and `truncated`, which is 1 where the length limit ended a candidate.
+        """
+        parts, joints, ids = self._parts(sources)
+        filled = np.flatnonzero([bool(part.strip()) for part in parts])
+        readings = [
+            ids if member.source == self.members[0].source else member.source_ids(parts) for member in self.members
+        ]
+        owners, tokens, features = self._search([[each[part] for part in filled] for each in readings], count)
+
+        # A blank line's one candidate is blank, with zero in every column.
+        blanks = np.setdiff1d(np.arange(len(parts)), filled)
+        owners = np.concatenate([filled[owners], blanks])
+        texts = self.members[0].target_texts(tokens) + [""] * len(blanks)
+        order = np.argsort(owners, kind="stable")
+        firsts: dict[tuple[int, str], int] = {}
+        for row, owner in zip(order.tolist(), owners[order].tolist(), strict=True):
+            firsts.setdefault((owner, texts[row]), row)
+        rows = np.fromiter(firsts.values(), np.int64)
+        features = {name: np.pad(values, (0, len(blanks)))[rows] for name, values in features.items()}
+        offsets = offsets_of(np.bincount(owners[rows], minlength=len(parts)))
+        return NBest(parts, [text for _, text in firsts], offsets, features, joints).top(count)
+
+    def candidates(self, sources: Sentences, count: int) -> list[list[list[int]]]:
+        """Up to `count` distinct sequences of ids for each source, best first, as the members read and write them."""
+        owners, tokens, _ = self._search([sources] * len(self.members), count)
+        return [tokens[start:end][:count] for start, end in pairwise(offsets_of(np.bincount(owners)).tolist())]
+
+    def _parts(self, lines: Sequence[str]) -> tuple[list[str], list[str | None], list[list[int]]]:
+        """The lines with the long ones split, what joins each part to the one before, and the first member's ids."""
+        first, limit = self.members[0], self.settings.split_above
+        if limit == "auto":
+            limit = max(20, min(member.card.source_length for member in self.members) * 3 // 2)
+        joint = " " if uses_spaces(first.target.language) else ""
+        parts: list[str] = []
+        joints: list[str | None] = []
+        ids: list[list[int]] = []
+        for line, tokens in zip(lines, first.source_ids(lines), strict=True):
+            whole = len(tokens) - 1 <= limit
+            pieces = [line] if whole else split(line, limit, lambda text: len(first.source.encode([text])[0]))
+            parts += pieces
+            joints += [None, *[joint] * (len(pieces) - 1)]
+            ids += [tokens] if whole else first.source_ids(pieces)
+        return parts, joints, ids
+
+    def _search(self, readings: Sequence[Sentences], count: int) -> tuple[Indices, list[list[int]], dict[str, Floats]]:
+        """The owners, ids and columns of the ranked candidates, given the sentences as each member reads them."""
+        width = self.settings.width(count)
+        lengths = np.array([[len(ids) for ids in each] for each in readings], np.int64).max(axis=0)
+        limits = (lengths * self.settings.max_length_ratio).astype(np.int64) + SPARE_TOKENS
+
+        def run(batch: list[int]) -> Hypotheses:
+            sources = [[each[index] for index in batch] for each in readings]
+            strategy = self._strategy(sources[0], width, int(limits[batch].max()) + 1)
+            found = search(
+                self.ensemble, [Packed.of(s, self.ensemble.device) for s in sources], limits[batch], strategy
+            )
+            return replace(found, owners=np.array(batch)[found.owners])
+
+        batches = map_batches(run, (lengths * width).tolist(), self.budget, self.ensemble.members[0])
+        found = Hypotheses.concatenate(batches, len(self.members))
+        if len(np.unique(found.owners)) < len(lengths):
+            raise JobError("The search found no candidate, so a member's weights are probably not finite numbers.")
+        features = self._columns(found, limits)
+        rows = _ranking(found.owners, features, only_best=count == 1)
+        columns = {name: values[rows] for name, values in features.items()}
+        return found.owners[rows], [found.tokens[row] for row in rows.tolist()], columns
+
+    def _strategy(self, sources: Sentences, width: int, steps: int) -> Strategy:
+        if self.settings.search == "sample":
+            return Sampler(self.ensemble, sources, width, steps, self.settings)
+        return (FusedBeam if self.ensemble.device.type == "cpu" else Beam)(self.ensemble, len(sources), width)
+
+    def _columns(self, found: Hypotheses, limits: Indices) -> dict[str, Floats]:
+        lengths = np.fromiter(map(len, found.tokens), np.float64) + 1
+        return {
+            "score": found.logprobs / lengths**self.settings.length_penalty,
+            "logprob": found.logprobs,
+            "length": lengths,
+            **{f"member{index}": column for index, column in enumerate(found.members.T)},
+            "truncated": (lengths > limits[found.owners]).astype(np.float64),
+        }
+
+
+def _ranking(owners: Indices, features: dict[str, Floats], only_best: bool) -> Indices:
+    """The rows by sentence and score. A truncated candidate, usually a loop, stays only when none ended by itself."""
+    truncated = features["truncated"]
+    order = np.lexsort((-features["score"], truncated, owners))
+    best = order[np.flatnonzero(np.diff(owners[order], prepend=-1))]
+    return best if only_best else order[truncated[order] == truncated[best][owners[order]]]

@@ -1,0 +1,74 @@
+"""The distinct prefixes of given candidates, all at once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tutti.jobs.data.vocabulary import BOS, EOS
+from tutti.jobs.decoding.reach import Reach, source_slots
+from tutti.jobs.models.network import Memory, Recurrence
+from tutti.jobs.models.packed import upload
+
+
+class Tree:
+    """A prefix tree for each list of candidates. The nodes are numbered depth first, list after list.
+
+    An edge is a token of a candidate, or its EOS. It leaves the node of the prefix before it.
+    """
+
+    def __init__(self, lists: Sequence[Sequence[Sequence[int]]], memory: Memory | None, device: torch.device) -> None:
+        self.memory, self.device = memory, device
+        candidates = list(chain.from_iterable(lists))
+        owners = np.repeat(np.arange(len(lists)), [len(each) for each in lists])
+        lengths = np.fromiter(map(len, candidates), np.int64) + 1
+        inside = np.arange(lengths.max()) < lengths[:, None]
+        text = np.full((len(candidates), lengths.max() + 1), EOS)
+        text[:, 0], text[:, 1:-1][inside[:, 1:]] = BOS, np.fromiter(chain.from_iterable(candidates), np.int64)
+
+        # Once sorted, a candidate shares as much with the one above as with any earlier one.
+        order = np.lexsort((*text.T[::-1], owners))
+        text, owners, inside = text[order], owners[order], inside[order]
+        new = inside.copy()
+        new[1:] &= np.logical_or.accumulate(text[1:, :-1] != text[:-1, :-1], axis=1) | (np.diff(owners) > 0)[:, None]
+        self._paths = np.maximum.accumulate(np.where(new, new.cumsum().reshape(new.shape) - 1, 0), axis=0)
+        self._rows, self._depths = np.nonzero(new)
+        self._owners = owners[self._rows]
+        self.tokens, self.positions = upload(text[:, :-1][new], device), upload(self._depths.copy(), device)
+
+        by_node = np.argsort(self._paths[inside], kind="stable")
+        self.edge_nodes = self._paths[inside][by_node]
+        self.edge_tokens = text[:, 1:][inside][by_node]
+        self.edge_candidates = order.repeat(lengths[order])[by_node]
+
+    def attend_past(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        return self._past.attend(query, key, value)
+
+    def attend_source(self, layer: int, query: Tensor) -> Tensor:
+        assert self.memory is not None
+        return self._source.attend(query, self.memory.keys[layer], self.memory.values[layer])
+
+    def recur(self, step: Recurrence, initial: Tensor) -> Tensor:
+        order, sizes = np.argsort(self._depths, kind="stable"), np.bincount(self._depths)
+        places = order.argsort()
+        places_in_level = places - (sizes.cumsum() - sizes)[self._depths]
+        above = places_in_level[self._paths[self._rows, self._depths - 1]]
+        table = np.stack([order, self._owners[order], np.where(self._depths, above, self._owners)[order]])
+        states = [initial]
+        for nodes, sentences, parents in upload(table, self.device).split(sizes.tolist(), dim=1):
+            states.append(step(nodes, sentences, states[-1].index_select(0, parents)))
+        return torch.cat(states[1:]).index_select(0, upload(places, self.device))
+
+    @cached_property
+    def _past(self) -> Reach:
+        paths, rows = upload(self._paths, self.device), upload(self._rows.copy(), self.device)
+        return Reach(paths, rows, self.positions + 1, crowd=int(np.bincount(self._rows).max()))
+
+    @cached_property
+    def _source(self) -> Reach:
+        assert self.memory is not None
+        crowd = int(np.bincount(self._owners).max())
+        return Reach.of_sources(source_slots(self.memory.source), upload(self._owners, self.device), crowd)

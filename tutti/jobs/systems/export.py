@@ -1,0 +1,88 @@
+"""A system as a folder that needs nothing else: `system.json`, and the files that it names by relative path."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import cast
+from uuid import uuid4
+
+from pydantic import TypeAdapter, ValidationError
+
+from tutti.jobs.decoding.settings import Decoder
+from tutti.jobs.errors import InputError
+from tutti.jobs.files import read_json, write_json
+from tutti.jobs.settings import map_paths
+from tutti.jobs.systems.specs import SystemSpec, map_decoders
+from tutti.jobs.work import EVENTS, SCRATCH
+
+FORMAT = 1
+DESCRIPTION = "system.json"
+LEFT_BEHIND = ("checkpoints", SCRATCH, EVENTS, "step.json")
+"""What a step's folder holds for training and for the store."""
+
+
+def export(spec: SystemSpec, folder: Path) -> None:
+    """The folder appears whole or not at all. Its description lists each file's size, which shows up a broken copy."""
+    places: dict[Path, Path] = {}
+
+    def place(path: Path) -> Path:
+        return places.setdefault(path, Path(str(len(places)), "" if path.is_dir() else path.name))
+
+    portable = map_paths(map_decoders(spec, Decoder.selected), place)
+    with _new_folder(folder) as draft:
+        for path, name in places.items():
+            (draft / name).parent.mkdir(exist_ok=True)
+            if path.is_dir():
+                ignore = shutil.ignore_patterns(*LEFT_BEHIND)
+                shutil.copytree(path, draft / name, ignore=ignore, copy_function=shutil.copyfile)
+            else:
+                shutil.copyfile(path, draft / name)
+        files = sorted(filter(Path.is_file, draft.rglob("*")))
+        sizes = {path.relative_to(draft).as_posix(): path.stat().st_size for path in files}
+        write_json(draft / DESCRIPTION, {"format": FORMAT, "system": portable.model_dump(mode="json"), "files": sizes})
+
+
+def read_export(folder: Path) -> SystemSpec:
+    """The spec of an exported system, with its paths inside `folder`."""
+    file = folder / DESCRIPTION
+    if not file.is_file():
+        raise InputError(f"This is not an exported system: it has no {DESCRIPTION}. `tutti export` makes one.", folder)
+    try:
+        description = read_json(file)
+        version = description["format"]
+        if version == FORMAT:
+            spec: SystemSpec = TypeAdapter(SystemSpec).validate_python(description["system"])
+            sizes = dict(description["files"])
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}.", file) from None
+    except (ValueError, TypeError, KeyError):
+        raise InputError("This file is damaged. Copy or export the system again.", file) from None
+    if version != FORMAT:
+        raise InputError(f"It has format {version}, and this Tutti reads {FORMAT}. Use the Tutti that wrote it.", file)
+    for name, size in sizes.items():
+        if not (folder / name).is_file() or (folder / name).stat().st_size != size:
+            raise InputError("This file is missing or incomplete. Copy or export the system again.", folder / name)
+
+    def inside(path: Path) -> Path:
+        if path.is_absolute() or ".." in path.parts or not (folder / path).exists():
+            raise InputError(f"It names {path}, which is no part of this folder.", file)
+        return folder.resolve() / path
+
+    return cast(SystemSpec, map_paths(spec, inside))
+
+
+@contextmanager
+def _new_folder(folder: Path) -> Iterator[Path]:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError("This exists already. Name a new or empty folder.", folder)
+    draft = folder.resolve().with_name(f".{uuid4().hex[:8]}.draft")
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        draft.replace(folder.resolve())
+    except OSError as error:
+        raise InputError(f"Cannot write the system here: {error}.", folder) from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

@@ -1,0 +1,32 @@
+"""Every kind of system that can translate new text."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Protocol
+
+from pydantic import Field
+
+from tutti.jobs.decoding.settings import Decoder
+from tutti.jobs.reranking.settings import Reranker
+
+if TYPE_CHECKING:
+    from tutti.jobs.nbest import NBest
+
+SystemSpec = Annotated[Decoder | Reranker, Field(discriminator="kind")]
+
+
+class Engine(Protocol):
+    """What a spec's `load()` gives."""
+
+    def nbest(self, sources: Sequence[str], count: int) -> "NBest":
+        """A list for each line, or for each part of a long line."""
+
+
+def map_decoders(spec: SystemSpec, change: Callable[[Decoder], Decoder]) -> SystemSpec:
+    """A copy of a system, with every decoder in it changed."""
+    if isinstance(spec, Decoder):
+        return change(spec)
+    systems = tuple(
+        tuple(search.model_copy(update={"system": map_decoders(search.system, change)}) for search in searches)
+        for searches in spec.systems
+    )
+    return spec.model_copy(update={"systems": systems})

@@ -1,0 +1,81 @@
+"""`tutti translate` and `tutti export`: a finished system at work, here or on another machine."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tutti.orchestrator.cli.options import EXPERIMENTS, FileOption, Overrides, StoreOption
+
+if TYPE_CHECKING:
+    from tutti.jobs.nbest import NBest
+    from tutti.jobs.systems.specs import SystemSpec
+
+SystemArgument = Annotated[str, typer.Argument(metavar="SYSTEM", help="A system's name, or an exported folder.")]
+
+
+def translate(
+    system: SystemArgument,
+    nbest: Annotated[
+        int | None, typer.Option(min=1, max=10_000, metavar="N", help="Write N-best lists in Moses' format.")
+    ] = None,
+    beam: Annotated[int | None, typer.Option(min=1, max=1000, help="Another width than the system's own.")] = None,
+    fast: Annotated[bool, typer.Option("--fast", help="On a CPU, search with integer arithmetic.")] = False,
+    file: FileOption = EXPERIMENTS,
+    overrides: Overrides = None,
+    store: StoreOption = None,
+) -> None:
+    """Translate standard input to standard output, line for line."""
+    from tutti.jobs.lines import iter_blocks
+    from tutti.jobs.reranking.formats import moses_lines
+    from tutti.jobs.systems.specs import map_decoders
+    from tutti.jobs.systems.system import System
+
+    changes = {name: value for name, value in {"beam": beam, "fast": fast}.items() if value}
+    spec = map_decoders(_spec(system, file, overrides, store), lambda decoder: decoder.searching(**changes))
+    loaded = System(spec.load())
+    output, done = typer.get_binary_stream("stdout"), 0
+    for block in iter_blocks(typer.get_binary_stream("stdin")):
+        for lists in loaded.stream(block, nbest or 1):
+            lines = moses_lines(lists, first_id=done) if nbest else lists.texts
+            output.write("".join(f"{line}\n" for line in lines).encode())
+            output.flush()
+            _warn_of_truncation(lists, done)
+            done += len(lists)
+
+
+def export(
+    system: SystemArgument,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    file: FileOption = EXPERIMENTS,
+    overrides: Overrides = None,
+    store: StoreOption = None,
+) -> None:
+    """Write a self-contained folder, which `tutti translate DIR` runs anywhere."""
+    from tutti.jobs.systems.export import export
+
+    export(_spec(system, file, overrides, store), folder)
+    typer.echo(f"Exported {system}. Run it with: tutti translate {folder.resolve()}", err=True)
+
+
+def _spec(system: str, file: Path, overrides: list[str] | None, store: Path | None) -> "SystemSpec":
+    """A bare word is a system of the experiments file if there is one, so that an old export never stands in for it."""
+    from tutti.jobs.errors import InputError
+    from tutti.jobs.systems.export import read_export
+
+    if "/" not in system and system not in (".", "..") and (file.exists() or not Path(system).is_dir()):
+        from tutti.orchestrator.project import system_spec
+
+        spec: SystemSpec = system_spec(system, file, overrides, store)
+        return spec
+    if overrides:
+        raise InputError("--set changes an experiments file, not an exported system. See --beam and --fast.")
+    return read_export(Path(system))
+
+
+def _warn_of_truncation(lists: "NBest", done: int) -> None:
+    if "truncated" in lists.features and len(lines := lists.features["truncated"][lists.offsets[:-1]].nonzero()[0]):
+        more = f" and {len(lines) - 1:,} more" if len(lines) > 1 else ""
+        typer.echo(
+            f"Warning: the translation of line {done + lines[0] + 1:,}{more} reached the length limit.", err=True
+        )
