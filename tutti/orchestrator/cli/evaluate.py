@@ -43,7 +43,7 @@ def evaluate(
     references = read_references(reference)
     stdin = typer.get_binary_stream("stdin")
     systems = [read_aligned(stdin if str(file) == "-" else file, len(references[0]), reference[0]) for file in files]
-    _warn_of_mismatches(files, systems, references[0], settings)
+    warn_of_mismatches(files, systems, references[0], settings)
     scores = score_systems(systems, references, settings, names)
     rows = [
         {"translations": str(file), "references": list(map(str, reference)), **each.summary(), **tests}
@@ -90,7 +90,7 @@ def _metric_names(wanted: list[str] | None) -> "list[MetricName]":
     return [name for name in METRICS if name in chosen]
 
 
-def _warn_of_mismatches(
+def warn_of_mismatches(
     files: list[Path], systems: list[list[str]], reference: list[str], settings: "MetricSettings"
 ) -> None:
     from tutti.jobs.metrics.mismatches import mismatch, wrong_tokenizer
