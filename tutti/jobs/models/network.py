@@ -80,8 +80,16 @@ class Network(nn.Module, ABC):
         return self.output_weight.device
 
     @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return sum(weight.numel() for weight in self.parameters())
+
+    @property
     def dropout_now(self) -> float:
         return self.dropout if self.training else 0.0
+
+    def compile_layers(self) -> None:
+        """Use compiled code for passes in training mode, if the architecture gains by it."""
 
     def initialise(self, init: Init) -> None:
         """All three ways give a matrix Glorot's variance, so that one learning rate suits them."""

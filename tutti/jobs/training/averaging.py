@@ -1,0 +1,100 @@
+"""Checkpoint averaging (Liu et al. 2018, the parameter level). Tied weights are stored once, and so averaged once."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.errors import JobError
+from tutti.jobs.files import read_json, write_json
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.models.member import WEIGHTS, Member
+from tutti.jobs.training.checkpoints import checkpoints
+from tutti.jobs.training.settings import WINDOWS, AverageSettings, Measure
+from tutti.jobs.training.validation import GREEDY, Validation
+from tutti.jobs.work import Work
+
+Weights = dict[str, Tensor]
+
+
+def average(
+    work: Work,
+    *,
+    member: Path,
+    settings: AverageSettings,
+    dev_source: Path | None,
+    dev_references: tuple[Path, ...],
+    metric: MetricSettings,
+    decode: DecodeSettings = GREEDY,
+) -> None:
+    """Leaves a member's folder. Windows are compared with the search that the result will use."""
+    result, kept = Member.load(member), _latest(member, settings.needed)
+    judge = Judge(work, Validation(result, dev_source, dev_references, metric, decode), settings.by)
+    if settings.best:
+        merits = {path: judge(load_file(path), int(path.stem), len(kept)) for path in kept}
+        chosen = sorted(kept, key=merits.__getitem__, reverse=True)[: settings.best]
+    elif settings.last == "auto":
+        chosen = _best_window(judge, kept, member)
+    else:
+        chosen = kept[: settings.last]
+    result.network.load_state_dict(next(running_means(chosen, {len(chosen)}))[1])
+    result.save(work.folder)
+    updates = sorted(int(path.stem) for path in chosen if path.name != WEIGHTS)
+    write_json(work.folder / "summary.json", {"window": len(chosen), "checkpoints": updates, "curve": judge.curve})
+
+
+def checkpoint(work: Work, *, member: Path, back: int) -> None:
+    """Leaves a member's folder with the weights of `back` checkpoints before the last."""
+    Member.load(member, torch.device("cpu"), _latest(member, back + 1)[back]).save(work.folder)
+
+
+def running_means(paths: Sequence[Path], windows: Collection[int]) -> Iterator[tuple[int, Weights]]:
+    """For each window, the mean of that many of the first files. Each is read once, and one is held at a time."""
+    sums: Weights = {}
+    for count, path in enumerate(paths[: max(windows)], 1):
+        for name, weight in load_file(path).items():
+            sums[name] = sums[name].add_(weight) if name in sums else weight.double()
+        if count in windows:
+            yield count, {name: (total / count).float() for name, total in sums.items()}
+
+
+class Judge:
+    """Scores weights on dev, and records the curve."""
+
+    def __init__(self, work: Work, validation: Validation, by: Measure) -> None:
+        self.work, self.validation = work, validation
+        self.by = by if validation.sources else "loss"
+        self.curve: dict[int, float] = {}
+
+    def __call__(self, weights: Weights, step: int, steps: int) -> float:
+        """Higher is better."""
+        self.validation.member.network.load_state_dict(weights)
+        self.curve[step] = score = self.validation.bleu() if self.by == "bleu" else self.validation.loss()
+        self.work.log(step, **{f"dev_{self.by}": score})
+        self.work.progress(len(self.curve), steps, "candidates")
+        return score if self.by == "bleu" else -score
+
+
+def _best_window(judge: Judge, kept: list[Path], member: Path) -> list[Path]:
+    """Of equals, the smallest. The member's own weights compete as window 0 if they are not the last checkpoint."""
+    windows = {min(window, len(kept)) for window in WINDOWS}
+    merits = {window: judge(mean, window, len(windows)) for window, mean in running_means(kept, windows)}
+    if read_json(member / "summary.json")["chosen_update"] != int(kept[0].stem):
+        merits[0] = judge(load_file(member / WEIGHTS), 0, len(windows) + 1)
+    window = max(merits, key=merits.__getitem__)
+    if window <= 1:
+        judge.work.note("No average of checkpoints did better on dev than a single one, which is the result.")
+    return kept[:window] or [member / WEIGHTS]
+
+
+def _latest(member: Path, needed: int) -> list[Path]:
+    """All of a run's checkpoints, the newest first."""
+    if len(kept := checkpoints(member)) < needed:
+        raise JobError(
+            f"This needs {needed} checkpoints, and the run left {len(kept)}. "
+            "Ask for fewer, or train with a smaller checkpoint_every."
+        )
+    return kept[::-1]

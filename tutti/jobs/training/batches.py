@@ -1,0 +1,178 @@
+"""Batches of about equal size. Each follows from the seed and its number, so a run can resume at any of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from tutti.jobs.data.tokens import Sentences, Tokens
+from tutti.jobs.data.vocabulary import BOS, EOS
+from tutti.jobs.errors import JobError
+from tutti.jobs.models.member import Member
+from tutti.jobs.models.packed import Packed, upload
+from tutti.jobs.models.settings import Direction
+from tutti.jobs.nbest import Indices, offsets_of
+
+POOL = 16
+"""Batches among which a recurrent network's sentences are sorted by length."""
+
+
+def even_bounds(sizes: Indices, count: int) -> Indices:
+    """[count + 1], the bounds of runs with about equal sums. None is empty, so `count` is at most `len(sizes)`."""
+    totals, steps = offsets_of(sizes), np.arange(count + 1)
+    slack = np.searchsorted(totals, totals[-1] * steps / count) - steps
+    return np.maximum.accumulate(slack).clip(max=len(sizes) - count) + steps
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Sentence pairs on the host, with the targets in the order that the decoder writes them."""
+
+    sources: Sentences | None
+    targets: Sentences
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @property
+    def tokens(self) -> int:
+        """Those that are predicted, EOS included."""
+        return len(self.targets.ids) + len(self)
+
+    @cached_property
+    def sizes(self) -> Indices:
+        """Each pair's share of the work: the mean of its two lengths."""
+        return ((self.sources or self.targets).lengths + self.targets.lengths) // 2 + 1
+
+    @property
+    def references(self) -> list[list[int]]:
+        return [self.targets[row].tolist() for row in range(len(self))]
+
+    def source(self, device: torch.device) -> Packed | None:
+        """The encoder's input."""
+        return _marked(self.sources, EOS, device) if self.sources else None
+
+    def target(self, device: torch.device) -> Packed:
+        """The decoder's input."""
+        return _marked(self.targets, BOS, device)
+
+    def labels(self, device: torch.device) -> torch.Tensor:
+        """The token that should follow each of the decoder's inputs."""
+        return _marked(self.targets, EOS, device).tokens
+
+    def take(self, rows: Indices) -> Self:
+        return type(self)(self.sources and self.sources.take(rows), self.targets.take(rows))
+
+    def split(self, count: int) -> list[Self]:
+        """That many parts of about equal work, or one for each sentence if they are fewer."""
+        if count == 1:
+            return [self]
+        bounds = even_bounds(self.sizes, min(count, len(self)))
+        return [self.take(rows) for rows in np.split(np.arange(len(self)), bounds[1:-1])]
+
+    def within(self, tokens: int, fewest: int = 1) -> list[Self]:
+        """Parts of about `tokens` at most."""
+        return self.split(max(fewest, -(-int(self.sizes.sum()) // tokens)))
+
+
+def _marked(sentences: Sentences, mark: int, device: torch.device) -> Packed:
+    places = sentences.offsets[:-1] if mark == BOS else sentences.offsets[1:]
+    return Packed(upload(np.insert(sentences.ids.astype(np.int64), places, mark), device), sentences.lengths + 1)
+
+
+def _reversed(sentences: Sentences) -> Sentences:
+    mirrors = (sentences.offsets[:-1] + sentences.offsets[1:] - 1).repeat(sentences.lengths)
+    return Sentences(sentences.ids[mirrors - np.arange(len(mirrors))], sentences.offsets)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A corpus as one member sees it."""
+
+    corpus: Tokens
+    direction: Direction | None
+    """None for a language model, which reads no source."""
+    max_length: int = 512
+
+    @cached_property
+    def source_lengths(self) -> Indices:
+        return (self._pairs.sources or self._pairs.targets).lengths
+
+    @cached_property
+    def target_lengths(self) -> Indices:
+        return self._pairs.targets.lengths
+
+    @cached_property
+    def too_long(self) -> NDArray[np.bool_]:
+        return np.maximum(self.source_lengths, self.target_lengths) > self.max_length
+
+    @cached_property
+    def tokens(self) -> int:
+        """Target tokens in an epoch."""
+        return int((self.target_lengths[self.rows(0, 0)] + 1).sum())
+
+    def rows(self, seed: int, epoch: int) -> Indices:
+        """An epoch's rows, each as often as its weight says."""
+        rows = self.corpus.rows(seed, epoch)
+        if not len(rows := rows[~self.too_long[rows]]):
+            raise JobError(f"There is no sentence of at most {self.max_length} tokens to train on. Raise max_length.")
+        return rows
+
+    def batch(self, rows: Indices) -> Batch:
+        batch = self._pairs.take(rows)
+        return Batch(batch.sources, _reversed(batch.targets)) if self.direction == "right-to-left" else batch
+
+    @cached_property
+    def _pairs(self) -> Batch:
+        corpus = self.corpus.swapped() if self.direction == "target-to-source" else self.corpus
+        return Batch(corpus.source if self.direction else None, corpus.target)
+
+
+class Batches:
+    """An endless sequence of batches of about `tokens` target tokens, or else of about `sentences` sentences.
+
+    A Transformer computes on no padding, so its batches are plain random samples, whose gradients have no bias towards
+    one length.
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        member: Member,
+        *,
+        tokens: int | None = None,
+        sentences: int = 1,
+        seed: int = 1,
+        subword_sampling: float = 0.0,
+    ) -> None:
+        self.examples, self.member, self.seed, self.subword_sampling = examples, member, seed, subword_sampling
+        self.by_tokens = tokens is not None
+        rows = len(self.examples.rows(seed, 0))
+        self.per_epoch = min(rows, max(1, round(self.examples.tokens / tokens if tokens else rows / sentences)))
+        self._epoch = -1
+        self._segmented = self.examples
+        self._rows: list[Indices] = []
+
+    def __getitem__(self, index: int) -> Batch:
+        epoch, place = divmod(index, self.per_epoch)
+        if epoch != self._epoch:
+            self._epoch, self._rows = epoch, self._plan(epoch)
+            if self.subword_sampling:
+                vocabulary = self.member.vocabulary
+                corpus = self.examples.corpus.resegmented(vocabulary, self.subword_sampling, self.seed, epoch)
+                self._segmented = replace(self.examples, corpus=corpus)
+        return self._segmented.batch(self._rows[place % len(self._rows)])
+
+    def _plan(self, epoch: int) -> list[Indices]:
+        rng = np.random.default_rng([self.seed, epoch])
+        rows = rng.permutation(self.examples.rows(self.seed, epoch))
+        lengths = self.examples.target_lengths
+        if self.by_tokens and self.member.card.shape.architecture == "rnnsearch":
+            pools = np.arange(len(rows)) * self.per_epoch // (POOL * len(rows))
+            rows = rows[np.lexsort((lengths[rows], pools))]
+        sizes = lengths[rows] + 1 if self.by_tokens else np.ones_like(rows)
+        batches = np.split(rows, even_bounds(sizes, min(self.per_epoch, len(rows)))[1:-1])
+        return [batches[index] for index in rng.permutation(len(batches))]

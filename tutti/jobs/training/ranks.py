@@ -1,0 +1,46 @@
+"""The workers that train one network together. Each holds all of it and takes a share of each batch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as distributed
+from torch import Tensor
+
+from tutti.jobs.work import Group
+
+T = TypeVar("T")
+
+TIMEOUT = timedelta(hours=2)
+"""The others wait while the first worker validates and saves."""
+
+
+@contextmanager
+def joined(group: Group, device: torch.device) -> Iterator[None]:
+    if group.size == 1:
+        yield
+        return
+    store = distributed.FileStore(str(group.rendezvous), group.size)
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    distributed.init_process_group(backend, store=store, rank=group.rank, world_size=group.size, timeout=TIMEOUT)
+    try:
+        yield
+    finally:
+        distributed.destroy_process_group()
+
+
+def add_up(tensor: Tensor, group: Group) -> Tensor:
+    """In place, the sum over all workers."""
+    if group.size > 1:
+        distributed.all_reduce(tensor)
+    return tensor
+
+
+def gathered(value: T, group: Group) -> list[T]:
+    """Every worker's value, by rank. It travels between hosts, so no GPU is waited for."""
+    values = [value] * group.size
+    if group.size > 1:
+        distributed.all_gather_object(values, value)
+    return values

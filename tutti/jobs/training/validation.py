@@ -1,0 +1,59 @@
+"""A member's loss and BLEU on dev."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from tutti.jobs.data.tokens import Tokens
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.decoding.translator import Translator
+from tutti.jobs.lines import read_lines
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.table import metric
+from tutti.jobs.models.member import Member
+from tutti.jobs.training.batches import Examples
+from tutti.jobs.training.likelihood import Likelihood
+
+GREEDY = DecodeSettings(beam=1)
+PART_TOKENS = 4096
+
+
+class Validation:
+    """The files are in the experiment's direction, whatever the member's. A language model has no `source`."""
+
+    def __init__(
+        self,
+        member: Member,
+        source: Path | None,
+        references: tuple[Path, ...],
+        scoring: MetricSettings,
+        decode: DecodeSettings = GREEDY,
+    ) -> None:
+        self.member, self.scoring, self.decode = member, scoring, decode
+        self.sources = read_lines(source) if source else []
+        self.references = [read_lines(path) for path in references]
+        tokens = Tokens.of(self.sources or None, self.references[0], member.vocabulary)
+        self.batch = Examples(tokens, member.card.direction if source else None).batch(np.arange(len(tokens)))
+        if member.card.direction == "target-to-source":
+            self.sources, self.references = self.references[0], [self.sources]
+            language = member.vocabulary.languages[0]
+            self.scoring = MetricSettings(language=language, lowercase=member.target.spelling.lowercase)
+
+    def __call__(self) -> dict[str, float]:
+        """Named as curves."""
+        return {"dev_loss": self.loss()} | ({"dev_bleu": self.bleu()} if self.sources else {})
+
+    @torch.no_grad()
+    def loss(self) -> float:
+        """Nats for each token of the first reference."""
+        likelihood = Likelihood(self.member.network)
+        total = sum(likelihood.loss(part)[0] for part in self.batch.within(PART_TOKENS))
+        return float(total) / self.batch.tokens
+
+    def bleu(self) -> float:
+        bleu = metric("bleu", self.scoring)
+        return bleu.score(bleu.statistics(self.translate(), self.references))
+
+    def translate(self) -> list[str]:
+        return Translator([self.member], self.decode).translate(self.sources)
