@@ -1,0 +1,106 @@
+"""The `mrt` job."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from tutti.jobs.data.tokens import Tokens
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.files import write_json
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.models.member import Member
+from tutti.jobs.mrt.losses import Loss, MetricLoss, UserLoss
+from tutti.jobs.mrt.risk import Risk
+from tutti.jobs.mrt.settings import MrtSettings
+from tutti.jobs.mrt.watch import CRITERION, LEAST_BLEU, Watch
+from tutti.jobs.plugins import Plugin
+from tutti.jobs.training.batches import Batches, Examples
+from tutti.jobs.training.checkpoints import Outcome
+from tutti.jobs.training.defaults import given
+from tutti.jobs.training.loop import fit
+from tutti.jobs.training.recipe import Recipe
+from tutti.jobs.training.validation import Validation
+from tutti.jobs.work import Work
+
+UPDATES, EPOCHS = 1000, 5
+RATES = {"adam": 3e-4, "muon": 5e-4}
+"""At width 128."""
+PASS_TOKENS = {"cpu": 8192, "cuda": 32768}
+NIST_SENTENCES = 30_000
+"""Of the corpus, from which NIST learns how informative each n-gram is."""
+
+
+def mrt(
+    work: Work,
+    *,
+    settings: MrtSettings,
+    start: Path,
+    tokens: Path,
+    dev_source: Path,
+    dev_references: tuple[Path, ...],
+    metric: MetricSettings,
+    decode: DecodeSettings,
+) -> None:
+    """Leaves a member's folder, with the weights that `decode` does best with on dev. They may be those of `start`."""
+    member = Member.load(start)
+    member.network.dropout = settings.dropout
+    examples = Examples(Tokens.load(tokens), member.card.direction, settings.max_length)
+    if len(examples.too_long):
+        work.note(f"Sentences left out for having over {settings.max_length} tokens: {len(examples.too_long):,}.")
+    batches = Batches(examples, member, sentences=settings.batch_sentences, seed=settings.seed)
+    validation = Validation(member, dev_source, dev_references, metric, decode)
+    risk = build_risk(member, settings, examples, validation.scoring)
+    recipe = choose_recipe(risk, batches.per_epoch, len(validation.sources))
+    watch = Watch(validation, settings, risk.delta, work.scratch / "start.json")
+    outcome = fit(work, member, risk, batches, recipe, watch)
+    if work.group.rank == 0:
+        member.save(work.folder)
+        _report(work, outcome, watch.start, recipe)
+
+
+def build_risk(member: Member, settings: MrtSettings, examples: Examples, scoring: MetricSettings) -> Risk:
+    def references() -> Iterator[str]:
+        rows = np.random.default_rng(0).permutation(len(examples.target_lengths))[:NIST_SENTENCES]
+        yield from member.target_texts(examples.batch(rows).references)
+
+    loss = settings.loss
+    delta: Loss = UserLoss(loss) if isinstance(loss, Plugin) else MetricLoss(loss, scoring, references())
+    return Risk(member, settings, delta, given(settings.pass_tokens, PASS_TOKENS[member.network.device.type]))
+
+
+def choose_recipe(risk: Risk, per_epoch: int, dev_sentences: int) -> Recipe:
+    settings = risk.settings
+    updates = given(settings.updates, min(UPDATES, EPOCHS * per_epoch))
+    # Checking a sentence costs about as much as learning from one candidate.
+    checks = min(max(updates * settings.batch_sentences * settings.samples // (10 * dev_sentences), 1), 10)
+    rate = RATES[settings.optimizer] * math.sqrt(128 / risk.member.card.shape.width)
+    return Recipe(
+        updates=updates,
+        learning_rate=given(settings.learning_rate, rate),
+        warmup=given(settings.warmup, updates // 20),
+        validate_every=given(settings.validate_every, math.ceil(updates / checks)),
+        checkpoint_every=max(min(updates // 20, 100), 1),
+        criterion=CRITERION,
+        validate_start=True,
+        part_tokens=max(risk.pass_tokens // settings.samples, 1),
+        **settings.model_dump(include={"optimizer", "schedule", "seed", "patience", "bf16"}),
+    )
+
+
+def _report(work: Work, outcome: Outcome, start: dict[str, float], recipe: Recipe) -> None:
+    if outcome.chosen_update == 0:
+        work.note("MRT did not improve on dev, so the result is the starting model.")
+    if start["dev_bleu"] < LEAST_BLEU:
+        work.note(f"The starting model has {start['dev_bleu']:.1f} BLEU on dev. MRT needs a well trained one.")
+    summary = {
+        **outcome.scores,
+        "start": start,
+        "updates": outcome.updates,
+        "chosen_update": outcome.chosen_update,
+        "stopped": outcome.stopped,
+        "recipe": asdict(recipe),
+    }
+    write_json(work.folder / "summary.json", summary)

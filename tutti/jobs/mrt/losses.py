@@ -1,0 +1,48 @@
+"""The loss of a translation, Δ(y, y*): lower is better, and one unit is about the distance from useless to perfect."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from tutti.jobs.errors import JobError
+from tutti.jobs.metrics.base import References
+from tutti.jobs.metrics.nist import Nist
+from tutti.jobs.metrics.settings import MetricName, MetricSettings
+from tutti.jobs.metrics.table import metric
+from tutti.jobs.nbest import Floats, Indices
+from tutti.jobs.plugins import Plugin
+
+
+class Loss(Protocol):
+    def __call__(self, texts: Sequence[str], owners: Indices, sources: Sequence[str], references: References) -> Floats:
+        """One value for each text, which translates line `owners[i]`."""
+
+
+class MetricLoss:
+    def __init__(self, name: MetricName, settings: MetricSettings, corpus: Iterable[str]) -> None:
+        """A batch is too small to say how informative an n-gram is, so NIST learns that from `corpus`."""
+        self.metric = Nist(settings, corpus) if name == "nist" else metric(name, settings)
+        self.scale = (-1 if self.metric.higher_is_better else 1) / (10 if name == "nist" else 100)
+
+    def __call__(self, texts: Sequence[str], owners: Indices, sources: Sequence[str], references: References) -> Floats:
+        return self.scale * self.metric.sentence(self.metric.statistics(texts, references, owners))
+
+
+class UserLoss:
+    """Of several references, the function sees the first."""
+
+    def __init__(self, plugin: Plugin) -> None:
+        self.name, self.function = f"{plugin.path.name}:{plugin.function}", plugin.load()
+
+    def __call__(self, texts: Sequence[str], owners: Indices, sources: Sequence[str], references: References) -> Floats:
+        returned = self.function([sources[line] for line in owners], list(texts), [references[0][i] for i in owners])
+        try:
+            losses = np.fromiter(map(float, returned), np.float64)
+        except (TypeError, ValueError):
+            raise JobError(f"{self.name} must return a list of numbers, but returned {returned!r:.80}.") from None
+        if len(losses) != len(texts):
+            raise JobError(f"{self.name} returned {len(losses)} losses for {len(texts)} translations.")
+        if len(bad := np.flatnonzero(~np.isfinite(losses))):
+            raise JobError(f"{self.name} returned {losses[bad[0]]} for {texts[bad[0]]!r}. Every loss must be finite.")
+        return losses
