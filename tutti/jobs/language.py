@@ -1,6 +1,7 @@
 """Language codes, however they are spelt."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from typing import Annotated
 
@@ -39,6 +40,20 @@ def canonical(code: str) -> str:
 def uses_spaces(code: str) -> bool:
     """Whether the language is written with spaces between its words."""
     return canonical(code) not in WITHOUT_SPACES
+
+
+@cache
+def closest(labels: tuple[str, ...], language: str) -> str | None:
+    """The label that best names `language`. Another region will do, but not another script."""
+    import langcodes
+
+    distances = {}
+    for label in labels:
+        with suppress(InputError):
+            if canonical(label) == canonical(language):
+                distances[label] = langcodes.tag_distance(language, standard(label))
+    best = min(distances, key=distances.__getitem__, default=None)
+    return best if best and distances[best] <= 10 else None
 
 
 Language = Annotated[str, AfterValidator(standard)]

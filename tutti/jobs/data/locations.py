@@ -55,7 +55,7 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
         close = get_close_matches(path.name, [other.name for other in path.parent.glob("*")], n=1)
         raise InputError(f"There is no file {path}." + (f" Did you mean '{close[0]}'?" if close else ""))
     # Their common ending stays out of the order, or news.en and news.dev.en would sort unlike their .de partners.
-    ending = os.path.commonprefix([name[::-1] for name in names])[::-1]
+    ending = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
     return [(folder / name).absolute() for name in sorted(names, key=lambda name: name.removesuffix(ending))]
 
 

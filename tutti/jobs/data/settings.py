@@ -67,21 +67,32 @@ class Text(Settings):
             raise ValueError("`columns` are counted from 1.")
         if self.source and (self.format or self.columns or self.header or self.delimiter):
             raise ValueError("`format`, `columns`, `header` and `delimiter` describe a `file`, not `source`.")
+        if self.columns and self.settled().format not in ("tsv", "csv", "jsonl"):
+            raise ValueError("`columns` are for the formats tsv, csv and jsonl. Add `format` if the file is one.")
         if self.target and not self.source:
             raise ValueError("`target` needs a `source`. Text in one language is written {monolingual: FILE}.")
-        if self.file and self.settled(self.file).format == "text":
+        if self.settled().format == "text" and self.file:
             raise ValueError(
                 f"Cannot tell the format of {self.file[0].name}. Add `format`: tsv, csv, jsonl, tmx, po, mo."
             )
         return self
 
-    def settled(self, files: tuple[Path, ...]) -> "Text":
-        """How to read `files` whatever they are called, since a step's key sees only their contents."""
-        formats = {self.format or _format_of(path) for path in files}
+    @property
+    def groups(self) -> list[tuple[Path, ...]]:
+        """The files that are read side by side: a source with its targets, or one file alone."""
+        if not self.source:
+            return [(file,) for file in self.file or ()]
+        count = len(self.source)
+        return [(source, *(self.target or ())[index::count]) for index, source in enumerate(self.source)]
+
+    def settled(self) -> "Text":
+        """Only what decides how the files are read. That includes the format, since a key sees no file's name."""
+        files = self.file or getattr(self, "monolingual", None)
+        formats = {self.format or _format_of(path) for path in files or ()}
         if len(formats) > 1:
             raise ValueError(f"These files mix {' and '.join(sorted(formats))}. List one corpus for each format.")
-        options = self.model_dump(include={"columns", "header", "delimiter", "encoding"})
-        return Text.model_construct(file=files, format=formats.pop(), **options)
+        settings = {name: getattr(self, name) for name in Text.model_fields}
+        return Text.model_construct(**settings | {"file": files, "format": min(formats, default=None)})
 
     def _exactly_one_of(self, *names: str) -> None:
         if len(given := [name for name in names if getattr(self, name)]) != 1:
@@ -115,8 +126,6 @@ class CorpusSettings(Text):
         wanted = 1 if self.monolingual else 2
         if self.columns and len(self.columns) != wanted:
             raise ValueError(f"This corpus takes {wanted} of `columns`, not {len(self.columns)}.")
-        if self.monolingual:
-            self.settled(self.monolingual)
         return self
 
     @property
@@ -184,6 +193,16 @@ class VocabularySettings(Settings):
     """Normalise punctuation and tokenise as Moses does, and detokenise the output."""
 
 
+class WeightedCorpus(Settings):
+    """A clean corpus in the store, as training takes it."""
+
+    folder: Path
+    weights: tuple[float, ...]
+    """One for each of its parts."""
+    tagged: tuple[int, ...] = ()
+    """The parts whose sources are marked as synthetic."""
+
+
 def _named(sets: Any) -> Any:
     """A single test set needs no name."""
     if isinstance(sets, dict) and any(key in SetSettings.model_fields and not _is_set(sets[key]) for key in sets):
@@ -206,9 +225,9 @@ class DataSettings(Settings):
     """Every choice is made on this set."""
     tune: SetSettings | None = None
     """Fits the rerankers in place of dev."""
-    test: Annotated[dict[str, SetSettings], BeforeValidator(_named)] = {}
+    test: Annotated[dict[str, SetSettings], BeforeValidator(_named)] = Field(default={})
     """A test set, or several by name. One without a `target` is translated and not scored."""
-    corpora: dict[str, OneOrMore[CorpusSettings]] = {}
+    corpora: dict[str, OneOrMore[CorpusSettings]] = Field(default={})
     """Further corpora by name, which a system lists in its own `corpora`."""
     filter: FilterSettings = FilterSettings()
     """Which training pairs to drop."""

@@ -70,6 +70,19 @@ class Sentences:
         np.save(stem.with_suffix(".offsets.npy"), self.offsets)
 
     @classmethod
+    def merge(cls, stems: Sequence[Path], stem: Path) -> int:
+        """Save several saved parts as one, with only one of them in memory at a time. Returns the number of tokens."""
+        offsets = offsets_of(np.concatenate([cls.load(part).lengths for part in stems]))
+        dtype = np.result_type(*{cls.load(part).ids.dtype for part in stems})
+        np.save(stem.with_suffix(".offsets.npy"), offsets)
+        with stem.with_suffix(".ids.npy").open("wb") as file:
+            header = {"descr": dtype.str, "fortran_order": False, "shape": (int(offsets[-1]),)}
+            np.lib.format.write_array_header_1_0(file, header)
+            for part in stems:
+                file.write(cls.load(part).ids.astype(dtype).data)
+        return int(offsets[-1])
+
+    @classmethod
     def load(cls, stem: Path) -> Self:
         return cls(_mapped(stem.with_suffix(".ids.npy")), _mapped(stem.with_suffix(".offsets.npy")))
 

@@ -1,0 +1,62 @@
+"""The job that filters a corpus, and says what each rule dropped."""
+
+from collections.abc import Iterator
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from tutti.jobs.data.corpus import shards_of, write_corpus
+from tutti.jobs.data.filters import RULES, Sifted, drop_duplicates, drop_unaligned, drop_unlikely, screen
+from tutti.jobs.data.leaks import set_fingerprints
+from tutti.jobs.data.settings import FilterSettings
+from tutti.jobs.errors import InputError
+from tutti.jobs.files import write_json
+from tutti.jobs.work import Work
+
+EXAMPLES = 5
+
+
+def clean(work: Work, *, corpus: Path, settings: FilterSettings, held_out: tuple[Path, ...]) -> None:
+    shards = screen(work, shards_of(corpus), settings, set_fingerprints(held_out))
+    languages = shards[0].shard.languages
+    for wanted, rule in (
+        (settings.duplicates, drop_duplicates),
+        (settings.min_aligned and len(languages) == 2, drop_unaligned),
+        (settings.drop_worst_perplexity, drop_unlikely),
+    ):
+        if wanted and _tally(shards)["kept"]:
+            shards = rule(work, shards, settings)
+    dropped = _tally(shards)
+    kept = dropped.pop("kept")
+    losses = ", ".join(f"{count:,} by `{rule}`" for rule, count in dropped.items())
+    if not kept:
+        raise InputError(f"No training text is left after the rule `{list(dropped)[-1]}`. Dropped: {losses}.")
+    if kept < sum(dropped.values()):
+        work.note(f"The filter kept only {kept:,} lines. Dropped: {losses}.")
+    write_corpus(work.folder, languages, _kept(work, shards))
+    examples = {rule: _examples(shards, rule) for rule in dropped}
+    summary = {"read": kept + sum(dropped.values()), "kept": kept, "dropped": dropped, "examples": examples}
+    write_json(work.folder / "summary.json", summary)
+
+
+def _tally(shards: list[Sifted]) -> dict[str, int]:
+    counts = np.sum([np.bincount(sifted.verdicts, minlength=len(RULES)) for sifted in shards], axis=0).tolist()
+    return {rule: count for rule, count in zip(RULES, counts, strict=True) if count or rule == "kept"}
+
+
+def _kept(work: Work, shards: list[Sifted]) -> Iterator[tuple[int, list[bytes]]]:
+    for index, sifted in enumerate(shards):
+        work.progress(index, len(shards), "shards")
+        shard, keep = sifted.shard, (sifted.verdicts == 0).tolist()
+        yield shard.part, [b"\n".join([*compress(shard.raw(side).split(b"\n"), keep), b""]) for side in shard.languages]
+
+
+def _examples(shards: list[Sifted], rule: str) -> list[dict[str, str]]:
+    """A few of the pairs that a rule dropped, from the shard where it dropped the most."""
+    verdict = RULES.index(rule)
+    sifted = max(shards, key=lambda sifted: np.count_nonzero(sifted.verdicts == verdict))
+    rows = np.flatnonzero(sifted.verdicts == verdict)
+    rows = rows[:: max(1, len(rows) // EXAMPLES)][:EXAMPLES]
+    sides = {side: sifted.shard.read(side, rows) for side in sifted.shard.languages}
+    return [{side: lines[index][:300] for side, lines in sides.items()} for index in range(len(rows))]

@@ -1,0 +1,179 @@
+"""The rules that drop training pairs. Each looks only at the pairs that earlier rules have left."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from tutti.jobs.data.corpus import TextShard, sample
+from tutti.jobs.data.settings import FilterSettings, Side
+from tutti.jobs.data.words import Fingerprints, count_words, fingerprints, tokenized
+from tutti.jobs.work import Work
+
+RULES = (
+    "kept",
+    "empty",
+    "min_words",
+    "max_words",
+    "max_ratio",
+    "held_out",
+    "duplicates",
+    "min_aligned",
+    "drop_worst_perplexity",
+)
+"""A pair's verdict is an index into these."""
+
+SAMPLE_BYTES = 16 << 20
+"""The text from which the aligner, or a pair of language models, learns. It bounds their memory."""
+
+Verdicts = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Sifted:
+    """A shard, and the file that holds the verdicts on its pairs so far."""
+
+    shard: TextShard
+    path: Path
+
+    @property
+    def verdicts(self) -> Verdicts:
+        return np.asarray(np.load(self.path))
+
+    @property
+    def rows(self) -> NDArray[np.intp]:
+        """The pairs that are left."""
+        return np.flatnonzero(self.verdicts == 0)
+
+
+def screen(work: Work, shards: list[TextShard], settings: FilterSettings, held_out: Fingerprints) -> list[Sifted]:
+    """The rules that need no other pair."""
+    folders = work.map("screen", partial(_screen, settings=settings, held_out=held_out), shards)
+    return [Sifted(shard, folder / "verdicts.npy") for shard, folder in zip(shards, folders, strict=True)]
+
+
+def _screen(folder: Path, shard: TextShard, settings: FilterSettings, held_out: Fingerprints) -> None:
+    sides = [shard.read(side) for side in shard.languages]
+    words = np.stack([_lengths(*side, settings) for side in zip(sides, shard.languages.values(), strict=True)])
+    fewest, most = words.min(axis=0), words.max(axis=0)
+    failures = {
+        "empty": fewest == 0,
+        "min_words": fewest < settings.min_words,
+        "max_words": most > (settings.max_words or np.inf),
+        "max_ratio": most > (settings.max_ratio or np.inf) * np.maximum(fewest, 1),
+    }
+    if len(held_out):
+        failures["held_out"] = np.any([np.isin(fingerprints(lines), held_out) for lines in sides], axis=0)
+    verdicts = np.select(list(failures.values()), [RULES.index(rule) for rule in failures]).astype(np.uint8)
+    np.save(folder / "verdicts.npy", verdicts)
+    if settings.duplicates:
+        pairs = ("\n".join(pair).encode() for pair in zip(*sides, strict=True))
+        np.save(folder / "hashes.npy", np.fromiter(map(xxh3_64_intdigest, pairs), np.uint64)[verdicts == 0])
+
+
+def _lengths(lines: list[str], language: str, settings: FilterSettings) -> NDArray[np.int64]:
+    """Words. Finding them is slow, so a line's characters stand in for them where that changes no verdict."""
+    lengths = np.fromiter(map(len, map(str.strip, lines)), np.int64, len(lines))
+    doubtful = np.flatnonzero(
+        lengths > (0 if settings.min_words > 1 or settings.max_ratio else settings.max_words or np.inf)
+    )
+    if len(doubtful):
+        lengths[doubtful] = count_words([lines[row] for row in doubtful.tolist()], language)
+    return lengths
+
+
+def drop_duplicates(work: Work, shards: list[Sifted], settings: FilterSettings) -> list[Sifted]:
+    [folder] = work.map("duplicates", _duplicates, [shards])
+    return _judged(shards, folder)
+
+
+def _duplicates(folder: Path, shards: list[Sifted]) -> None:
+    hashes = np.concatenate([np.load(shard.path.with_name("hashes.npy")) for shard in shards])
+    repeated = np.ones(len(hashes), bool)
+    repeated[np.unique(hashes, return_index=True)[1]] = False
+    _judge(folder, shards, repeated, "duplicates")
+
+
+def drop_unaligned(work: Work, shards: list[Sifted], settings: FilterSettings) -> list[Sifted]:
+    from tutti.jobs.alignment.training import train_aligner
+
+    aligner = train_aligner(work, partial(_sample, shards), shards[0].shard.languages, min_count=2)
+    folders = work.map("align", partial(_aligned_ratios, model=aligner), shards)
+    [folder] = work.map("unaligned", partial(_below, shards=shards, least=settings.min_aligned), [folders])
+    return _judged(shards, folder)
+
+
+def _aligned_ratios(folder: Path, sifted: Sifted, model: Path) -> None:
+    from tutti.jobs.alignment.aligner import Aligner
+
+    sources, targets = (sifted.shard.read(side, sifted.rows) for side in sifted.shard.languages)
+    np.save(folder / "scores.npy", Aligner.load(model).align(sources, targets).aligned_ratio)
+
+
+def _below(folder: Path, scored: list[Path], shards: list[Sifted], least: float) -> None:
+    _judge(folder, shards, _scores(scored) < least, "min_aligned")
+
+
+def drop_unlikely(work: Work, shards: list[Sifted], settings: FilterSettings) -> list[Sifted]:
+    """A model finds its own training text likely, noise included. So even rows are scored by a model of odd ones."""
+    folds = list(product(shards[0].shard.languages, (0, 1)))
+    models = work.map("language-models", partial(_fold_model, shards=shards), folds)
+    folders = work.map("perplexity", partial(_cross_entropies, models=dict(zip(folds, models, strict=True))), shards)
+    [folder] = work.map("unlikely", partial(_worst, shards=shards, share=settings.drop_worst_perplexity), [folders])
+    return _judged(shards, folder)
+
+
+def _fold_model(folder: Path, fold: tuple[Side, int], shards: list[Sifted]) -> None:
+    from tutti.jobs.ngram.estimation import estimate
+
+    side, parity = fold
+    rows = [rows[rows % 2 != parity] for rows in (sifted.rows for sifted in shards)]
+    lines = sample([sifted.shard for sifted in shards], SAMPLE_BYTES, rows)[side]
+    estimate(Work(folder), lambda: [tokenized(["", *lines])], order=3)
+
+
+def _cross_entropies(folder: Path, sifted: Sifted, models: dict[tuple[Side, int], Path]) -> None:
+    """The sum over both sides of the log of the perplexity."""
+    from tutti.jobs.ngram.scoring import NgramModel
+
+    rows = sifted.rows
+    scores = np.zeros(len(rows))
+    for (side, parity), model in models.items():
+        chosen = rows % 2 == parity
+        lines = tokenized(sifted.shard.read(side, rows[chosen]))
+        logprobs, lengths = NgramModel.load(model / "model.arpa").score(lines)
+        scores[chosen] -= logprobs / lengths
+    np.save(folder / "scores.npy", scores)
+
+
+def _worst(folder: Path, scored: list[Path], shards: list[Sifted], share: float) -> None:
+    scores = _scores(scored)
+    worst = np.zeros(len(scores), bool)
+    worst[np.argsort(-scores, kind="stable")[: round(share * len(scores))]] = True
+    _judge(folder, shards, worst, "drop_worst_perplexity")
+
+
+def _sample(shards: list[Sifted]) -> dict[Side, list[str]]:
+    return sample([sifted.shard for sifted in shards], SAMPLE_BYTES, [sifted.rows for sifted in shards])
+
+
+def _scores(folders: Sequence[Path]) -> NDArray[np.float64]:
+    return np.concatenate([np.load(folder / "scores.npy") for folder in folders])
+
+
+def _judge(folder: Path, shards: list[Sifted], failed: NDArray[np.bool_], rule: str) -> None:
+    """Write new verdicts, given whether each remaining pair of the whole corpus fails `rule`."""
+    for before, after in zip(shards, _judged(shards, folder), strict=True):
+        verdicts, rows = before.verdicts, before.rows
+        verdicts[rows[failed[: len(rows)]]] = RULES.index(rule)
+        failed = failed[len(rows) :]
+        np.save(after.path, verdicts)
+
+
+def _judged(shards: list[Sifted], folder: Path) -> list[Sifted]:
+    return [Sifted(sifted.shard, folder / f"{index}.npy") for index, sifted in enumerate(shards)]
