@@ -33,6 +33,8 @@ class Batch:
 
     sources: Sentences | None
     targets: Sentences
+    number: int = 0
+    """Its place in the run, which its parts share."""
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -64,7 +66,7 @@ class Batch:
         return _marked(self.targets, EOS, device).tokens
 
     def take(self, rows: Indices) -> Self:
-        return type(self)(self.sources and self.sources.take(rows), self.targets.take(rows))
+        return type(self)(self.sources and self.sources.take(rows), self.targets.take(rows), self.number)
 
     def split(self, count: int) -> list[Self]:
         """That many parts of about equal work, or one for each sentence if they are fewer."""
@@ -164,7 +166,7 @@ class Batches:
                 vocabulary = self.member.vocabulary
                 corpus = self.examples.corpus.resegmented(vocabulary, self.subword_sampling, self.seed, epoch)
                 self._segmented = replace(self.examples, corpus=corpus)
-        return self._segmented.batch(self._rows[place % len(self._rows)])
+        return replace(self._segmented.batch(self._rows[place % len(self._rows)]), number=index)
 
     def _plan(self, epoch: int) -> list[Indices]:
         rng = np.random.default_rng([self.seed, epoch])
