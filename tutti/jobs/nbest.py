@@ -54,6 +54,11 @@ class NBest:
         """For each candidate, the index of its list."""
         return np.repeat(np.arange(len(self)), self.sizes)
 
+    @property
+    def ranks(self) -> Indices:
+        """For each candidate, its place in its list, from 0."""
+        return np.arange(len(self.texts), dtype=np.int64) - self.offsets[self.owners]
+
     def lists(self) -> list[list[str]]:
         return [self.texts[start:end] for start, end in pairwise(self.offsets.tolist())]
 
@@ -89,7 +94,7 @@ class NBest:
         return self.take(np.lexsort((-scores, self.owners)))
 
     def top(self, count: int) -> Self:
-        return self.take(np.flatnonzero(np.arange(len(self.texts)) - self.offsets[self.owners] < count))
+        return self.take(np.flatnonzero(self.ranks < count))
 
     def joined(self) -> Self:
         """One list a line. A split line's k-th candidate joins its parts' k-th (or last), and sums their features."""

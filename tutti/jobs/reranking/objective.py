@@ -1,6 +1,8 @@
 """What tuning improves, as a function of summed statistics."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -34,10 +36,10 @@ class Objective:
 
     def corpus(self, sums: Floats) -> Floats:
         """The quality of summed statistics: [..., k] to [...]."""
-        return np.sum([factor * measure.corpus(sums[..., own]) for measure, factor, own in self._terms], axis=0)
+        return reduce(add, (factor * measure.corpus(sums[..., own]) for measure, factor, own in self._terms))
 
     def sentence(self, statistics: Floats) -> Floats:
-        return np.sum([factor * measure.sentence(statistics[..., own]) for measure, factor, own in self._terms], axis=0)
+        return reduce(add, (factor * measure.sentence(statistics[..., own]) for measure, factor, own in self._terms))
 
     def score(self, statistics: Floats) -> float:
         """The corpus score that a user knows, for sentences with these statistics [sentences, k]."""

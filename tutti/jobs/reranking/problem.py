@@ -53,7 +53,7 @@ class Problem:
     def start(self) -> Floats:
         """Weights that choose as the lists do: the toolkit's own score, or the rank if the lists do not follow that."""
         for name in ("score", "rank"):
-            weights = (np.array(self.names) == name).astype(float)
+            weights = np.array([other == name for other in self.names], float)
             if weights.any() and np.array_equal(self.choices(weights), self.offsets[:-1]):
                 return weights
         return np.zeros(len(self.names))

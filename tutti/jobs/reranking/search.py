@@ -66,7 +66,7 @@ class Study:
 
 def search(problem: Problem, settings: TuneSettings, study: Study) -> tuple[Floats, list[float]]:
     """The weights, and the quality of each trial."""
-    digest = xxh3_64(problem.objective.target)
+    digest = xxh3_64(problem.objective.target.encode())
     for array in (problem.features, problem.offsets, problem.statistics):
         digest.update(array.tobytes("A"))
     restarts = []

@@ -31,11 +31,11 @@ def finite(values: Floats, lists: NBest) -> Floats:
     masked = np.where(known, values, np.nan)
     low, high = (np.nan_to_num(f.reduceat(masked, lists.offsets[:-1]))[lists.owners] for f in (np.fmin, np.fmax))
     width = np.maximum(high - low, 1)
-    return np.select([known, values > 0, values < 0], [values, high + width, low - width], low)
+    return np.where(known, values, np.select([values > 0, values < 0], [high + width, low - width], low))
 
 
 def log_rank_weights(lists: NBest) -> Floats:
-    return -np.log1p(np.arange(len(lists.texts)) - lists.offsets[lists.owners])
+    return -np.log1p(lists.ranks)
 
 
 def linear_scores(lists: NBest, weights: dict[str, float]) -> Floats:

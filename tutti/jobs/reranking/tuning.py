@@ -158,7 +158,8 @@ def describe_features(problem: Problem, weights: Floats) -> dict[str, Any]:
 
 def improvements(summary: Summary) -> list[tuple[int, float]]:
     """The trials that beat all before them, with their scores."""
-    sign, best = -1 if summary["metric"].startswith("ter") else 1, []
+    sign = -1 if summary["metric"].startswith("ter") else 1
+    best: list[tuple[int, float]] = []
     for trial, score in enumerate(summary["trials"], 1):
         if not best or sign * score > sign * best[-1][1]:
             best.append((trial, score))

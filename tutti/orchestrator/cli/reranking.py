@@ -11,8 +11,8 @@ from tutti.orchestrator.cli.evaluate import (
     LowercaseOption,
     ReferenceOption,
     TokenizeOption,
-    _warn_of_mismatches,
     metric_settings,
+    warn_of_mismatches,
 )
 
 if TYPE_CHECKING:
@@ -183,7 +183,7 @@ def _references(paths: list[Path], lists: "NBest", origin: Path, metric: "Metric
     from tutti.jobs.metrics.scoring import read_references
 
     references = read_references(paths, len(lists))
-    _warn_of_mismatches([origin], [lists.translations()], references[0], metric)
+    warn_of_mismatches([origin], [lists.translations()], references[0], metric)
     return references
 
 

@@ -105,8 +105,15 @@ def plan_external(context: Context, entry: External) -> Product:
 
     def decode(text: Path, count: int) -> Path:
         name, file = files.find(text)
-        arguments = {"text": text, "references": context.data.sets[name].references, "count": count}
-        return context.add(IMPORT_EXTERNAL, f"import {name}", file=file, is_nbest=key == "nbest", **arguments)
+        return context.add(
+            IMPORT_EXTERNAL,
+            f"import {name}",
+            file=file,
+            is_nbest=key == "nbest",
+            text=text,
+            references=context.data.sets[name].references,
+            count=count,
+        )
 
     return Product(decode=decode)
 
