@@ -1,0 +1,111 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+import sacrebleu
+import torch
+
+from tutti.jobs.data.tokens import Sentences, Tokens
+from tutti.jobs.data.vocabulary import BOS, EOS
+from tutti.jobs.models.forcing import force
+from tutti.jobs.models.member import Member
+from tutti.jobs.models.packed import Packed
+from tutti.jobs.mrt import risk as module
+from tutti.jobs.mrt.finetune import build_risk
+from tutti.jobs.mrt.settings import MrtSettings
+from tutti.jobs.training.batches import Batch, Examples
+
+PAIRS = [("one two three", "一二三"), ("three one", "三一")]
+
+
+def objective(toy, member, **settings):
+    return build_risk(
+        member,
+        MrtSettings(**settings),
+        Examples(Tokens.load(toy.data["tokens"]), member.card.direction),
+        toy.data["metric"],
+    )
+
+
+def batch_of(member, pairs):
+    sources, targets = zip(*pairs, strict=True)
+    return Batch(Sentences.of(member.source.encode(sources)), Sentences.of(member.target_ids(targets)))
+
+
+def gradient(member, loss):
+    return torch.cat([each.flatten() for each in torch.autograd.grad(loss, list(member.network.parameters()))])
+
+
+def assert_close(found, expected):
+    assert expected.norm() > 1e-3
+    assert (found - expected).norm() < 1e-4 * expected.norm()
+
+
+def log_probability(member, source, ids):
+    """One candidate alone, by teacher forcing."""
+    network, device = member.network, member.network.device
+    states = force(network, Packed.of(member.source_ids([source]), device), Packed.of([[BOS, *ids]], device))
+    return (states @ network.output_weight.T).log_softmax(1)[range(len(ids) + 1), [*ids, EOS]].sum()
+
+
+@pytest.mark.parametrize(
+    ("architecture", "direction", "alpha", "weight"),
+    [
+        ("transformer", "left-to-right", 1, 0),
+        ("transformer", "right-to-left", 0.05, 0.3),
+        ("rnnsearch", "left-to-right", 1, 0),
+    ],
+)
+def test_on_a_whole_space_the_loss_and_gradient_are_the_exact_expected_risks(
+    toy, architecture, direction, alpha, weight
+):
+    member = Member.load(toy.member(architecture, direction), torch.device("cpu"))
+    space = ["".join(text) for length in (1, 2, 3) for text in product("一二三", repeat=length)]
+    risk = objective(toy, member, alpha=alpha, token_loss_weight=weight)
+    risk.find = lambda sources, _: [member.target_ids(space) for _ in sources]
+    loss, curves = risk.loss(batch_of(member, PAIRS))
+
+    exact = token_loss = 0
+    for source, reference in PAIRS:
+        weights = torch.stack([log_probability(member, source, ids) for ids in member.target_ids(space)]).exp() ** alpha
+        bleus = torch.tensor([sacrebleu.sentence_bleu(text, [reference], tokenize="zh").score for text in space])
+        exact += (weights * -bleus / 100).sum() / weights.sum()
+        (ids,) = member.target_ids([reference])
+        token_loss -= log_probability(member, source, ids) / (len(ids) + 1)
+    expected = exact / alpha + weight * token_loss
+    assert curves["risk"].item() == pytest.approx(exact.item(), rel=1e-4)
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-4)
+    assert_close(gradient(member, loss), gradient(member, expected))
+
+
+@pytest.mark.parametrize("settings", [{}, {"include_reference": True, "alpha": 0.5}, {"token_loss_weight": 0.2}])
+def test_a_hundred_samples_in_passes_give_the_same_gradient(toy, settings, monkeypatch):
+    member = Member.load(toy.member(), torch.device("cpu"))
+    batch, risk = batch_of(member, PAIRS), objective(toy, member, samples=100, epsilon=0, **settings)
+    whole, curves = risk.loss(batch)
+
+    sizes, score = [], module.log_probabilities
+    monkeypatch.setattr(module, "log_probabilities", lambda *given: sizes.append(len(given[2][0])) or score(*given))
+    losses, parts = zip(*map(replace(risk, pass_tokens=100).loss, batch.split(2)), strict=True)
+    assert max(sizes) <= 25 < curves["distinct_samples"] / 2
+    assert sum(part["risk"] for part in parts).item() == pytest.approx(curves["risk"].item(), rel=1e-5)
+    assert_close(gradient(member, sum(losses)), gradient(member, whole))
+
+
+@pytest.mark.parametrize("candidates", ["sample", "beam"])
+def test_candidates_are_distinct_and_samples_change_with_the_batch(toy, candidates):
+    member = Member.load(toy.member())
+    risk, sources = objective(toy, member, samples=30, candidates=candidates), member.source_ids(["two one"])
+    (found,) = risk.find(sources, 0)
+    assert 1 < len(found) == len(set(map(tuple, found)))
+    assert risk.find(sources, 0) == [found]
+    assert (risk.find(sources, 1) == [found]) == (candidates == "beam")
+
+
+@pytest.mark.parametrize(("include", "weight", "expected"), [(False, 0, 0), (False, 1, 0), (True, 0, -0.5)])
+def test_the_reference_is_a_candidate_only_when_asked(toy, include, weight, expected):
+    member = Member.load(toy.member())
+    risk = objective(toy, member, alpha=1e-6, include_reference=include, token_loss_weight=weight)
+    risk.find = lambda sources, _: [member.target_ids(["八"])]
+    assert np.isclose(risk.loss(batch_of(member, PAIRS[:1]))[1]["risk"].item(), expected, atol=1e-4)
