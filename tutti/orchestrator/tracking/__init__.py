@@ -1,0 +1,1 @@
+"""MLflow as a view of the store, which can be rebuilt from it at any time."""

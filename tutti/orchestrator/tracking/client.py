@@ -1,0 +1,187 @@
+"""The one module that imports MLflow. It writes only what differs from what MLflow already holds."""
+
+import getpass
+import json
+import logging
+import os
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from tutti.jobs.lines import batched
+from tutti.orchestrator.tracking.destination import DATABASE, Destination, sqlite_uri
+from tutti.orchestrator.tracking.runs import Run, parameters
+
+# Read on import. The first two keep MLflow from calling its makers, and the last two from waiting minutes for a server.
+for variable, value in {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_DISABLE_AGENT_HINT": "true",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+}.items():
+    os.environ.setdefault(variable, value)
+
+from mlflow import MlflowClient  # noqa: E402
+from mlflow.entities import Metric, Param, RunTag, ViewType  # noqa: E402
+
+logging.getLogger("mlflow").setLevel(logging.CRITICAL)
+
+IDENTITY = "tutti.identity"
+LONGEST_VALUE = 5000
+METRICS_AT_ONCE, OTHERS_AT_ONCE = 800, 100
+
+
+class Point(NamedTuple):
+    curve: str
+    value: float
+    time: float
+    step: int
+
+
+@dataclass
+class Held:
+    """A run as MLflow has it."""
+
+    id: str
+    status: str
+    tags: dict[str, str]
+    metrics: dict[str, float]
+    is_deleted: bool = False
+
+
+def connect(destination: Destination) -> MlflowClient:
+    """Call it under the store's lease: processes that create one database together ruin it."""
+    root = destination.store.root
+    if destination.is_own and not (root / DATABASE).exists():
+        # Made aside, since a database whose migrations were cut short cannot be opened again.
+        draft = root / f".{DATABASE}.draft"
+        for leftover in (draft, *root.glob(f"*{DATABASE}*-journal")):
+            leftover.unlink(missing_ok=True)
+        MlflowClient(sqlite_uri(draft)).search_experiments()
+        shutil.rmtree(root / "artifacts" / DATABASE, ignore_errors=True)
+        draft.rename(root / DATABASE)
+    return MlflowClient(destination.uri)
+
+
+class Experiment:
+    def __init__(self, client: MlflowClient, destination: Destination, name: str) -> None:
+        self._client = client
+        if (found := client.get_experiment_by_name(name)) is None:
+            folder = destination.artifacts and destination.artifacts / (DATABASE if destination.is_own else "other")
+            tags = {"mlflow.experimentKind": "custom_model_development"}  # Or the UI opens on its view for chatbots.
+            found = client.get_experiment(client.create_experiment(name, folder.as_uri() if folder else None, tags))
+        elif found.lifecycle_stage == "deleted":  # Its name stays taken.
+            client.restore_experiment(found.experiment_id)
+        self.id: str = found.experiment_id
+        self.tags: dict[str, str] = dict(found.tags)
+        self.runs = self._runs()
+        """By identity."""
+
+    def _runs(self) -> dict[str, Held]:
+        runs, token = {}, None
+        while True:
+            page = self._client.search_runs([self.id], f"tags.`{IDENTITY}` != ''", ViewType.ALL, page_token=token)
+            for run in page:
+                info, tags = run.info, dict(run.data.tags)
+                held = Held(info.run_id, info.status, tags, dict(run.data.metrics), info.lifecycle_stage == "deleted")
+                runs[tags[IDENTITY]] = held
+            if not (token := page.token):
+                return runs
+
+    def set_tag(self, key: str, value: str) -> None:
+        if self.tags.get(key) != value:
+            self._client.set_experiment_tag(self.id, key, value)
+            self.tags[key] = value
+
+    def write(self, run: Run, points: Sequence[Point] = ()) -> None:
+        """Cut short at any point, it is completed by the next call: the status comes last."""
+        tags = {key: value[:LONGEST_VALUE] for key, value in run.tags.items()}
+        held = self.runs.get(run.identity) or self._create(run, tags)
+        if held.is_deleted:
+            return
+        if run.artifacts and held.tags.get("artifacts") != tags["artifacts"]:
+            with TemporaryDirectory() as folder:
+                run.artifacts(Path(folder))
+                self._client.log_artifacts(held.id, folder)
+        now = time.time()
+        scores = [Point(key, value, now, 0) for key, value in run.metrics.items() if held.metrics.get(key) != value]
+        settings = {} if "artifacts" in held.tags else parameters(run.settings)
+        self._log(held, [*points, *scores], settings, tags)
+        held.metrics |= run.metrics
+        for key in {"failure", "trial_rank"} & (held.tags.keys() - tags.keys()):
+            self._client.delete_tag(held.id, key)
+            del held.tags[key]
+        self.set_status(held, run.status, run.end)
+
+    def _create(self, run: Run, tags: Mapping[str, str]) -> Held:
+        first = {key: value[:LONGEST_VALUE] for key, value in run.origin.items()} | {IDENTITY: run.identity}
+        first |= {key: value for key, value in tags.items() if key != "artifacts"} | {"mlflow.user": _user()}
+        if run.parent:
+            first["mlflow.parentRunId"] = self.runs[run.parent].id
+        created = self._client.create_run(self.id, _milliseconds(run.start or time.time()), first, run.name)
+        self.runs[run.identity] = Held(created.info.run_id, "RUNNING", dict(created.data.tags), {})
+        return self.runs[run.identity]
+
+    def set_tags(self, held: Held, tags: Mapping[str, str]) -> None:
+        self._log(held, [], {}, tags)
+
+    def _log(self, held: Held, points: Sequence[Point], settings: Mapping[str, str], tags: Mapping[str, str]) -> None:
+        metrics = [Metric(point.curve, point.value, _milliseconds(point.time), point.step) for point in points]
+        params = [Param(key, value[:LONGEST_VALUE]) for key, value in settings.items()]
+        changed = [RunTag(key, value) for key, value in tags.items() if held.tags.get(key) != value]
+        # Backwards, so that the tags, which say what has been written, go with the last batch.
+        batches: Any = zip_longest(
+            batched(metrics, METRICS_AT_ONCE),
+            batched(params, OTHERS_AT_ONCE),
+            batched(changed, OTHERS_AT_ONCE),
+            fillvalue=[],
+        )
+        for batch in reversed(list(batches)):
+            self._client.log_batch(held.id, *batch)
+        held.tags |= tags
+
+    def set_status(self, held: Held, status: str, end: float | None = None) -> None:
+        if held.status == status:
+            return
+        if status == "RUNNING":
+            self._client.update_run(held.id, status)
+        else:
+            self._client.set_terminated(held.id, status, _milliseconds(end or time.time()))
+        held.status = status
+
+
+def web_app(destination: Destination, route: str) -> Any:
+    """MLflow's own server as an ASGI application, whose bare address leads to `route`."""
+    os.environ.update(
+        {
+            "_MLFLOW_SERVER_FILE_STORE": destination.uri,
+            "_MLFLOW_SERVER_ARTIFACT_ROOT": str(destination.artifacts),
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        }
+    )
+    from mlflow.server import app as flask_app
+    from mlflow.server.fastapi_app import create_fastapi_app
+
+    # A browser does not send the part of an address after `#`, so only a script can tell that there is none.
+    script = f"<script>location.hash || location.replace({json.dumps(route)})</script>"
+    page = Path(str(flask_app.static_folder), "index.html").read_text(encoding="utf-8")
+    flask_app.view_functions["serve"] = lambda: page.replace("<head>", f"<head>{script}", 1)
+    return create_fastapi_app(flask_app)
+
+
+def _milliseconds(seconds: float) -> int:
+    return int(seconds * 1000)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "unknown"

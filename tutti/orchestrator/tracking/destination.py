@@ -1,0 +1,92 @@
+"""Where runs are tracked, and the store's note of which MLflow run each system has there."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from tutti.jobs.files import replacing
+from tutti.orchestrator.records import RunRecord
+from tutti.orchestrator.store import Store
+
+DATABASE = "mlflow.db"
+
+
+@dataclass(frozen=True)
+class Destination:
+    store: Store
+    uri: str
+
+    @classmethod
+    def of(cls, store: Store, uri: str | None = None) -> Self:
+        return cls(store, uri or os.environ.get("MLFLOW_TRACKING_URI") or sqlite_uri(store.root / DATABASE))
+
+    @property
+    def is_own(self) -> bool:
+        return self.uri == sqlite_uri(self.store.root / DATABASE)
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http:", "https:"))
+
+    @property
+    def artifacts(self) -> Path | None:
+        """A server decides for itself where they go."""
+        return None if self.is_server or self.uri.startswith("databricks") else self.store.root / "artifacts"
+
+    def redacted(self, text: str) -> str:
+        password = urlsplit(self.uri).password
+        return text.replace(f":{password}@", ":***@") if password else text
+
+    def problem(self, error: Exception) -> str:
+        cause = " ".join(self.redacted(str(error)).split())[:200].rstrip(".")
+        if self.is_own:
+            return f"MLflow failed: {cause}. If {self.store.root / DATABASE} is damaged, delete it."
+        return f"MLflow at {self.redacted(self.uri)} failed: {cause}."
+
+
+def sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{path}"
+
+
+class Ledger(BaseModel):
+    """MLflow has the last word on what it holds. This lets a report name runs without asking it."""
+
+    writer: str = ""
+    """The process that wrote to MLflow last. Any other must look again before it writes."""
+    uri: str = ""
+    runs: dict[str, str] = {}
+    """MLflow's ids, by identity."""
+
+    @classmethod
+    def load(cls, store: Store) -> Self:
+        try:
+            return cls.model_validate_json((store.root / "tracking.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return cls()
+
+    def save(self, store: Store) -> None:
+        with replacing(store.root / "tracking.json") as draft:
+            draft.write_text(self.model_dump_json(), encoding="utf-8")
+
+
+def identity(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
+
+
+def system_identity(record: RunRecord, name: str) -> str:
+    """A system keeps its MLflow run until a setting changes what it computes. A new test set adds to that run."""
+    system = record.systems[name]
+    first = next(iter(system.sets.values()), None)
+    return identity(record.experiment, name, system.steps, first and [first.translations, first.score])
+
+
+def run_ids(store: Store, record: RunRecord) -> dict[str, str]:
+    """For the systems that have reached MLflow."""
+    runs = Ledger.load(store).runs
+    return {name: runs[key] for name in record.systems if (key := system_identity(record, name)) in runs}

@@ -1,0 +1,127 @@
+"""Brings MLflow up to date with the store: one run as it goes, and whatever earlier runs left out."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import dropwhile
+from uuid import uuid4
+
+from tutti.jobs.errors import JobError
+from tutti.jobs.work import read_events
+from tutti.orchestrator import records
+from tutti.orchestrator.records import RunRecord
+from tutti.orchestrator.reports.results import Reporter
+from tutti.orchestrator.tracking import layout
+from tutti.orchestrator.tracking.client import Experiment, Point, connect
+from tutti.orchestrator.tracking.destination import DATABASE, Destination, Ledger
+from tutti.orchestrator.tracking.runs import Run, numbers, report_run, runs_of
+
+SYSTEM, DRIVER = "system", "tutti.run"
+
+
+class Mirror:
+    def __init__(self, destination: Destination, on_progress: Callable[[], None] = lambda: None) -> None:
+        self.reading_seconds = 0.0
+        """What it last cost to look at a run, apart from writing it."""
+        self._destination, self._store, self._on_progress = destination, destination.store, on_progress
+        self._reporter = Reporter(self._store)
+        self._token = uuid4().hex
+        self._experiments: dict[str, Experiment] = {}
+        self._read: dict[tuple[str, str], int] = {}
+        """For a run and one of its steps, the bytes of events that MLflow has."""
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Makes this the store's only writer, on whatever host. What goes wrong inside is a `JobError`."""
+        with self._store.lease("tracking"):
+            ledger, uri = Ledger.load(self._store), self._destination.redacted(self._destination.uri)
+            is_lost = self._destination.is_own and not (self._store.root / DATABASE).exists()
+            if is_lost or ledger.uri != uri:
+                ledger = Ledger(uri=uri)
+            if ledger.writer != self._token:
+                self._experiments.clear()
+                ledger.writer = self._token
+                ledger.save(self._store)
+            try:
+                self._client = connect(self._destination)
+                yield
+            except Exception as error:
+                self._token = uuid4().hex  # A request that timed out may have been carried out all the same.
+                raise JobError(self._destination.problem(error)) from error
+            finally:
+                runs = {key: held.id for one in self._experiments.values() for key, held in one.runs.items()}
+                if not runs.items() <= ledger.runs.items():
+                    ledger.runs |= runs
+                    ledger.save(self._store)
+
+    def experiment(self, name: str) -> Experiment:
+        if name not in self._experiments:
+            self._experiments[name] = Experiment(self._client, self._destination, name)
+        return self._experiments[name]
+
+    def catch_up(self, own: RunRecord | None = None) -> None:
+        """Write the runs that MLflow lacks or has only in part. Those under way are left to their own drivers."""
+        histories: dict[str, list[RunRecord]] = {}
+        for record in records.load_all(self._store):
+            is_own = own is not None and record.id == own.id
+            if not is_own and not (record.status == "running" and records.is_live(self._store, record.id)):
+                histories.setdefault(record.experiment, []).append(record)
+        for name, history in histories.items():
+            # All from the first gap on, since a later run has the last word on the systems that it shares.
+            for record in dropwhile(self._is_mirrored, history):
+                self.write(record, with_report=record is history[-1] and not (own and own.experiment == name))
+
+    def _is_mirrored(self, record: RunRecord) -> bool:
+        return self.experiment(record.experiment).tags.get(f"tutti.mirrored.{record.id}") == _stamp(record)
+
+    def write(self, record: RunRecord, is_live: bool = False, with_report: bool = True) -> None:
+        start = time.process_time()
+        report = self._reporter.report(record)
+        runs = list(runs_of(report, is_live))
+        self.reading_seconds = time.process_time() - start
+        experiment = self.experiment(record.experiment)
+        if report.scored_sets:
+            experiment.set_tag(layout.VIEW_TAG, layout.view_state(report))
+        for run in runs:
+            run.tags |= {SYSTEM: run.name, "latest": "true", "mlflow.runName": run.name}
+            if run.status == "RUNNING":
+                run.tags[DRIVER] = record.id
+            if is_live and (held := experiment.runs.get(run.identity)) and held.tags.get("latest") == "false":
+                del run.tags["latest"], run.tags["mlflow.runName"]  # Names are settled when a run ends.
+            self._write_run(experiment, run)
+            self._on_progress()
+        if not is_live:
+            self._settle(experiment, record, runs)
+            if with_report and report.contenders and record.status in ("finished", "failed"):
+                experiment.write(report_run(report))
+            experiment.set_tag(f"tutti.mirrored.{record.id}", _stamp(record))
+
+    def _write_run(self, experiment: Experiment, run: Run) -> None:
+        """MLflow ignores a point that it has already, so a curve that was cut short is simply sent again."""
+        held = experiment.runs.get(run.identity)
+        is_whole = held is not None and held.status == run.status != "RUNNING"
+        points: dict[tuple[str, int], Point] = {}
+        read = {}
+        for key in () if is_whole else run.curves:
+            folder = self._store.folder(key) if self._store.folder(key).exists() else self._store.work(key)
+            events, read[key] = read_events(folder, self._read.get((held.id, key), 0) if held else 0)
+            for event in events:
+                for curve, value in numbers("curves", event.get("metrics", {})).items():
+                    points[curve, event["step"]] = Point(curve, value, event["time"], event["step"])
+        experiment.write(run, list(points.values()))
+        self._read |= {(experiment.runs[run.identity].id, key): offset for key, offset in read.items()}
+
+    def _settle(self, experiment: Experiment, record: RunRecord, runs: list[Run]) -> None:
+        """End what this run left running, and leave each system's name to its newest settings."""
+        current, names = {run.identity for run in runs}, {run.name for run in runs}
+        for key, held in experiment.runs.items():
+            if key in current or held.is_deleted:
+                continue
+            if held.status == "RUNNING" and held.tags.get(DRIVER) == record.id:
+                experiment.set_status(held, "KILLED")
+            if (name := held.tags.get(SYSTEM)) in names:
+                experiment.set_tags(held, {"latest": "false", "mlflow.runName": f"{name} (earlier)"})
+
+
+def _stamp(record: RunRecord) -> str:
+    return f"{record.status} {record.time}"
