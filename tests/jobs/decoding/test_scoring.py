@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.support.untrained import make_member
 from tutti.jobs.data.vocabulary import BOS, EOS
 from tutti.jobs.decoding.scoring import Scorer, log_probabilities
 from tutti.jobs.decoding.tree import Tree
@@ -31,7 +32,7 @@ def random_lists(seed):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_tree_gives_the_scores_and_gradients_of_separate_candidates(make_member, device, shape):
+def test_a_tree_gives_the_scores_and_gradients_of_separate_candidates(device, shape):
     network = make_member(1, device, **shape).network.train()
     sources, lists = random_lists(1)
     shared, separate = log_probabilities(network, sources, lists), one_by_one(network, sources, lists)
@@ -44,7 +45,7 @@ def test_a_tree_gives_the_scores_and_gradients_of_separate_candidates(make_membe
 
 @pytest.mark.parametrize("budget", [1, 12, 10_000])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_scores_do_not_depend_on_the_budget(make_member, shape, budget):
+def test_scores_do_not_depend_on_the_budget(shape, budget):
     member = make_member(2, **shape)
     scorer, (sources, lists) = Scorer(member), random_lists(budget)
     scorer.budget = budget
@@ -59,7 +60,7 @@ def test_each_distinct_prefix_is_one_node():
 
 
 @pytest.mark.parametrize("direction", ["left-to-right", "right-to-left", "target-to-source"])
-def test_a_member_scores_text_in_its_own_direction(make_member, direction):
+def test_a_member_scores_text_in_its_own_direction(direction):
     member = make_member(3, direction=direction)
     lists = NBest.of([["ein Hund rennt", "", "ein Hund 狗"], ["eine Katze"], [""]], ["a dog runs", "a cat", ""])
     given = member.vocabulary.source.encode([lists.sources[owner] for owner in lists.owners])
@@ -73,7 +74,7 @@ def test_a_member_scores_text_in_its_own_direction(make_member, direction):
     np.testing.assert_allclose(columns["per_token"], expected / [len(ids) + 1 for (ids,) in scored], atol=1e-3)
 
 
-def test_no_lists_give_empty_columns(make_member):
+def test_no_lists_give_empty_columns():
     assert {name: len(values) for name, values in Scorer(make_member())(NBest.of([])).items()} == {
         "logprob": 0,
         "per_token": 0,

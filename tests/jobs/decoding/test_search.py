@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.support.untrained import SOURCES, make_member
 from tutti.jobs.data.vocabulary import BOS, EOS
 from tutti.jobs.decoding.beam import Beam, FusedBeam
 from tutti.jobs.decoding.sampling import Sampler
@@ -46,7 +47,7 @@ def run(ensemble, sources, limit, strategy):
 
 @pytest.mark.parametrize("combine", ["probabilities", "log-probabilities"])
 @pytest.mark.parametrize("beam", [Beam, FusedBeam])
-def test_a_wide_beam_equals_exhaustive_search_without_a_cache(make_member, sources, device, beam, combine):
+def test_a_wide_beam_equals_exhaustive_search_without_a_cache(device, beam, combine):
     if beam is FusedBeam and device.type != "cpu":
         pytest.skip("only for a CPU")
     members = [
@@ -54,7 +55,7 @@ def test_a_wide_beam_equals_exhaustive_search_without_a_cache(make_member, sourc
         make_member(2, device, architecture="rnnsearch"),
         make_member(3, device, heads=4),
     ]
-    weights, ids = [3, 1, 2], members[0].source_ids(sources[:2])
+    weights, ids = [3, 1, 2], members[0].source_ids(SOURCES[:2])
     ensemble = small_ensemble(members, weights, combine)
     found = run(ensemble, ids, 3, lambda: beam(ensemble, len(ids), 40))
     everything = [tokens for length in (1, 2, 3) for tokens in product(WORDS, repeat=length)]
@@ -79,9 +80,9 @@ def textbook_beam(member, source, width, allowed, limit):
 
 
 @pytest.mark.parametrize("width", [1, 3, 7])
-def test_a_narrow_beam_keeps_what_the_textbook_keeps(make_member, sources, device, width):
+def test_a_narrow_beam_keeps_what_the_textbook_keeps(device, width):
     member = make_member(4, device)
-    ensemble, ids = small_ensemble([member]), member.source_ids(sources)
+    ensemble, ids = small_ensemble([member]), member.source_ids(SOURCES)
     expected = [textbook_beam(member, source, width, [EOS, *WORDS], 5) for source in ids]
     for beam in [Beam, FusedBeam] if device.type == "cpu" else [Beam]:
         found = run(ensemble, ids, 5, lambda beam=beam: beam(ensemble, len(ids), width))
@@ -90,7 +91,7 @@ def test_a_narrow_beam_keeps_what_the_textbook_keeps(make_member, sources, devic
 
 
 @pytest.mark.parametrize("options", [{}, {"temperature": 2.0}, {"top_k": 3}, {"epsilon": 0.05}, {"epsilon": 0.99}])
-def test_samples_follow_the_truncated_distribution(make_member, device, options):
+def test_samples_follow_the_truncated_distribution(device, options):
     member, settings = make_member(5, device), DecodeSettings(search="sample", **options)
     ensemble, source, trials = Translator([member], DecodeSettings(bf16=False)).ensemble, [270, EOS], 3000
     seeds = [[index] for index in range(trials)]
@@ -106,7 +107,7 @@ def test_samples_follow_the_truncated_distribution(make_member, device, options)
     np.testing.assert_allclose(shares, expected, atol=0.025)
 
 
-def test_samples_that_share_rows_stay_independent(make_member, device):
+def test_samples_that_share_rows_stay_independent(device):
     """Each sequence must turn up among `width` samples as often as it would in independent draws."""
     member, source, trials, width = make_member(6, device), [280, EOS], 2000, 4
     ensemble, settings = small_ensemble([member]), DecodeSettings(search="sample", temperature=3)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.support.untrained import SOURCES, favour, make_member
 from tutti.jobs.data.vocabulary import EOS
 from tutti.jobs.decoding.scoring import log_probabilities
 from tutti.jobs.decoding.settings import DecodeSettings
@@ -21,17 +22,11 @@ def assert_same(ours, theirs, columns=("score", "logprob", "length")):
         np.testing.assert_allclose(ours.features[name], theirs.features[name], atol=1e-3)
 
 
-def favour(member, token, by):
-    with torch.no_grad():
-        member.network.output_weight[token, 0] += by
-    return member
-
-
 @pytest.mark.parametrize("search", ["beam", "sample"])
-def test_search_scores_equal_forced_scores(make_member, sources, device, search):
+def test_search_scores_equal_forced_scores(device, search):
     members = [make_member(1, device), make_member(2, device, architecture="rnnsearch")]
-    system, ids = translator(*members, search=search, length_penalty=0.7), members[0].source_ids(sources)
-    lists, candidates = system.nbest(sources, 8), system.candidates(ids, 8)
+    system, ids = translator(*members, search=search, length_penalty=0.7), members[0].source_ids(SOURCES)
+    lists, candidates = system.nbest(SOURCES, 8), system.candidates(ids, 8)
     texts = [members[0].target_texts(each) for each in candidates]
     kept = [
         [each[own.index(text)] for text in found]
@@ -46,42 +41,42 @@ def test_search_scores_equal_forced_scores(make_member, sources, device, search)
 
 
 @pytest.mark.parametrize("combine", ["probabilities", "log-probabilities"])
-def test_a_member_taken_twice_equals_that_member(make_member, sources, device, combine):
+def test_a_member_taken_twice_equals_that_member(device, combine):
     member = make_member(3, device)
     twice = Translator([member, member], DecodeSettings(bf16=False), [1, 3], combine)
-    assert_same(twice.nbest(sources, 6), translator(member).nbest(sources, 6))
+    assert_same(twice.nbest(SOURCES, 6), translator(member).nbest(SOURCES, 6))
 
 
-def test_the_first_candidate_does_not_depend_on_how_many_are_asked_for(make_member, sources, device):
+def test_the_first_candidate_does_not_depend_on_how_many_are_asked_for(device):
     system = translator(make_member(4, device), beam=12)
     assert (
-        system.translate(sources) == system.nbest(sources, 5).translations() == system.nbest(sources, 12).translations()
+        system.translate(SOURCES) == system.nbest(SOURCES, 5).translations() == system.nbest(SOURCES, 12).translations()
     )
 
 
 @pytest.mark.parametrize("options", [{}, {"search": "sample"}, {"fast": True}])
-def test_lists_do_not_depend_on_batches_or_threads(make_member, sources, options):
+def test_lists_do_not_depend_on_batches_or_threads(options):
     member, threads = make_member(5), torch.get_num_threads()
-    together = translator(member, **options).nbest(sources, 5)
-    assert_same(translator(member, batch_tokens=1, **options).nbest(sources, 5), together)
-    assert_same(translator(member, **options).nbest(sources[2:], 5), together.slice(2, len(sources)))
+    together = translator(member, **options).nbest(SOURCES, 5)
+    assert_same(translator(member, batch_tokens=1, **options).nbest(SOURCES, 5), together)
+    assert_same(translator(member, **options).nbest(SOURCES[2:], 5), together.slice(2, len(SOURCES)))
     torch.set_num_threads(3)
     try:
-        assert_same(translator(member, **options).nbest(sources, 5), together)
+        assert_same(translator(member, **options).nbest(SOURCES, 5), together)
         assert torch.get_num_threads() == 3
     finally:
         torch.set_num_threads(threads)
 
 
-def test_the_seed_changes_the_samples(make_member, sources):
-    first, second = (translator(make_member(), search="sample", seed=seed).nbest(sources, 5) for seed in (1, 2))
+def test_the_seed_changes_the_samples():
+    first, second = (translator(make_member(), search="sample", seed=seed).nbest(SOURCES, 5) for seed in (1, 2))
     assert first.texts != second.texts
 
 
 @pytest.mark.parametrize("architecture", ["transformer", "rnnsearch"])
-def test_short_arithmetic_moves_scores_little(make_member, sources, device, architecture):
+def test_short_arithmetic_moves_scores_little(device, architecture):
     member = make_member(6, device, architecture=architecture)
-    lists = (translator(member, fast=short, bf16=short, beam=8).nbest(sources, 8) for short in (False, True))
+    lists = (translator(member, fast=short, bf16=short, beam=8).nbest(SOURCES, 8) for short in (False, True))
     exact, short = (
         dict(zip(zip(each.owners, each.texts, strict=True), each.features["score"], strict=True)) for each in lists
     )
@@ -90,40 +85,40 @@ def test_short_arithmetic_moves_scores_little(make_member, sources, device, arch
     assert 0 < np.median(errors) < (0.002 if device.type == "cpu" else 0.05)
 
 
-def test_blank_lines_give_blank_lines(make_member, sources):
+def test_blank_lines_give_blank_lines():
     system = translator(make_member())
-    lists = system.nbest(["", sources[0], " \t\u3000", sources[1], ""], 3)
-    first, second = system.nbest(sources[:2], 3).lists()
+    lists = system.nbest(["", SOURCES[0], " \t\u3000", SOURCES[1], ""], 3)
+    first, second = system.nbest(SOURCES[:2], 3).lists()
     assert lists.lists() == [[""], first, [""], second, [""]]
     assert system.translate([""]) == [""]
     assert system.nbest([], 3).features.keys() == lists.features.keys()
 
 
 @pytest.mark.parametrize("search", ["beam", "sample"])
-def test_a_model_that_loves_saying_nothing_still_says_something(make_member, sources, device, search):
+def test_a_model_that_loves_saying_nothing_still_says_something(device, search):
     member = make_member(7, device)
     favour(favour(member, EOS, 3), member.target.blank, 2)
-    lists = translator(member, search=search).nbest(sources, 30)
+    lists = translator(member, search=search).nbest(SOURCES, 30)
     assert all(text.strip() for text in lists.texts)
     assert all(len(set(texts)) == len(texts) for texts in lists.lists())
 
 
-def test_forbidden_tokens_never_come(make_member, sources):
+def test_forbidden_tokens_never_come():
     member = make_member(8)
     favour(member, member.target.forbidden, 3)
-    candidates = translator(member).candidates(member.source_ids(sources), 5)
+    candidates = translator(member).candidates(member.source_ids(SOURCES), 5)
     assert not {token for each in candidates for tokens in each for token in tokens} & set(member.target.forbidden)
 
 
-def test_a_candidate_that_never_ends_is_marked(make_member, sources):
+def test_a_candidate_that_never_ends_is_marked():
     member = favour(make_member(9), EOS, -5)
-    lists = translator(member, max_length_ratio=1).nbest(sources, 1)
+    lists = translator(member, max_length_ratio=1).nbest(SOURCES, 1)
     assert lists.features["truncated"].all()
-    assert lists.features["length"].tolist() == [len(ids) + 11 for ids in member.source_ids(sources)]
+    assert lists.features["length"].tolist() == [len(ids) + 11 for ids in member.source_ids(SOURCES)]
 
 
 @pytest.mark.parametrize(("language", "joint"), [("de", " "), ("zh", "")])
-def test_a_long_line_is_translated_in_parts(make_member, language, joint):
+def test_a_long_line_is_translated_in_parts(language, joint):
     member = make_member(10)
     member.vocabulary = replace(member.vocabulary, target=replace(member.target, language=language))
     parts = ["A dog runs.", "Two men sit on a bench!", "A cat?"]
@@ -132,21 +127,21 @@ def test_a_long_line_is_translated_in_parts(make_member, language, joint):
     assert system.translate([" ".join(parts)]) == [joint.join(system.translate(parts))]
 
 
-def test_a_member_in_training_is_left_as_it_is(make_member, sources):
+def test_a_member_in_training_is_left_as_it_is():
     member = make_member(11)
-    expected = translator(member).translate(sources)
+    expected = translator(member).translate(SOURCES)
     member.network.train().dropout = 0.5
-    assert translator(member).translate(sources) == expected
+    assert translator(member).translate(SOURCES) == expected
     assert member.network.training
 
 
-def test_members_of_two_directions_are_refused(make_member):
+def test_members_of_two_directions_are_refused():
     with pytest.raises(InputError, match="direction"):
         translator(make_member(), make_member(direction="right-to-left"))
 
 
 @pytest.mark.parametrize("search", ["beam", "sample"])
-def test_weights_that_are_not_numbers_are_reported(make_member, sources, device, search):
+def test_weights_that_are_not_numbers_are_reported(device, search):
     member = favour(make_member(device=device), 270, torch.nan)
     with pytest.raises(JobError, match="not finite"):
-        translator(member, search=search).translate(sources)
+        translator(member, search=search).translate(SOURCES)

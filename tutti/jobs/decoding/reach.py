@@ -52,16 +52,17 @@ class Reach:
         if not query.is_cpu or query.requires_grad or query.dtype != torch.float32 or query.shape[2] % LANES:
             return self._attend_padded(query, key, value)
         out = torch.empty(query.shape)
-        attend(query.numpy(), key.numpy(), value.numpy(), *self._arrays, out.numpy())
+        slots, groups, counts = self._arrays
+        attend(query.numpy(), key.numpy(), value.numpy(), slots, groups, counts, out.numpy())
         return out
 
     def _attend_padded(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         seats, mask = self._seating
         padded = query.new_zeros(len(self.slots) * self.crowd, *query.shape[1:]).index_copy_(0, seats, query)
         key, value = (rows.index_select(0, self.slots.flatten()) for rows in (key, value))
-        grouped = (rows.unflatten(0, (len(self.slots), -1)).transpose(1, 2) for rows in (padded, key, value))
+        query, key, value = (rows.unflatten(0, (len(self.slots), -1)).transpose(1, 2) for rows in (padded, key, value))
         with sdpa_kernel(BACKENDS):
-            context = F.scaled_dot_product_attention(*grouped, attn_mask=mask)
+            context = F.scaled_dot_product_attention(query, key, value, attn_mask=mask)
         return context.transpose(1, 2).flatten(0, 1).index_select(0, seats)
 
     @cached_property

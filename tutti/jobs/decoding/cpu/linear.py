@@ -35,7 +35,7 @@ class PanelLinear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """[..., inputs] to [..., outputs]."""
         if x.ndim != 2:
-            return self.forward(x.flatten(0, -2)).unflatten(0, x.shape[:-1])
+            return self.forward(x.flatten(0, -2)).view(*x.shape[:-1], -1)
         out = torch.empty(x.shape[0], len(self.bias))
         self.write(x, out.numpy())
         return out if len(self.bias) == self.outputs else out[:, : self.outputs]

@@ -10,23 +10,26 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
 
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic  # Its own hints count the context as an argument.
 
-class Vector(types.Type):  # type: ignore[misc]
+
+class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(f"{dtype}x{LANES}")
 
 
 @register_model(Vector)
-class VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+class VectorModel(models.PrimitiveModel):
     def __init__(self, models: Any, vector: Vector) -> None:
-        super().__init__(models, vector, ir.VectorType(models.lookup(vector.dtype).get_value_type(), LANES))
+        lanes = ir.VectorType(models.lookup(vector.dtype).get_value_type(), LANES)
+        super().__init__(models, vector, lanes)  # type: ignore[no-untyped-call]
 
 
 FLOATS, INTEGERS = Vector(types.float32), Vector(types.int32)

@@ -1,0 +1,197 @@
+"""Search and forced scoring beside CTranslate2 and Marian, on the same weights and threads."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.decode.engines import Case
+from benchmarks.harness import CACHE, data, peer
+from benchmarks.members import corpus, member
+from tutti.jobs.lines import read_lines
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.table import metric
+
+PACKAGES = {"ctranslate2": ["ctranslate2"], "marian": ["pymarian"]}
+BATCHES = {4: (32, 64, 128), 50: (4, 16)}
+"""Round the best that was found for the peers."""
+
+
+def main(arguments: list[str]) -> dict[str, float]:
+    parts = {part.__name__: part for part in (single, ensemble, scoring, base_shape, alone, paragraphs, command)}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks decode", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=[*parts, "gpu"], default=list(parts))
+    parser.add_argument("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))))
+    options = parser.parse_args(arguments)
+    case = Case([str(member("base"))], read_lines(corpus("multi30k") / "test.source"), options.threads)
+    ratios = {}
+    for name in options.only:
+        ratios |= (parts | {"gpu": gpu})[name](case)
+    return {name: round(ratio, 2) for name, ratio in ratios.items()}
+
+
+def single(case):
+    """Exact and fast, at beam 4 on the whole test set and for 50-best lists of its first 300 sentences."""
+    ratios, losses = [], []
+    for each in at_widths(case, 1000, 300):
+        each = replace(each, count=50 if each.beam == 50 else 1)
+        runs = [
+            (engine, replace(each, integers=short)) for short in (False, True) for engine in ("tutti", "ctranslate2")
+        ]
+        (exact, lists), (theirs, _), (fast, fast_lists), (int8, _) = (run(*pair, quality=True) for pair in runs)
+        ratios.append((exact / theirs, fast / theirs, int8 / theirs))
+        losses.append(np.subtract(quality_of(lists), quality_of(fast_lists))[:2])
+    names = ("single", "fast", "ctranslate2_int8", "fast_bleu_loss", "fast_oracle_loss")
+    return dict(zip(names, [*np.min(ratios, axis=0).tolist(), *np.max(losses, axis=0).tolist()], strict=True))
+
+
+def ensemble(case):
+    case = replace(case, members=[str(member(name)) for name in ("base", "deep", "wide")])
+    cases = [replace(each, batches=each.batches[:2]) for each in at_widths(case, 400, 48)]
+    return {"ensemble": min(ratio(each, "marian", quality=True) for each in cases)}
+
+
+def scoring(case):
+    from tutti.jobs.decoding.settings import Decoder
+
+    lines = case.lines[:120]
+    case = replace(case, lines=lines, lists=Decoder(members=case.members).load().nbest(lines, 50).joined().lists())
+    (ours, scores), (theirs, their_scores) = run("tutti", case), run("ctranslate2", case)
+    print(f"  The scores differ by at most {np.abs(np.subtract(scores, their_scores)).max():.1g}.")
+    return {"scoring": ours / theirs}
+
+
+def base_shape(case):
+    case = replace(case, members=[str(untrained_base())], untrained=True)
+    cases = [replace(each, batches=each.batches[:1]) for each in at_widths(case, 64, 8)]
+    ratios = {"base_shape": min(map(ratio, cases))}
+    return ratios | {"base_shape_alone": ratio(replace(cases[0], lines=case.lines[:10], alone=True))}
+
+
+def alone(case):
+    return {"alone": ratio(replace(case, lines=case.lines[:100], alone=True, batches=(1, 1)))}
+
+
+def paragraphs(case):
+    """CTranslate2 does not split lines, so it is given our parts, and only our time includes the splitting."""
+    from tutti.jobs.decoding.settings import Decoder
+
+    lines = sorted(read_lines(data("wmt24-en-de") / "source.en"), key=len)[-60:]
+    parts = Decoder(members=case.members).load().nbest(lines, 1).sources
+    case = replace(case, batches=(16, 32))
+    ours, theirs = run("tutti", replace(case, lines=lines))[0], run("ctranslate2", replace(case, lines=parts))[0]
+    return {"paragraphs": (ours / len(lines)) / (theirs / len(parts))}
+
+
+def command(case):
+    """From the start of the process to its end. CTranslate2 has no command, so its side is the script of `engines`."""
+    from tutti.jobs.decoding.settings import Decoder
+    from tutti.jobs.systems.export import export
+
+    def wall(arguments, text):
+        start = time.perf_counter()
+        subprocess.run(arguments, input=text.encode(), stdout=subprocess.DEVNULL, env=environment(case), check=True)
+        return time.perf_counter() - start
+
+    ratios = {}
+    with tempfile.TemporaryDirectory() as folder:
+        export(Decoder(members=case.members), Path(folder))
+        for name, lines in (("command_one_line", case.lines[:1]), ("command", case.lines)):
+            ours = [Path(sys.executable).with_name("tutti"), "translate", folder], "\n".join(lines)
+            theirs = invocation("ctranslate2", replace(case, lines=lines, batches=(64,)))
+            seconds = [min(wall(*side) for _ in range(2)) for side in (ours, theirs)]
+            print(f"{len(lines)} lines from start to end: tutti {seconds[0]:.2f} s, ctranslate2 {seconds[1]:.2f} s")
+            ratios[name] = seconds[1] / seconds[0]
+    return ratios
+
+
+def gpu(case):
+    """Our bfloat16 beside CTranslate2's float16, on the test set several times over."""
+    case, ratios = replace(case, gpu=True), {}
+    base = replace(case, members=[str(untrained_base())], untrained=True)
+    for name, each in (("gpu_small", case), ("gpu_base", base)):
+        narrow = replace(each, lines=each.lines * 10, batches=(512, 2048))
+        wide = replace(each, beam=50, count=50, batches=(64, 256))
+        ratios[name] = min(ratio(width, quality=not each.untrained) for width in (narrow, wide))
+    return ratios
+
+
+def at_widths(case, narrow, wide):
+    sizes = {4: narrow, 50: wide}
+    return [replace(case, beam=beam, lines=case.lines[:size], batches=BATCHES[beam]) for beam, size in sizes.items()]
+
+
+def ratio(case, other="ctranslate2", quality=False):
+    return run("tutti", case, quality)[0] / run(other, case, quality)[0]
+
+
+def run(engine, case, quality=False):
+    """Prints a row, and returns the rate and the output."""
+    arguments, text = invocation(engine, case)
+    done = subprocess.run(arguments, input=text.encode(), stdout=subprocess.PIPE, env=environment(case), check=True)
+    result = json.loads(done.stdout)
+    rates = [len(result["output"]) / seconds for seconds in result["seconds"]]
+    traits = ["scoring" if case.lists else f"beam {case.beam}", "+".join(Path(path).name for path in case.members)]
+    traits += [name for name in ("integers", "alone", "gpu") if getattr(case, name)]
+    row = f"{engine:12} {', '.join(traits):42} {max(rates):9.1f} a second ({' '.join(f'{r:.0f}' for r in rates)})"
+    if quality:
+        row += "  BLEU {:.2f}, oracle {:.2f} of {:.1f}".format(*quality_of(result["output"]))
+    print(row, flush=True)
+    return max(rates), result["output"]
+
+
+def quality_of(lists):
+    """BLEU of the first candidates and of the oracle, and how many distinct candidates a list has."""
+    bleu, references = metric("bleu", MetricSettings(language="de")), read_lines(corpus("multi30k") / "test.target")
+    lists = lists[: len(references)]
+    owners = np.repeat(np.arange(len(lists)), [len(each) for each in lists])
+    statistics = bleu.statistics([text for each in lists for text in each], [references], owners)
+    firsts = np.searchsorted(owners, np.arange(len(lists)))
+    best = np.lexsort((-bleu.sentence(statistics), owners))[firsts]
+    return bleu.score(statistics[firsts]), bleu.score(statistics[best]), np.mean([len(set(each)) for each in lists])
+
+
+def invocation(engine, case):
+    """The command and the input that run a case. A peer gets its weights converted, once for each set of them."""
+    python = sys.executable
+    if engine != "tutti":
+        python, folders = peer(engine, PACKAGES[engine]), []
+        for path in map(Path, case.members):
+            folder = CACHE / "converted" / f"{engine}-{path.name}-{(path / 'weights.safetensors').stat().st_mtime:.0f}"
+            if not (folder / "done").exists():
+                subprocess.run([python, "-m", "benchmarks.decode.convert", engine, path, folder], check=True)
+                (folder / "done").touch()
+            folders.append(str(folder))
+        case = replace(case, converted=tuple(folders))
+    return [python, "-m", "benchmarks.decode.engines", engine], json.dumps(asdict(case))
+
+
+def environment(case):
+    hidden = {} if case.gpu else {"CUDA_VISIBLE_DEVICES": ""}
+    return os.environ | hidden | {"OMP_NUM_THREADS": str(case.threads)}
+
+
+def untrained_base():
+    """6+6 layers of width 512 and a vocabulary of about 32,000, with random weights."""
+    if not ((folder := CACHE / "members" / "untrained-base") / "weights.safetensors").exists():
+        import torch
+
+        from tutti.jobs.data.vocabulary import Vocabulary
+        from tutti.jobs.models.member import Member, build_network
+        from tutti.jobs.models.settings import Card, Shape
+
+        torch.manual_seed(0)
+        vocabulary = Vocabulary.load(corpus("multi30k", 32_000) / "vocabulary")
+        sizes = {"encoder_layers": 6, "decoder_layers": 6, "width": 512, "heads": 8, "feed_forward": 2048}
+        shape = Shape(**sizes, target_size=vocabulary.target.size)
+        network = build_network(shape)
+        torch.nn.init.normal_(network.output_weight, std=shape.width**-0.5)
+        Member(network, Card(shape=shape, source_length=100, target_length=100), vocabulary).save(folder)
+    return folder

@@ -1,0 +1,118 @@
+"""A member's weights in a peer's format, so that both sides do the same arithmetic.
+
+Run in the peer's environment: `python -m benchmarks.decode.convert ctranslate2|marian MEMBER FOLDER`. A token's name
+is its id.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from tutti.jobs.data.vocabulary import BOS, EOS, UNK
+from tutti.jobs.models.member import Member
+from tutti.jobs.models.transformer import sinusoids
+
+POSITIONS = 1024
+
+
+def to_ctranslate2(network, folder):
+    from ctranslate2.specs import TransformerSpec
+
+    shape = network.shape
+    spec = TransformerSpec.from_config((shape.encoder_layers, shape.decoder_layers), shape.heads)
+
+    def fill(theirs, norm, linears=(), ours=()):
+        theirs.layer_norm.gamma, theirs.layer_norm.beta = norm.weight.numpy(), norm.bias.numpy()
+        for linear, own in zip(linears, ours, strict=True):
+            linear.weight = own.weight.numpy()
+
+    for stack, layers, norm in (
+        (spec.encoder, network.encoder, network.encoder_norm),
+        (spec.decoder, network.decoder, network.decoder_norm),
+    ):
+        fill(stack, norm)
+        stack.position_encodings.encodings = sinusoids(torch.arange(POSITIONS), shape.width).numpy()
+        for theirs, layer in zip(stack.layer, layers, strict=True):
+            own = layer.self_attention
+            fill(theirs.self_attention, own.norm, theirs.self_attention.linear, (own.query_key_value, own.output))
+            if own := layer.source_attention:
+                fill(theirs.attention, own.norm, theirs.attention.linear, (own.query, own.key_value, own.output))
+            own = layer.feed_forward
+            fill(theirs.ffn, own.norm, (theirs.ffn.linear_0, theirs.ffn.linear_1), (own.inner, own.output))
+    table = network.output_weight.numpy()
+    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = spec.decoder.projection.weight = table
+    names = [str(token) for token in range(shape.target_size)]
+    spec.register_source_vocabulary(names)
+    spec.register_target_vocabulary(names)
+    spec.config.bos_token = spec.config.decoder_start_token = str(BOS)
+    spec.config.eos_token, spec.config.unk_token, spec.config.layer_norm_epsilon = str(EOS), str(UNK), 1e-5
+    spec.validate()
+    spec.optimize()
+    spec.save(str(folder))
+
+
+def to_marian(network, folder):
+    """Marian's decoder starts from nothing, so BOS is added to the first position, which the encoder shares.
+
+    The source vocabulary therefore has each token twice, and the second, which starts a sentence, takes BOS away again.
+    """
+    shape, arrays = network.shape, {}
+
+    def linear(prefix, names, weight):
+        for name, part in zip(names, weight.chunk(len(names)), strict=True):
+            arrays[f"{prefix}_W{name}"], arrays[f"{prefix}_b{name}"] = part.T, torch.zeros(1, len(part))
+
+    def norm(prefix, layer_norm, suffix="_pre"):
+        arrays[f"{prefix}_ln_scale{suffix}"] = layer_norm.weight[None]
+        arrays[f"{prefix}_ln_bias{suffix}"] = layer_norm.bias[None]
+
+    for side in ("encoder", "decoder"):
+        norm(f"{side}_top", getattr(network, f"{side}_norm"), suffix="")
+        for number, layer in enumerate(getattr(network, side), 1):
+            at = f"{side}_l{number}"
+            for kind, block in (("self", layer.self_attention), ("context", layer.source_attention)):
+                if block:
+                    inputs = [block.query_key_value] if kind == "self" else [block.query, block.key_value]
+                    linear(f"{at}_{kind}", "qkvo", torch.cat([each.weight for each in (*inputs, block.output)]))
+                    norm(f"{at}_{kind}_Wo", block.norm)
+            linear(f"{at}_ffn", "1", layer.feed_forward.inner.weight)
+            linear(f"{at}_ffn", "2", layer.feed_forward.output.weight)
+            norm(f"{at}_ffn_ffn", layer.feed_forward.norm)
+    table = network.output_weight * shape.width**0.5
+    arrays["Wpos"] = sinusoids(torch.arange(POSITIONS), shape.width)
+    arrays["Wpos"][0] += table[BOS]
+    arrays["encoder_Wemb"], arrays["decoder_Wemb"] = torch.cat([table, table - table[BOS]]), table
+    arrays["decoder_ff_logit_out_Wt"] = network.output_weight
+    arrays["decoder_ff_logit_out_b"] = torch.zeros(1, shape.target_size)
+    options = {
+        "type": "transformer",
+        "dim-emb": shape.width,
+        "dim-vocabs": [2 * shape.target_size, shape.target_size],
+        "enc-depth": shape.encoder_layers,
+        "dec-depth": shape.decoder_layers,
+        "transformer-heads": shape.heads,
+        "transformer-dim-ffn": shape.feed_forward,
+        "transformer-ffn-activation": "relu",
+        "transformer-preprocess": "n",
+        "transformer-postprocess": "a",
+        "transformer-postprocess-emb": "",
+        "transformer-postprocess-top": "n",
+        "transformer-train-positions": True,
+        "transformer-train-position-embeddings": True,
+    }
+    files = {name: array.contiguous().numpy() for name, array in arrays.items()}
+    files["special:model.yml"] = np.frombuffer(json.dumps(options).encode() + b"\0", np.int8)
+    np.savez(folder / "model.npz", **files)
+    for side, size in zip(("source", "target"), options["dim-vocabs"], strict=True):
+        names = {{EOS: "</s>", UNK: "<unk>"}.get(token, str(token)): token for token in range(size)}
+        (folder / f"{side}.yml").write_text("".join(f'"{name}": {token}\n' for name, token in names.items()))
+
+
+if __name__ == "__main__":
+    peer, member, folder = sys.argv[1], *map(Path, sys.argv[2:])
+    folder.mkdir(parents=True, exist_ok=True)
+    convert = {"ctranslate2": to_ctranslate2, "marian": to_marian}[peer]
+    convert(Member.load(member, torch.device("cpu")).network.requires_grad_(False), folder)

@@ -1,0 +1,125 @@
+"""One engine on one case, from text to text, in a process and an environment of its own.
+
+`python -m benchmarks.decode.engines ENGINE` reads a `Case` as JSON and prints the seconds and the output.
+"""
+
+import json
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tutti.jobs.data.vocabulary import BOS, EOS, UNK, Vocabulary
+
+FIXED_STEPS = 11
+"""The steps that our search takes at the least limit, ten tokens and EOS."""
+
+
+@dataclass
+class Case:
+    members: list[str]
+    lines: list[str]
+    threads: int
+    beam: int = 4
+    count: int = 1
+    integers: bool = False
+    gpu: bool = False
+    alone: bool = False
+    """Each line in a call of its own."""
+    untrained: bool = False
+    """Random weights never end a sentence, so every hypothesis takes FIXED_STEPS."""
+    lists: list[list[str]] | None = None
+    """Candidates to score, in place of a search."""
+    batches: tuple[int, ...] = (16, 32, 64)
+    """A peer runs once with each of these batch sizes and Tutti as often with its default. The best run counts."""
+    converted: tuple[str, ...] = ()
+
+
+def tutti(case):
+    import torch
+
+    from tutti.jobs.decoding.settings import Decoder, DecodeSettings, ModelScore
+    from tutti.jobs.nbest import NBest
+
+    torch.set_num_threads(case.threads)
+    if case.lists:
+        scorer = ModelScore(member=case.members[0]).load()
+        return lambda lines, _: scorer(NBest.of(case.lists[: len(lines)], lines))["logprob"].tolist()
+    settings = DecodeSettings(beam=case.beam, fast=case.integers, max_length_ratio=1e-6 if case.untrained else 3)
+    system = Decoder(members=case.members, combine="log-probabilities", decode=settings).load()
+    return lambda lines, _: system.nbest(lines, case.count).joined().lists()
+
+
+def ctranslate2(case):
+    import ctranslate2
+
+    vocabulary = Vocabulary.load(Path(case.members[0], "vocabulary"))
+    translator = ctranslate2.Translator(
+        case.converted[0],
+        device="cuda" if case.gpu else "cpu",
+        compute_type="float16" if case.gpu else "int8" if case.integers else "float32",
+        inter_threads=1 if case.alone else case.threads,
+        intra_threads=case.threads if case.alone else 1,
+    )
+    names = [str(token) for token in range(vocabulary.target.size)]
+
+    def named(tokenizer, texts, *end):
+        return [[names[token] for token in (*ids, *end)] for ids in tokenizer.encode(texts)]
+
+    def score(lines, batch):
+        lists = case.lists[: len(lines)]
+        sources = [
+            source for source, each in zip(named(vocabulary.source, lines, EOS), lists, strict=True) for _ in each
+        ]
+        targets = named(vocabulary.target, [text for each in lists for text in each])
+        return [sum(result.log_probs) for result in translator.score_batch(sources, targets, max_batch_size=batch)]
+
+    def translate(lines, batch):
+        lengths = {"min_decoding_length": FIXED_STEPS, "max_decoding_length": FIXED_STEPS} if case.untrained else {}
+        results = translator.translate_batch(
+            named(vocabulary.source, lines, EOS),
+            beam_size=case.beam,
+            num_hypotheses=case.count,
+            max_batch_size=batch,
+            **lengths,
+        )
+        return [vocabulary.target.decode([list(map(int, each)) for each in result.hypotheses]) for result in results]
+
+    return score if case.lists else translate
+
+
+def marian(case):
+    import pymarian
+
+    vocabulary = Vocabulary.load(Path(case.members[0], "vocabulary"))
+    models = " ".join(f"{folder}/model.npz" for folder in case.converted)
+    vocabularies = " ".join(f"{case.converted[0]}/{side}.yml" for side in ("source", "target"))
+    options = (
+        f"--models {models} --vocabs {vocabularies} --beam-size {case.beam} --normalize 1 --cpu-threads {case.threads} "
+        "--maxi-batch 1000 --maxi-batch-sort src --quiet --quiet-translation"
+    )
+    translators = {batch: pymarian.Translator(f"{options} --mini-batch {batch}") for batch in case.batches}
+    special = {"<unk>": UNK, "<s>": BOS}
+
+    def translate(lines, batch):
+        sources = [[first + vocabulary.source.size, *rest] for first, *rest in vocabulary.source.encode(lines)]
+        outputs = translators[batch].translate([" ".join(map(str, ids)) for ids in sources])
+        ids = [[special.get(name) or int(name) for name in output.split()] for output in outputs]
+        return [[text] for text in vocabulary.target.decode(ids)]
+
+    return translate
+
+
+def measure(engine, case):
+    run, times = engine(case), []
+    for batch in case.batches:
+        run(case.lines[: len(case.lines) if case.gpu else 2], batch)
+        start = time.perf_counter()
+        output = [run([line], batch)[0] for line in case.lines] if case.alone else run(case.lines, batch)
+        times.append(time.perf_counter() - start)
+    return {"seconds": times, "output": output}
+
+
+if __name__ == "__main__":
+    engine = {"tutti": tutti, "ctranslate2": ctranslate2, "marian": marian}[sys.argv[1]]
+    print(json.dumps(measure(engine, Case(**json.load(sys.stdin)))))

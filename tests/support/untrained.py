@@ -1,0 +1,41 @@
+"""Untrained members, whose distributions are sharp, depend on the whole prefix, and often end."""
+
+from functools import cache
+
+import torch
+
+from tutti.jobs.data.settings import VocabularySettings
+from tutti.jobs.data.vocabulary import EOS, RESERVED, Vocabulary
+from tutti.jobs.models.member import Member, build_network
+from tutti.jobs.models.settings import Card, Shape
+
+SOURCES = ["a dog runs", "two men sit on a bench", "a cat", "the small dog sits on the grass and a cat runs", "men"]
+TARGETS = ["ein Hund rennt", "zwei Männer sitzen auf einer Bank", "eine Katze", "der kleine Hund sitzt im Gras"]
+SIZES = {"encoder_layers": 1, "decoder_layers": 2, "width": 32, "heads": 2, "feed_forward": 40}
+
+
+@cache
+def vocabulary():
+    return Vocabulary.learn(SOURCES * 5, TARGETS * 5, ("en", "de"), VocabularySettings(size=310))
+
+
+def make_member(seed=0, device="cpu", direction="left-to-right", **changes):
+    """The first number of each state is about 10, so the first column of the output layer acts as its bias."""
+    torch.manual_seed(seed)
+    shape = Shape(target_size=vocabulary().target.size, **SIZES | changes)
+    network = build_network(shape)
+    norm, output = network.norm if shape.architecture == "rnnsearch" else network.decoder_norm, network.output_weight
+    with torch.no_grad():
+        output.normal_(std=0.05)
+        output[:RESERVED] *= 0.1  # Bytes would spell different candidates alike.
+        norm.weight *= 8
+        norm.bias[0], output[:, 0] = 10, 0
+        output[EOS, 0], output[RESERVED:, 0] = 1.3, 1
+    card = Card(shape=shape, direction=direction, source_length=30, target_length=30)
+    return Member(network.to(device).eval(), card, vocabulary())
+
+
+def favour(member, tokens, by):
+    with torch.no_grad():
+        member.network.output_weight[tokens, 0] += by
+    return member
