@@ -4,8 +4,8 @@ import torch
 from numba import njit
 
 from tutti.jobs.decoding.cpu.linear import PanelLinear
-from tutti.jobs.decoding.cpu.simd import LANES, exp, load, store
 from tutti.jobs.decoding.reach import Reach
+from tutti.jobs.simd import LANES, exp, load, store
 
 
 @pytest.mark.parametrize("integers", [False, True])

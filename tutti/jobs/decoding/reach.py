@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tutti.jobs.decoding.cpu.attention import attend
-from tutti.jobs.decoding.cpu.simd import LANES
 from tutti.jobs.models.packed import Packed, upload
+from tutti.jobs.simd import LANES
 
 BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 """Not cuDNN, which plans anew for each shape, and every step has a new one."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from tutti.jobs.decoding.cpu.simd import LANES, load, softmax_terms, spread, store, total
+from tutti.jobs.simd import LANES, load, softmax_terms, spread, store, total
 
 
 @njit(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from tutti.jobs.decoding.cpu.simd import LANES, exceeds, load, softmax_terms, spread
+from tutti.jobs.simd import LANES, exceeds, load, softmax_terms, spread
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from numba import njit
 from torch import Tensor, nn
 
-from tutti.jobs.decoding.cpu.simd import LANES, floats, load, spread, store
+from tutti.jobs.simd import LANES, floats, load, spread, store
 
 NORM = 32_000
 """The length of a quantised row. By Cauchy-Schwarz, no product of two such rows overflows 32 bits."""
