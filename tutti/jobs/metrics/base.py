@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import ClassVar, TypeVar
 
@@ -9,6 +10,7 @@ import numpy as np
 from sacrebleu.metrics.base import Metric as SacreMetric
 
 from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.tokens import Splitter, word_splitter
 from tutti.jobs.nbest import Floats, Indices
 
 T = TypeVar("T")
@@ -77,6 +79,13 @@ class Metric(ABC):
 
     def _cased(self, texts: Iterable[str]) -> Iterable[str]:
         return map(str.lower, texts) if self.settings.lowercase else texts
+
+    def _words(self, texts: Iterable[str]) -> Iterator[list[str]]:
+        return map(self._split, self._cased(texts))
+
+    @cached_property
+    def _split(self) -> Splitter:
+        return word_splitter(self.settings.tokenizer)
 
 
 def blocks(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list[T]]:

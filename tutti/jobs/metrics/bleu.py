@@ -1,6 +1,6 @@
 """BLEU (Papineni et al. 2002), equal to sacreBLEU's `corpus_bleu` and `sentence_bleu`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -8,7 +8,7 @@ from sacrebleu import BLEU
 
 from tutti.jobs.metrics.base import Metric, sacrebleu_signature
 from tutti.jobs.metrics.ngrams import Comparison, ngram_totals, pairwise_matches
-from tutti.jobs.metrics.tokens import Tokens, word_splitter
+from tutti.jobs.metrics.tokens import Tokens
 from tutti.jobs.nbest import Floats, Indices
 
 ORDER = 4
@@ -37,19 +37,17 @@ class Bleu(Metric):
         return sacrebleu_signature(metric, reference_count)
 
     def _statistics(self, texts: list[str], references: list[list[str]], owners: Indices) -> Floats:
-        pairs = Comparison(self._tokens(chain(texts, *references)), owners, len(references))
+        pairs = Comparison(Tokens.of_words(self._words(chain(texts, *references))), owners, len(references))
         matches = [pairs.per_text(found, np.logical_or.reduce(matched)) for found, matched in pairs.matches(ORDER)]
         ascending = np.sort(pairs.reference_lengths, axis=0)  # Of two that are equally close, the shorter counts.
         closest = ascending[np.abs(ascending - pairs.lengths).argmin(axis=0), np.arange(len(texts))]
         return np.column_stack([pairs.lengths, closest, *matches, *ngram_totals(pairs.lengths, ORDER)])
 
     def _pairwise(self, lists: list[Sequence[str]]) -> Iterator[Floats]:
-        for lengths, matches in pairwise_matches(self._tokens(chain(*lists)), list(map(len, lists)), ORDER):
+        tokens = Tokens.of_words(self._words(chain(*lists)))
+        for lengths, matches in pairwise_matches(tokens, list(map(len, lists)), ORDER):
             totals = ngram_totals(lengths[:, None], ORDER)
             yield _bleu(totals[0], totals[0].T, matches.astype(np.float64), totals)
-
-    def _tokens(self, texts: Iterable[str]) -> Tokens:
-        return Tokens.of_words(map(word_splitter(self.settings.tokenizer), self._cased(texts)))
 
 
 def _bleu(length: Floats, reference_length: Floats, matches: Floats, totals: Floats) -> Floats:

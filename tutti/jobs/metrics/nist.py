@@ -10,7 +10,7 @@ import numpy as np
 from tutti.jobs.metrics.base import Metric, References
 from tutti.jobs.metrics.ngrams import Comparison, ngram_totals
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.tokens import Tokens, word_splitter
+from tutti.jobs.metrics.tokens import Tokens
 from tutti.jobs.nbest import Floats, Indices
 
 ORDER = 5
@@ -87,9 +87,6 @@ class Nist(Metric):
                 before = counts
             self._information[reference] = information
         return self._information[reference]
-
-    def _words(self, texts: Iterable[str]) -> Iterator[list[str]]:
-        return map(word_splitter(self.settings.tokenizer), self._cased(texts))
 
 
 def _ngrams(words: list[str], n: int) -> Iterator[tuple[str, ...]]:

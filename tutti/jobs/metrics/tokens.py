@@ -7,13 +7,12 @@ them looks past a space, so here each distinct word goes through them once.
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import chain, count
 from typing import Self
 
 import numpy as np
 from sacrebleu import BLEU
-from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
 from sacrebleu.tokenizers.tokenizer_zh import TokenizerZh
 
@@ -52,25 +51,33 @@ class Tokens:
         return np.diff(self.offsets)
 
 
-@cache
-def word_splitter(tokenizer: str) -> Callable[[str], list[str]]:
-    """The function from a text to its tokens, for one of sacreBLEU's tokenisers."""
+Splitter = Callable[[str], list[str]]
+
+
+def word_splitter(tokenizer: str) -> Splitter:
+    """The function from a text to its tokens, for one of sacreBLEU's tokenisers. It remembers the words that it met."""
     whole = BLEU(tokenize=tokenizer).tokenizer
-    return {"13a": _split_13a, "zh": _split_zh}.get(tokenizer, lambda text: whole(text.rstrip()).split())
+    by_word = _word_by_word(TokenizerRegexp() if tokenizer == "zh" else whole)
+    spaced = _SpacedCharacters()
+
+    def split(text: str) -> list[str]:
+        return str(whole(text.rstrip())).split()
+
+    def split_13a(text: str) -> list[str]:
+        # A hyphen at a line break joins two words.
+        return split(text) if "\n" in text else by_word(text)
+
+    def split_zh(text: str) -> list[str]:
+        # Unlike 13a, zh does not pad the line, so a stop at either end stays attached to a digit.
+        text = text.strip()
+        return split(text) if {text[:1], text[-1:]} & {".", ","} else by_word(text.translate(spaced))
+
+    return {"13a": split_13a, "zh": split_zh}.get(tokenizer, split)
 
 
-def _word_by_word(tokenize: Callable[[str], str]) -> Callable[[str], list[str]]:
-    spaced = lru_cache(1 << 17)(lambda word: word if word.isalnum() else tokenize(f" {word} "))
-    return lambda text: " ".join(map(spaced, text.split())).split()
-
-
-_13A, _ZH = Tokenizer13a(), TokenizerZh()
-_words_13a, _words_zh = _word_by_word(_13A), _word_by_word(TokenizerRegexp())
-
-
-def _split_13a(text: str) -> list[str]:
-    # A hyphen at a line break joins two words.
-    return _13A(text.rstrip()).split() if "\n" in text else _words_13a(text)
+def _word_by_word(tokenize: Callable[[str], str]) -> Splitter:
+    tokenized = lru_cache(1 << 17)(lambda word: word if word.isalnum() else tokenize(f" {word} "))
+    return lambda text: " ".join(map(tokenized, text.split())).split()
 
 
 class _SpacedCharacters(dict[int, str]):
@@ -78,14 +85,3 @@ class _SpacedCharacters(dict[int, str]):
 
     def __missing__(self, code: int) -> str:
         return self.setdefault(code, f" {chr(code)} " if TokenizerZh._is_chinese_char(chr(code)) else chr(code))
-
-
-_SPACED_CHARACTERS = _SpacedCharacters()
-
-
-def _split_zh(text: str) -> list[str]:
-    text = text.strip()
-    # Unlike 13a, zh does not pad the line, so a stop at either end stays attached to a digit.
-    if text.startswith((".", ",")) or text.endswith((".", ",")):
-        return str(_ZH(text)).split()
-    return _words_zh(text.translate(_SPACED_CHARACTERS))

@@ -88,7 +88,7 @@ class Risk:
     def loss(self, batch: Batch) -> tuple[Tensor, Curves]:
         assert batch.sources is not None
         sources, references = [[*batch.sources[row].tolist(), EOS] for row in range(len(batch))], batch.references
-        found = self.find(sources, torch.initial_seed())
+        found = self.find(sources, batch.number)
         lists = self._lists(sources, found, references)
         losses = self._losses(lists, references)
         curves: dict[str, Tensor | float] = {
