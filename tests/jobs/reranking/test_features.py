@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.support.lists import corrupted
 from tutti.jobs.errors import InputError, JobError
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
@@ -38,7 +39,7 @@ def test_the_odd_one_out_has_the_least_consensus():
 
 
 @pytest.mark.parametrize("name", TEXT_FEATURES)
-def test_shards_change_nothing(tmp_path, monkeypatch, corrupted, name):
+def test_shards_change_nothing(tmp_path, monkeypatch, name):
     lists, _ = corrupted(sentences=8)
     lists.save(tmp_path / "lists")
     feature = TextFeature(name=name, metric=MetricSettings(language="en"))

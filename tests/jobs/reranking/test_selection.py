@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import sacrebleu
 
+from tests.support.lists import corrupted
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.pooling import pooled
@@ -16,7 +17,7 @@ def scored(lists, scores):
 
 
 @pytest.mark.parametrize(("utility", "sign"), [("bleu", 1), ("chrf", 1), ("ter", -1)])
-def test_mbr_follows_its_formula(corrupted, utility, sign):
+def test_mbr_follows_its_formula(utility, sign):
     lists, _ = corrupted(sentences=4, size=6)
     sentence = getattr(sacrebleu, f"sentence_{utility}")
     result = reranked(lists, Weights(weights={"score": 0.5}, utility=utility, metric=ENGLISH))

@@ -97,6 +97,8 @@ def tune(
     tokenize: TokenizeOption = "auto",
     lowercase: LowercaseOption = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    track: Annotated[bool, typer.Option("--track", help="Log the tuning to MLflow.")] = False,
+    store: Annotated[Path, typer.Option(metavar="DIR", help="The store that --track logs to.")] = Path(".tutti"),
 ) -> None:
     """Fit reranker weights on an n-best list with references."""
     import json
@@ -128,6 +130,11 @@ def tune(
         typer.echo(json.dumps(summary, indent=1, ensure_ascii=False))
     else:
         _print_report(summary)
+    if track:
+        from tutti.orchestrator.tracking.tuning import track_tuning
+
+        run = track_tuning(store, nbest.name, settings.model_dump() | scoring.model_dump(), summary, [output])
+        typer.echo(f"Logged to MLflow as run {run}, in the experiment 'tuning'.", err=True)
 
 
 def rerank(

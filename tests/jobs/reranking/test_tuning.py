@@ -1,0 +1,156 @@
+import numpy as np
+import pytest
+import sacrebleu
+
+from tests.support.lists import corrupted
+from tutti.jobs.errors import InputError
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.nbest import NBest
+from tutti.jobs.reranking import search
+from tutti.jobs.reranking.linear import pairs
+from tutti.jobs.reranking.objective import Objective
+from tutti.jobs.reranking.problem import Problem
+from tutti.jobs.reranking.search import Study
+from tutti.jobs.reranking.selection import reranked
+from tutti.jobs.reranking.settings import MbrSettings, TuneSettings
+from tutti.jobs.reranking.tuning import choose_weighting, fit_weights
+
+ENGLISH = MetricSettings(language="en")
+METHODS = ["optuna", "regression", "pairwise"]
+
+
+@pytest.fixture(autouse=True)
+def short_restarts(monkeypatch):
+    monkeypatch.setattr(search, "RESTART_TRIALS", 20)
+
+
+def tuned(lists, references, study=None, **settings):
+    return fit_weights(lists, references, TuneSettings(**{"trials": 40, "folds": 0} | settings), ENGLISH, Study(study))
+
+
+def bleu(lists, references):
+    return sacrebleu.corpus_bleu(lists.translations(), references).score
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_finds_the_feature_that_helps_on_new_text(method):
+    weights, summary = tuned(*corrupted(sentences=100), method=method)
+    test, references = corrupted(seed=1)
+    assert bleu(reranked(test, weights), references) > bleu(test, references) + 8
+    assert max(summary["features"], key=lambda name: summary["features"][name]["contribution"]) == "good"
+
+
+@pytest.mark.parametrize("target", ["bleu", "ter", "chrf", "ter-bleu"])
+def test_the_reported_scores_are_sacrebleus(target):
+    def score(lists):
+        scores = [getattr(sacrebleu, f"corpus_{name}")(lists.translations(), references) for name in target.split("-")]
+        return scores[0].score if len(scores) == 1 else (scores[0].score - scores[1].score) / 2
+
+    lists, [reference] = corrupted(sentences=15)
+    references = [reference, [line.replace("w1", "w6") for line in reference]]
+    weights, summary = tuned(lists, references, metric=target)
+    assert summary["first"] == pytest.approx(score(lists))
+    assert summary["tuned"] == pytest.approx(score(reranked(lists, weights)))
+    sign = -1 if "ter" in target else 1
+    assert (
+        sign * summary["oracle"] >= sign * summary["tuned"] > sign * summary["first"] > sign * summary["kth_best"][-1]
+    )
+
+
+@pytest.mark.parametrize("average", [True, False])
+@pytest.mark.parametrize("seed", range(3))
+def test_optuna_starts_from_the_lists_own_ranking_and_never_ends_below_it(seed, average):
+    """The lists are in the oracle's order, which their score does not tell."""
+    lists, references = corrupted(sentences=10, seed=seed)
+    objective = Objective("bleu", ENGLISH)
+    lists = lists.ranked(objective.sentence(objective.statistics(lists, references)))
+    weights, summary = tuned(lists, references, average=average)
+    assert summary["trials"][0] == pytest.approx(summary["first"], abs=1e-4)
+    assert bleu(reranked(lists, weights), references) >= bleu(lists, references)
+
+
+def test_a_continued_study_ends_as_a_fresh_one(tmp_path, monkeypatch):
+    lists, references = corrupted()
+    fresh = tuned(lists, references, trials=60, folds=2)
+    tuned(lists, references, tmp_path / "study", trials=30, folds=2)
+    run_trials, budgets = search.run_trials, []
+    monkeypatch.setattr(search, "run_trials", lambda *given: budgets.append(given[1]) or run_trials(*given))
+    assert tuned(lists, references, tmp_path / "study", trials=60, folds=2) == fresh
+    assert budgets == [20, 20] * 3
+
+
+def test_a_study_of_other_lists_or_another_seed_is_not_used(tmp_path):
+    first = tuned(*corrupted(), tmp_path / "study")
+    assert tuned(*corrupted(seed=1), tmp_path / "study") == tuned(*corrupted(seed=1))
+    assert tuned(*corrupted(), tmp_path / "study", seed=2) != first
+
+
+def test_another_file_is_not_overwritten_by_a_study(tmp_path):
+    (tmp_path / "notes").write_text("my notes")
+    with pytest.raises(InputError, match="notes: This is not a tuning study"):
+        Study(tmp_path / "notes")
+
+
+def test_cross_validation_sees_through_features_of_pure_noise():
+    lists, references = corrupted(sentences=80)
+    noise = np.random.default_rng(0).normal(size=(20, len(lists.texts)))
+    lists = NBest.of(lists.lists()).with_features({f"noise{index}": row for index, row in enumerate(noise)})
+    _, summary = tuned(lists, references, folds=4, average=False)
+    assert summary["tuned"] > summary["first"] + 2
+    assert summary["cross_validated"] < summary["first"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_awkward_lists(method):
+    lists = NBest.of([["", "a b c d", "a b"], ["e"], ["", ""], ["x", "f g h i"]]).with_features(
+        {
+            "score": np.array([-np.inf, -1, -2, 0, np.nan, np.nan, -np.inf, -3]),
+            "constant": np.full(8, 0.1),
+            "by_list": np.array([1.1, 1.1, 1.1, 2, 3, 3, 4, 4]),
+            "never": np.full(8, -np.inf),
+        }
+    )
+    weights, summary = tuned(lists, [["a b c d", "e", "", "f g h i"]], method=method, folds=4)
+    assert reranked(lists, weights).translations() == ["a b c d", "e", "", "f g h i"]
+    assert summary["constant"] == ["constant", "by_list", "never"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("texts", [[["a"], ["b"]], [["a", "a"], ["b", "b"]], [["a", "c"], ["b"]]])
+def test_lists_with_nothing_to_learn_keep_their_order(method, texts):
+    weights, _ = tuned(NBest.of(texts), [["a", "b"]], method=method, folds=2)
+    assert reranked(NBest.of(texts), weights).translations() == ["a", "b"]
+
+
+def test_the_parts_of_a_long_line_are_tuned_together_and_chosen_apart():
+    features = {"score": np.array([0.0, -1, 0, -1, 0, -1]), "good": np.array([0.0, 1, 0, 1, 0, 1])}
+    texts = ["x x", "a b c", "y y", "d e f", "z", "g h i j"]
+    lists = NBest(["", "", ""], texts, np.array([0, 2, 4, 6]), features, [None, " ", None])
+    weights, summary = tuned(lists, [["a b c d e f", "g h i j"]])
+    assert summary["sentences"] == 2
+    assert reranked(lists, weights).translations() == ["a b c d e f", "g h i j"]
+
+
+def test_pairs_set_the_top_against_the_bottom_with_uneven_margins():
+    words = ["a", "b", "c", "d", "e", "f", "g", "h"]
+    lists = NBest.of([[" ".join(words[:count]) for count in (5, 8, 3, 7, 4, 6)]])
+    lists, objective = lists.with_features({"words": np.array([5.0, 8, 3, 7, 4, 6])}), Objective("bleu", ENGLISH)
+    problem = Problem.of(lists, objective.statistics(lists, [[" ".join(words)]]), objective)
+    differences, margins, _ = pairs(problem, top=2, bottom=2)
+    assert differences[:, 0] * problem.scales == pytest.approx([8 - 4, 8 - 3, 7 - 4, 7 - 3])
+    assert margins == pytest.approx([1 - 1 / 5, 1 - 1 / 6, 1 / 2 - 1 / 5, 1 / 2 - 1 / 6])
+
+
+@pytest.mark.parametrize("utility", ["bleu", "chrf", "ter"])
+def test_mbr_takes_the_weighting_that_is_best_on_dev(utility):
+    lists, references = corrupted(sentences=15)
+    weights, summary = choose_weighting(lists, references, MbrSettings(utility=utility), ENGLISH)
+    scores = [trial["score"] for trial in summary["weightings"]]
+    reached = getattr(sacrebleu, f"corpus_{utility}")(reranked(lists, weights).translations(), references).score
+    assert len(set(scores)) > 1
+    assert reached == pytest.approx(min(scores) if utility == "ter" else max(scores))
+
+
+def test_mbr_refuses_a_weighting_that_the_lists_cannot_give():
+    with pytest.raises(InputError, match="lack the scores for weighting 'per-token'"):
+        choose_weighting(*corrupted(), MbrSettings(weighting="per-token"), ENGLISH)
