@@ -18,9 +18,9 @@ TRANSLATIONS = ["一个男人在公园看书。", "", "今天她买了3.5公斤�
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "ref").write_text("\n".join(REFERENCE) + "\n")
+    (tmp_path / "ref").write_text("\n".join(REFERENCE) + "\n\n")
     (tmp_path / "hyp").write_text("\n".join(TRANSLATIONS) + "\n")
-    (tmp_path / "windows.gz").write_bytes(gzip.compress("\r\n".join(TRANSLATIONS).encode("utf-8-sig")))
+    (tmp_path / "windows.gz").write_bytes(gzip.compress("\r\n".join([*TRANSLATIONS, "", " "]).encode("utf-8-sig")))
     (tmp_path / "short").write_text("一\n")
 
 
@@ -51,6 +51,7 @@ def test_the_table_and_the_sentences():
         ("hyp -r ref -l en", None, "looks Chinese"),
         ("- -r ref -l zh", "一@@ 个\n两@@ 只\n她\n", "subword marks"),
         ("- -r ref -l zh", "a .\nb , c\nd .\n", "look tokenised"),
+        ("- -r ref -l zh", "a\u0308\nb\nc\n", "NFD"),
     ],
 )
 def test_likely_mistakes_get_a_warning(command, stdin, warning):
@@ -61,7 +62,7 @@ def test_likely_mistakes_get_a_warning(command, stdin, warning):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("short -r ref -l zh", "short:2: .* ref has 3"),
+        ("short -r ref -l zh", "short:2: .* 1 line, but ref has 4"),
         ("absent -r ref -l zh", "absent: cannot be read"),
         ("hyp -r ref -l cn", "Did you mean 'zh'"),
         ("hyp -r ref -l zh --tokenize 13", "Did you mean '13a'"),

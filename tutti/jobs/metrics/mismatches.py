@@ -8,6 +8,7 @@ from tutti.jobs.metrics.settings import MetricSettings
 SAMPLE = 1000
 SUBWORD_MARK = re.compile("@@ |▁")
 SPLIT_PUNCTUATION = re.compile(r" [.,](?: |$)")
+COMBINING_MARK = re.compile("[\u0300-\u036f\u3099\u309a]")
 UNSPACED_RUN = re.compile("[\u3040-\u30ff\u4e00-\u9fff]{5}")
 
 
@@ -17,6 +18,8 @@ def mismatch(texts: Sequence[str], reference: Sequence[str]) -> str | None:
         return "The translations hold subword marks (@@ or ▁) and the reference does not. Join the subwords first."
     if _share(SPLIT_PUNCTUATION, texts) > _share(SPLIT_PUNCTUATION, reference) + 0.3:
         return "The translations look tokenised and the reference does not. Detokenise them for comparable scores."
+    if abs(_share(COMBINING_MARK, texts) - _share(COMBINING_MARK, reference)) > 0.1:
+        return "Accents are separate characters on one side only (Unicode NFD). Convert both sides to NFC."
     return None
 
 

@@ -60,9 +60,7 @@ class Scores:
 
 
 def score(work: Work, *, translations: Path, references: tuple[Path, ...], settings: MetricSettings) -> None:
-    reference_lines = read_references(references)
-    lines = read_aligned(translations, len(reference_lines[0]), references[0])
-    score_systems([lines], reference_lines, settings)[0].save(work.folder)
+    score_systems(*read_scored([translations], references), settings)[0].save(work.folder)
 
 
 def score_systems(
@@ -103,24 +101,44 @@ def significance(folder: Path, baseline: Path) -> dict[str, float]:
     return {key: value for key, value in result.items() if key.endswith("p_value")}
 
 
+def read_scored(
+    files: Sequence[Path | BinaryIO], references: Sequence[Path]
+) -> tuple[list[list[str]], list[list[str]]]:
+    """The lines of each file of translations and of each reference, which must all be as many."""
+    systems, first = list(map(read_lines, files)), read_lines(references[0])
+    count = len(_trimmed(first, min(map(len, systems))))
+    reason = f"{references[0]} has {count:,}"
+    fitted = [_fitted(lines, count, file, reason) for lines, file in zip(systems, files, strict=True)]
+    return fitted, _references(first[:count], references)
+
+
 def read_references(paths: Sequence[Path], lines: int | None = None) -> list[list[str]]:
     """The lines of each file. All must have as many as the first, and that many must be `lines` if it is given."""
     first = read_lines(paths[0])
+    if lines is not None:
+        first = _fitted(first, lines, paths[0], f"there are {lines:,} sentences to score")
+    return _references(first, paths)
+
+
+def read_aligned(path: Path, count: int, other: Path) -> list[str]:
+    """The lines of a file that must have `count` of them, as `other` has."""
+    return _fitted(read_lines(path), count, path, f"{other} has {count:,}")
+
+
+def _references(first: list[str], paths: Sequence[Path]) -> list[list[str]]:
     if not any(map(str.strip, first)):
         raise InputError("This reference is empty.", paths[0])
-    if lines is not None:
-        _check_length(paths[0], len(first), lines, f"there are {lines:,} sentences to score")
     return [first, *(read_aligned(path, len(first), paths[0]) for path in paths[1:])]
 
 
-def read_aligned(file: Path | BinaryIO, count: int, other: Path) -> list[str]:
-    """The lines of a file that must have `count` of them, as `other` has."""
-    lines = read_lines(file)
-    _check_length(file if isinstance(file, Path) else "standard input", len(lines), count, f"{other} has {count:,}")
-    return lines
+def _trimmed(lines: list[str], count: int) -> list[str]:
+    """Editors leave blank lines at the end of a file. Beyond `count`, they are no sentences."""
+    return lines if any(map(str.strip, lines[count:])) else lines[:count]
 
 
-def _check_length(path: Path | str, found: int, expected: int, reason: str) -> None:
-    if found != expected:
-        message = f"This file has {found:,} lines, but {reason}. Each sentence needs one line, even if it is empty."
-        raise InputError(message, path, min(found, expected) + 1)
+def _fitted(lines: list[str], count: int, file: Path | BinaryIO, reason: str) -> list[str]:
+    if (found := len(lines := _trimmed(lines, count))) == count:
+        return lines
+    fix = "Each sentence needs one line, even if it is empty, and a line ends in LF or CRLF."
+    message = f"This file has {found:,} line{'s' * (found != 1)}, but {reason}. {fix}"
+    raise InputError(message, file if isinstance(file, Path) else "standard input", min(found, count) + 1)

@@ -36,13 +36,12 @@ def evaluate(
     """Score translations by BLEU, TER, chrF and NIST, with significance against the first file."""
     import json
 
-    from tutti.jobs.metrics.scoring import bootstrap, read_aligned, read_references, score_systems
+    from tutti.jobs.metrics.scoring import bootstrap, read_scored, score_systems
 
     settings = metric_settings(language, tokenize, lowercase, ter_case_sensitive)
     names = _metric_names(metric)
-    references = read_references(reference)
     stdin = typer.get_binary_stream("stdin")
-    systems = [read_aligned(stdin if str(file) == "-" else file, len(references[0]), reference[0]) for file in files]
+    systems, references = read_scored([stdin if str(file) == "-" else file for file in files], reference)
     warn_of_mismatches(files, systems, references[0], settings)
     scores = score_systems(systems, references, settings, names)
     rows = [
