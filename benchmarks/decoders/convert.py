@@ -1,6 +1,6 @@
 """A member's weights in a peer's format, so that both sides do the same arithmetic.
 
-Run in the peer's environment: `python -m benchmarks.decode.convert ctranslate2|marian MEMBER FOLDER`. A token's name
+Run in the peer's environment: `python -m benchmarks.decoders.convert ctranslate2|marian MEMBER FOLDER`. A token's name
 is its id.
 """
 

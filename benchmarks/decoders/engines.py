@@ -1,6 +1,6 @@
 """One engine on one case, from text to text, in a process and an environment of its own.
 
-`python -m benchmarks.decode.engines ENGINE` reads a `Case` as JSON and prints the seconds and the output.
+`python -m benchmarks.decoders.engines ENGINE` reads a `Case` as JSON and prints the seconds and the output.
 """
 
 import json

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.decode.engines import Case
+from benchmarks.decoders.engines import Case
 from benchmarks.harness import CACHE, data, peer
 from benchmarks.members import corpus, member
 from tutti.jobs.lines import read_lines
@@ -166,11 +166,11 @@ def invocation(engine, case):
         for path in map(Path, case.members):
             folder = CACHE / "converted" / f"{engine}-{path.name}-{(path / 'weights.safetensors').stat().st_mtime:.0f}"
             if not (folder / "done").exists():
-                subprocess.run([python, "-m", "benchmarks.decode.convert", engine, path, folder], check=True)
+                subprocess.run([python, "-m", "benchmarks.decoders.convert", engine, path, folder], check=True)
                 (folder / "done").touch()
             folders.append(str(folder))
         case = replace(case, converted=tuple(folders))
-    return [python, "-m", "benchmarks.decode.engines", engine], json.dumps(asdict(case))
+    return [python, "-m", "benchmarks.decoders.engines", engine], json.dumps(asdict(case))
 
 
 def environment(case):

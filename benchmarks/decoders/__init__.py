@@ -1,0 +1,1 @@
+"""The engines that the decode benchmark compares."""
