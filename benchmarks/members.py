@@ -37,7 +37,7 @@ def member(name: str) -> Path:
     """A member's folder. Training one takes about a quarter of an hour on one core."""
     if not (folder := CACHE / "members" / name).exists():
         print(f"Training the member '{name}'.", file=sys.stderr)
-        with _drafting(folder) as draft:
+        with drafting(folder) as draft:
             train_on(corpus(MEMBERS[name][0]), MEMBERS[name][1], draft)
             shutil.rmtree(Work(draft).scratch)
     return folder
@@ -48,7 +48,7 @@ def corpus(name: str, size: int | None = None) -> Path:
     read, languages, usual_size = CORPORA[name]
     size = size or usual_size
     if not (folder := CACHE / "corpora" / f"{name}-{size}").exists():
-        with _drafting(folder) as draft:
+        with drafting(folder) as draft:
             for part, pairs in read().items():
                 write_lines(draft / f"{part}.source", [source for source, _ in pairs])
                 write_lines(draft / f"{part}.target", [target for _, target in pairs])
@@ -108,7 +108,7 @@ CORPORA = {
 
 
 @contextmanager
-def _drafting(folder: Path) -> Iterator[Path]:
+def drafting(folder: Path) -> Iterator[Path]:
     draft = folder.with_name(f"{folder.name}.draft")
     draft.mkdir(parents=True, exist_ok=True)
     yield draft

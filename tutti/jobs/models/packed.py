@@ -48,6 +48,10 @@ class Packed:
         return offsets_of(self.lengths)
 
     @cached_property
+    def device_offsets(self) -> Tensor:
+        return upload(self.offsets.astype(np.int32), self.device)
+
+    @cached_property
     def positions(self) -> Tensor:
         """[n], each token's place in its sentence."""
         return upload(np.arange(self.offsets[-1]) - self.offsets[:-1].repeat(self.lengths), self.device)
@@ -60,7 +64,7 @@ class Packed:
     def pad(self, rows: Tensor) -> Tensor:
         """[n, ...] to [sentences, longest, ...], with zeros after each sentence."""
         padded = rows.new_zeros(self._mask.size, *rows.shape[1:])
-        return padded.index_copy_(0, self._slots, rows).unflatten(0, self._mask.shape)
+        return torch.unflatten(padded.index_copy_(0, self._slots, rows), 0, self._mask.shape)
 
     def unpad(self, padded: Tensor) -> Tensor:
         """[sentences, longest, ...] to [n, ...]."""

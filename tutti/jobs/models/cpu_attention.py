@@ -1,0 +1,147 @@
+"""Attention and its gradient on a CPU, a sentence and a head at a time.
+
+A sentence's matrices are so small that BLAS spends longer setting up than multiplying, and padding them to one size
+would double the work. Tensors are [tokens, heads, size] in float32, where `size` is a multiple of LANES.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+from tutti.jobs.nbest import Indices
+from tutti.jobs.simd import LANES, load, softmax_terms, spread, store, total
+
+
+def attend_ragged(query: Tensor, key: Tensor, value: Tensor, queries: Indices, keys: Indices, causal: bool) -> Tensor:
+    """`queries` and `keys` are the sentences' offsets."""
+    context: Tensor = _Attention.apply(query, key, value, queries, keys, causal)  # type: ignore[no-untyped-call]
+    return context
+
+
+class _Attention(torch.autograd.Function):
+    """The weights are not stored: the backward pass computes them again."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, query: Tensor, key: Tensor, value: Tensor, queries: Indices, keys: Indices, causal: bool
+    ) -> Tensor:
+        ctx.save_for_backward(query, key, value)
+        ctx.layout = queries, keys, causal
+        out = query.new_empty(query.shape)
+        _forward(*_arrays(query, key, value, out), *ctx.layout)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, to_out: Tensor) -> tuple[Tensor | None, ...]:
+        inputs = ctx.saved_tensors
+        gradients = [tensor.new_empty(tensor.shape) for tensor in inputs]
+        _backward(*_arrays(*inputs, to_out.contiguous(), *gradients), *ctx.layout)
+        return *gradients, None, None, None
+
+
+def _arrays(*tensors: Tensor) -> list[Any]:
+    return [tensor.detach().numpy() for tensor in tensors]
+
+
+@njit(error_model="numpy")
+def _multiply(left: Any, right: Any, out: Any, rows: int, inner: int, columns: int) -> None:
+    """`out = left @ right`, four rows by one vector at a time. The last row fills any gap."""
+    for a in range(0, rows, 4):
+        b, c, d = min(a + 1, rows - 1), min(a + 2, rows - 1), min(a + 3, rows - 1)
+        for column in range(0, columns, LANES):
+            sum_a = sum_b = sum_c = sum_d = spread(0)
+            for k in range(np.uintp(inner)):
+                vector = load(right, (k, column))
+                sum_a = sum_a + vector * spread(left[np.uintp(a), k])
+                sum_b = sum_b + vector * spread(left[np.uintp(b), k])
+                sum_c = sum_c + vector * spread(left[np.uintp(c), k])
+                sum_d = sum_d + vector * spread(left[np.uintp(d), k])
+            for row, sums in ((a, sum_a), (b, sum_b), (c, sum_c), (d, sum_d)):
+                store(out, (row, column), sums)
+
+
+@njit(error_model="numpy")
+def _scaled_dots(left: Any, right: Any, transposed: Any, out: Any) -> None:
+    """`out = left @ right.T / sqrt(size)`, through the buffer `transposed`."""
+    count, size = right.shape
+    scale = np.float32(1) / np.sqrt(np.float32(size))
+    for row in range(count):
+        for column in range(size):
+            transposed[column, row] = right[row, column] * scale
+    _multiply(left, transposed, out, len(left), size, count)
+
+
+@njit(error_model="numpy")
+def _softmax(scores: Any, rows: int, columns: int, causal: bool) -> None:
+    """In place, with zeros in the columns that a row may not see."""
+    for row in range(rows):
+        seen = row + 1 if causal else columns
+        store(scores, (row, seen), spread(-np.inf))
+        share = spread(np.float32(1) / softmax_terms(scores, row, seen, True)[1])
+        for column in range(0, seen, LANES):
+            store(scores, (row, column), load(scores, (row, column)) * share)
+        for column in range(seen, columns + LANES, LANES):
+            store(scores, (row, column), spread(0))
+
+
+@njit(error_model="numpy")
+def _softmax_gradient(weights: Any, gradient: Any, rows: int, columns: int) -> None:
+    """In place, from the gradient at the weights to that at the scores."""
+    for row in range(rows):
+        sums = spread(0)
+        for column in range(0, columns, LANES):
+            sums = sums + load(weights, (row, column)) * load(gradient, (row, column))
+        shift = spread(-total(sums))
+        for column in range(0, columns, LANES):
+            store(gradient, (row, column), load(weights, (row, column)) * (load(gradient, (row, column)) + shift))
+
+
+@njit(error_model="numpy")
+def _buffer(rows: int, keys: Any) -> Any:
+    """With a column for each key of the longest sentence, and room for vectors to run over."""
+    return np.zeros((rows, np.diff(keys).max() + 2 * LANES), np.float32)
+
+
+@njit(f"void({'f4[:,:,:], ' * 4}i8[::1], i8[::1], b1)", cache=True, nogil=True, error_model="numpy")
+def _forward(query: Any, key: Any, value: Any, out: Any, queries: Any, keys: Any, causal: bool) -> None:
+    _, heads, size = query.shape
+    transposed, weights = _buffer(size, keys), _buffer(np.diff(queries).max(), keys)
+    for sentence in range(len(queries) - 1):
+        q, k = slice(queries[sentence], queries[sentence + 1]), slice(keys[sentence], keys[sentence + 1])
+        rows, columns = q.stop - q.start, k.stop - k.start
+        for head in range(heads):
+            _scaled_dots(query[q, head], key[k, head], transposed, weights)
+            _softmax(weights, rows, columns, causal)
+            _multiply(weights, value[k, head], out[q, head], rows, columns, size)
+
+
+@njit(f"void({'f4[:,:,:], ' * 7}i8[::1], i8[::1], b1)", cache=True, nogil=True, error_model="numpy")
+def _backward(
+    query: Any,
+    key: Any,
+    value: Any,
+    to_out: Any,
+    to_query: Any,
+    to_key: Any,
+    to_value: Any,
+    queries: Any,
+    keys: Any,
+    causal: bool,
+) -> None:
+    _, heads, size = query.shape
+    transposed, weights = _buffer(size, keys), _buffer(np.diff(queries).max(), keys)
+    to_scores = np.zeros_like(weights)
+    for sentence in range(len(queries) - 1):
+        q, k = slice(queries[sentence], queries[sentence + 1]), slice(keys[sentence], keys[sentence + 1])
+        rows, columns = q.stop - q.start, k.stop - k.start
+        for head in range(heads):
+            _scaled_dots(query[q, head], key[k, head], transposed, weights)
+            _softmax(weights, rows, columns, causal)
+            _multiply(weights.T, to_out[q, head], to_value[k, head], columns, rows, size)
+            _scaled_dots(to_out[q, head], value[k, head], transposed, to_scores)
+            _softmax_gradient(weights, to_scores, rows, columns)
+            _multiply(to_scores, key[k, head], to_query[q, head], rows, columns, size)
+            _multiply(to_scores.T, query[q, head], to_key[k, head], columns, rows, size)
