@@ -46,11 +46,13 @@ class Toy:
         train(work, settings=settings, vocabulary=self.folder / "vocabulary", **self.data)
         return work.folder
 
+    def arguments(self, start=None, **settings):
+        settings = MrtSettings(**{"updates": 20, "batch_sentences": 16, "samples": 8, "learning_rate": 1e-3} | settings)
+        return {"settings": settings, "start": start or self.member(), "decode": DecodeSettings(beam=1), **self.data}
+
     def finetune(self, work, start=None, **settings):
-        settings = {"updates": 20, "batch_sentences": 16, "samples": 8, "learning_rate": 1e-3} | settings
-        start, decode = start or self.member(), DecodeSettings(beam=1)
-        mrt(work, settings=MrtSettings(**settings), start=start, decode=decode, **self.data)
-        return read_json(work.folder / "summary.json") if work.group.rank == 0 else None
+        mrt(work, **self.arguments(start, **settings))
+        return read_json(work.folder / "summary.json")
 
 
 @pytest.fixture(scope="session")

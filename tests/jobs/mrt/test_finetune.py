@@ -1,11 +1,17 @@
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
 import pytest
+import torch
 from pydantic import ValidationError
 
 from tutti.jobs.errors import JobError
 from tutti.jobs.models.member import WEIGHTS
+from tutti.jobs.mrt.finetune import mrt
 from tutti.jobs.mrt.settings import MrtSettings
 from tutti.jobs.mrt.watch import collapse
-from tutti.jobs.work import Work, read_events
+from tutti.jobs.work import Group, Work, read_events
 
 
 def curve(folder, name):
@@ -94,6 +100,32 @@ def test_a_resumed_run_ends_with_the_same_weights(toy, tmp_path):
     assert whole["chosen_update"] == 10
     assert "Resumed" in notes(tmp_path / "crashed")
     assert (tmp_path / "whole" / WEIGHTS).read_bytes() == (tmp_path / "crashed" / WEIGHTS).read_bytes()
+
+
+def test_two_workers_take_the_steps_of_one(toy, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    works = [Work(tmp_path / "two", Group(rank, 2, tmp_path / "rendezvous")) for rank in range(2)]
+    spawn, arguments = multiprocessing.get_context("spawn"), toy.arguments(updates=3)
+    with ProcessPoolExecutor(2, spawn) as pool:
+        list(pool.map(partial(mrt, **arguments), works))
+        pool.submit(mrt, Work(tmp_path / "one"), **arguments).result()
+    for name in ("risk", "gradient_norm", "distinct_samples"):
+        assert curve(tmp_path / "two", name) == pytest.approx(curve(tmp_path / "one", name), rel=1e-3)
+    assert len(curve(tmp_path / "two", "risk")) == 3
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("architecture", ["transformer", "rnnsearch"])
+@pytest.mark.parametrize("candidates", ["sample", "beam"])
+def test_on_a_gpu_the_risk_falls_in_bf16_and_passes_change_nothing(toy, tmp_path, architecture, candidates):
+    toy.finetune(Work(tmp_path), toy.member(architecture), candidates=candidates, batch_sentences=600, updates=4)
+    assert curve(tmp_path, "risk")[-1] < curve(tmp_path, "risk")[0]
+    for name, tokens in [("whole", 10_000), ("passes", 20)]:
+        toy.finetune(Work(tmp_path / name), toy.member(architecture), updates=1, pass_tokens=tokens, bf16=False)
+    assert curve(tmp_path / "passes", "gradient_norm") == pytest.approx(
+        curve(tmp_path / "whole", "gradient_norm"), rel=0.05
+    )
 
 
 @pytest.mark.parametrize(("loss", "fix"), [("blue", "Did you mean 'bleu'"), ("mine.py", "file.py:function")])
