@@ -9,8 +9,8 @@ class InputError(ValueError):
     """Something that the user gave is wrong. The command exits with status 2."""
 
     def __init__(self, message: str, path: Path | str | None = None, line: int | None = None) -> None:
-        place = ":".join(str(part) for part in (path, line) if part is not None)
-        super().__init__(f"{place}: {message}" if place else message)
+        self.place = ":".join(str(part) for part in (path, line) if part is not None)
+        super().__init__(f"{self.place}: {message}" if self.place else message)
 
 
 class JobError(RuntimeError):

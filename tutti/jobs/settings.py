@@ -11,7 +11,9 @@ T = TypeVar("T")
 UNKEYED = "unkeyed"
 """Marks a setting that cannot change a result, so that changing it reruns nothing: `Annotated[int, UNKEYED]`."""
 
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
+OneOrMore = Annotated[
+    tuple[T, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+]
 
 
 class Settings(BaseModel):
@@ -39,3 +41,14 @@ def map_paths(value: Any, change: Callable[[Path], Path]) -> Any:
         case list() | tuple():
             return type(value)(map_paths(item, change) for item in value)
     return value
+
+
+def paths_in(value: Any) -> list[Path]:
+    found: list[Path] = []
+
+    def note(path: Path) -> Path:
+        found.append(path)
+        return path
+
+    map_paths(value, note)
+    return found

@@ -54,7 +54,7 @@ class Group:
 class Work:
     folder: Path
     """What the job leaves here is its result."""
-    group: Group = Group()  # noqa: RUF009
+    group: Group = Group()
     _progress_at: float = 0.0
 
     @property

@@ -6,6 +6,7 @@ paths around: one inside the store makes a dependency, and any other is an outsi
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,9 @@ class Resources(Settings):
     """Memory for each worker, in GB."""
 
 
+DEFAULT_RESOURCES = Resources()
+
+
 @dataclass(eq=False)
 class Step:
     key: str
@@ -54,13 +58,14 @@ class Step:
     resources: Resources
     cost: float
     """A guess at its seconds on one core, which only orders the work."""
+    order: int
+    """Its place in the graph, which is after those that it needs."""
 
 
 @dataclass
 class Graph:
     store: Store
     steps: dict[str, Step] = field(default_factory=dict)
-    """By key. A step comes after those that it needs."""
 
     def add(
         self, job: Job, label: str, /, *, resources: Resources | None = None, cost: float = 1.0, **arguments: Any
@@ -71,13 +76,25 @@ class Graph:
         text = json.dumps([job.kind, job.version, identity], sort_keys=True)
         key = hashlib.sha256(text.encode()).hexdigest()[:20]
         if key not in self.steps:
-            step = Step(key, job, label, arguments, identity, list(needs.values()), resources or Resources(), cost)
-            self.steps[key] = step
+            resources = resources or DEFAULT_RESOURCES
+            self.steps[key] = Step(
+                key, job, label, arguments, identity, [*needs.values()], resources, cost, len(self.steps)
+            )
         return self.store.folder(key)
 
     def step_of(self, path: Path) -> Step | None:
         """The step whose folder holds `path`."""
         return self.steps.get(self.store.key_of(path) or "")
+
+    def closure(self, paths: Iterable[Path]) -> list[Step]:
+        """The steps that make these paths and all that they need, each after its own needs."""
+        found: set[Step] = set()
+        pending = list(filter(None, map(self.step_of, paths)))
+        while pending:
+            if (step := pending.pop()) not in found:
+                found.add(step)
+                pending += step.needs
+        return sorted(found, key=lambda step: step.order)
 
     def _identity(self, value: Any, needs: dict[str, Step]) -> Any:
         match value:

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from tutti.jobs.files import replacing
 from tutti.orchestrator.store import LEASE_SECONDS, Store
 
+Status = Literal["planned", "running", "finished", "failed", "interrupted"]
 TrialState = Literal["running", "complete", "pruned", "failed"]
 
 
@@ -63,6 +64,8 @@ class SystemRecord(BaseModel):
     """Those that build it, whose curves, notes and summaries are its own."""
     sets: dict[str, Evaluation]
     tuned_on: str | None
+    feature_names: dict[str, str]
+    """The names of what a reranker's summary knows only by position."""
     trial: TrialRecord | None
 
 
@@ -74,13 +77,15 @@ class RunRecord(BaseModel):
     overrides: list[str]
     version: str
     time: float
-    status: Literal["planned", "running", "finished", "failed", "interrupted"]
+    status: Status
     """`running` is also what a killed run leaves: see `is_live`."""
     languages: tuple[str, str]
     metric: dict[str, Any]
     baseline: str | None
     digests: dict[str, str]
     """The SHA-256 of each outside file."""
+    data: dict[str, str]
+    """By title, the steps whose summaries tell how the data was prepared."""
     sets: dict[str, SetRecord]
     systems: dict[str, SystemRecord]
     undecided: list[str]

@@ -1,11 +1,11 @@
 """The folder that holds everything computed.
 
-    steps/KEY    finished steps. The folder, with its manifest, is the only record that a step is done.
-    work/KEY     steps under way, kept through a crash
-    logs/KEY.log what a step printed
-    runs/        what each run was made of
-    studies/     Optuna studies, which grow
-    locks/       leases, which expire when their holder stops renewing them
+steps/KEY    finished steps. The folder, with its manifest, is the only record that a step is done.
+work/KEY     steps under way, kept through a crash
+logs/KEY.log what a step printed
+runs/        what each run was made of
+studies/     Optuna studies, which grow
+locks/       leases, which expire when their holder stops renewing them
 """
 
 import hashlib

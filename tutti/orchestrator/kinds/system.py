@@ -1,7 +1,7 @@
 """What every kind of system has in common: its entry in the file, and what planning makes of that."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -58,6 +58,8 @@ class Product:
     """Whether it translates from the target language into the source language."""
     tuned_on: str | None = None
     """The set on which its weights were fitted, where its score is optimistic."""
+    feature_names: dict[str, str] = field(default_factory=dict)
+    """The names of what a reranker's steps know only by position."""
 
 
 @dataclass(frozen=True)

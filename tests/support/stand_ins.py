@@ -1,0 +1,62 @@
+"""Jobs that do nothing but leave traces, for testing what runs them."""
+
+import json
+import os
+import signal
+import time
+from functools import partial
+from pathlib import Path
+
+from tutti.jobs.errors import JobError
+from tutti.orchestrator.graph import Job
+
+SLEEP = Job("sleep", f"{__name__}:sleep", neural=True)
+RANKS = Job("ranks", f"{__name__}:ranks", neural=True, grouped=True)
+SQUARES = Job("squares", f"{__name__}:squares")
+RAISE = Job("raise", f"{__name__}:fail")
+DIE = Job("die", f"{__name__}:die")
+
+
+def trace(path, line):
+    with Path(path).open("a") as file:
+        file.write(f"{line}\n")
+
+
+def sleep(work, *, name, seconds=0.0, after=()):
+    start = time.time()
+    time.sleep(seconds)
+    seen = {"gpus": os.environ.get("CUDA_VISIBLE_DEVICES"), "threads": os.environ["OMP_NUM_THREADS"]}
+    assert all((folder / "trace.json").exists() for folder in after)
+    (work.folder / "trace.json").write_text(
+        json.dumps({"start": start, "end": time.time(), "pid": os.getpid(), **seen})
+    )
+
+
+def ranks(work, *, calls):
+    trace(calls, f"{work.group.rank} {work.group.size} {work.group.rendezvous}")
+    while len(Path(calls).read_text().splitlines()) < work.group.size:
+        time.sleep(0.05)
+
+
+def square(calls, poison, folder, number):
+    trace(calls, number)
+    if number == 3 and Path(poison).exists():
+        raise RuntimeError("three is poisoned")
+    (folder / "square").write_text(str(number**2))
+
+
+def squares(work, *, count, calls, poison=""):
+    folders = work.map("squares", partial(square, calls, poison or "/no/such/file"), range(count))
+    (work.folder / "sum").write_text(str(sum(int((folder / "square").read_text()) for folder in folders)))
+
+
+def fail(work, *, calls, known=False):
+    trace(calls, "called")
+    print("about to fail")
+    raise JobError("it gave up") if known else ZeroDivisionError("a bug")
+
+
+def die(work, *, calls, times):
+    trace(calls, "called")
+    if len(Path(calls).read_text().splitlines()) <= times:
+        os.kill(os.getpid(), signal.SIGKILL)

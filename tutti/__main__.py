@@ -1,0 +1,3 @@
+from tutti.orchestrator.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""The `tutti` command. Its modules import their machinery inside each command, so that `--help` is quick."""
+
+import errno
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from tutti.jobs.errors import InputError, JobError
+from tutti.orchestrator.cli import evaluate, experiments, remote, reranking, review, translate
+
+COMMANDS = {
+    "Experiments": (experiments.run, experiments.plan, experiments.gc),
+    "Clusters": (remote.submit, remote.status, remote.logs, remote.cancel),
+    "Results": (review.report, review.compare, review.ui),
+    "Translating": (translate.translate, translate.export),
+    "Files from any toolkit": (evaluate.evaluate, reranking.mbr, reranking.tune, reranking.rerank),
+}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("tutti-mt"))
+        raise typer.Exit
+
+
+@app.callback()
+def _tutti(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Build the best translation system that a corpus allows, with evidence for what each step gained."""
+
+
+def main() -> None:
+    with reporting_errors():
+        app(prog_name="tutti")
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that clean-ups run.
+    try:
+        yield
+    except (InputError, JobError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            sys.exit("error: The disk is full. Free some space (`tutti gc` may help) and run again.")
+        if error.filename is None:
+            raise
+        print(f"error: {error.filename}: {error.strerror}.", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""One module for each family of systems: how an entry in the file becomes steps."""

@@ -1,0 +1,24 @@
+"""Switches that Ray reads when it is imported. Without them it listens on the network and reports to its makers."""
+
+import os
+import secrets
+
+
+def quieten_ray() -> None:
+    os.environ.update(
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_DISABLE_FAILURE_SIGNAL_HANDLER="1",  # Or SIGTERM, which Tutti handles, would print a stack trace.
+        RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",  # Under `uv run`, Ray would upload the working directory.
+    )
+
+
+def confine_ray() -> None:
+    """For a cluster of our own: loopback only, and a token that other users of the machine do not have."""
+    quieten_ray()
+    os.environ.update(
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # Despite the name, this is what keeps Linux on loopback too.
+        RAY_AUTH_MODE="token",
+        RAY_AUTH_TOKEN=secrets.token_hex(32),
+        GLOO_SOCKET_IFNAME="lo",
+        NCCL_SOCKET_IFNAME="lo",
+    )

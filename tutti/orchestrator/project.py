@@ -1,0 +1,47 @@
+"""From the arguments of a command to its experiment, its store and its systems."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tutti.jobs.errors import InputError
+from tutti.jobs.settings import paths_in
+from tutti.orchestrator import records
+from tutti.orchestrator.document import Document
+from tutti.orchestrator.experiment import ExperimentFile
+from tutti.orchestrator.plan import Plan
+from tutti.orchestrator.planner import UndecidedError
+from tutti.orchestrator.records import RunRecord
+from tutti.orchestrator.store import Store
+
+
+def open_store(file: Path, store: Path | None) -> Store:
+    return Store(store or file.parent / ".tutti")
+
+
+def open_plan(file: Path, overrides: Sequence[str] | None, store: Path | None, only: Sequence[str] = ()) -> Plan:
+    return Plan(ExperimentFile(Document.read(file, overrides or ())), open_store(file, store), only)
+
+
+def current_record(plan: Plan) -> RunRecord:
+    """The file as it stands, with what the last run of it had to say."""
+    record, path = plan.record(), records.path_of(plan.store, plan.id)
+    if not path.exists():
+        return record
+    last = RunRecord.model_validate_json(path.read_bytes())
+    return record.model_copy(update={"status": last.status, "time": last.time, "failures": last.failures})
+
+
+def system_spec(name: str, file: Path, overrides: Sequence[str] | None, store: Path | None) -> Any:
+    """What `tutti translate` loads for a system that has been built."""
+    plan = open_plan(file, overrides, store)
+    unbuilt = InputError(f"'{name}' is not built yet. Build it with: tutti run {file} --only {name}")
+    try:
+        planned = plan.planner.find_one(name)
+    except UndecidedError:
+        raise unbuilt from None
+    if (spec := planned.system.product.translator) is None:
+        raise InputError(f"'{name}' cannot translate new text: it only scores, or it rests on `external` files.")
+    if not all(plan.store.is_done(step.key) for step in filter(None, map(plan.planner.graph.step_of, paths_in(spec)))):
+        raise unbuilt
+    return spec
