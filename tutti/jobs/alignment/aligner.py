@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, repeat
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -21,8 +21,10 @@ from tutti.jobs.nbest import Floats, Indices, offsets_of
 NULL, UNKNOWN = 0, 1
 FLOOR = 1e-7
 """The probability of a translation that is not in the table."""
+PLAUSIBLE = 0.1
+"""The least probability of a translation that counts as aligned. Even unrelated sentences get links, by position."""
 
-Ids = NDArray[np.int32]
+Ids = NDArray[np.integer[Any]]
 
 
 def indexed(sentences: list[list[str]], ids: dict[str, int]) -> Sentences:
@@ -57,6 +59,8 @@ class Links:
 
     partners: Indices
     """The likeliest origin, as an index into all the other side's words, or -1 for none."""
+    aligned: NDArray[np.bool_]
+    """Whether it is a plausible translation of that origin."""
     logprobs: Floats
     """Summed over all origins."""
     offsets: Indices
@@ -73,10 +77,6 @@ class Links:
         """Each sentence's sum of a value for each word."""
         return np.bincount(self.owners, values, len(self.lengths)).astype(np.float64)
 
-    def mutual(self, other: "Links") -> NDArray[np.bool_]:
-        """Whether each word's partner chooses it in return."""
-        return np.asarray(np.append(other.partners, -1)[self.partners] == np.arange(len(self.partners)))
-
 
 @dataclass(frozen=True)
 class Alignments:
@@ -85,9 +85,9 @@ class Alignments:
 
     @property
     def aligned_ratio(self) -> Floats:
-        """The share of each pair's words that are linked in both directions."""
-        links = self.target.total(self.target.mutual(self.source))
-        return 2 * links / np.maximum(self.source.lengths + self.target.lengths, 1)
+        """The share of each pair's words, on both sides, that are aligned."""
+        words: Indices = np.maximum(self.source.lengths + self.target.lengths, 1)
+        return (self.source.total(self.source.aligned) + self.target.total(self.target.aligned)) / words
 
 
 @dataclass(frozen=True)
@@ -139,9 +139,10 @@ def _viterbi(
     given_offsets: Indices,
     generated: Ids,
     generated_offsets: Indices,
-) -> tuple[Indices, Floats]:
+) -> tuple[Indices, NDArray[np.bool_], Floats]:
     """Word j of m comes from word i of n with a prior that is proportional to exp(-tension |i/n - j/m|)."""
-    partners, logprobs = np.empty(len(generated), np.int64), np.empty(len(generated), np.float64)
+    partners, aligned = np.full(len(generated), -1), np.zeros(len(generated), np.bool_)
+    logprobs = np.empty(len(generated))
     for pair in range(len(given_offsets) - 1):
         start, n = given_offsets[pair], given_offsets[pair + 1] - given_offsets[pair]
         first, m = generated_offsets[pair], generated_offsets[pair + 1] - generated_offsets[pair]
@@ -156,6 +157,8 @@ def _viterbi(
                     partner, best = start + i, joint
             scale = (1 - null_prior) / priors if n else 0.0
             from_nothing = null_prior * _probability(offsets, words, probabilities, NULL, word)
-            partners[first + j] = partner if best * scale > max(from_nothing, FLOOR) else -1
+            if best * scale > max(from_nothing, FLOOR):
+                partners[first + j] = partner
+                aligned[first + j] = _probability(offsets, words, probabilities, given[partner], word) >= PLAUSIBLE
             logprobs[first + j] = np.log(total * scale + from_nothing)
-    return partners, logprobs
+    return partners, aligned, logprobs

@@ -34,17 +34,17 @@ class SmtFeature:
         source, target = alignments.source, alignments.target
         forward = target.total(target.logprobs)
         return {
-            "forward": forward,
-            "forward_per_word": forward / np.maximum(target.lengths, 1),
+            "logprob": forward,
+            "per_token": forward / np.maximum(target.lengths, 1),
             "backward": source.total(source.logprobs),
-            "distortion": _distortion(target, source),
-            "untranslated": source.total(~source.mutual(target)),
+            "distortion": _distortion(target),
+            "untranslated": source.total(~source.aligned),
         }
 
 
-def _distortion(target: Links, source: Links) -> Floats:
-    """As in Moses: how far the source position jumps, beyond one step on, from each linked word to the next."""
-    linked = np.flatnonzero(target.mutual(source))
+def _distortion(target: Links) -> Floats:
+    """As in Moses: how far the source position jumps, beyond one step on, from each aligned word to the next."""
+    linked = np.flatnonzero(target.aligned)
     owners, positions = target.owners[linked], target.partners[linked]
     jumps = np.abs(np.diff(positions) - 1) * (np.diff(owners) == 0)
     return np.bincount(owners[1:], jumps, len(target.lengths)).astype(np.float64)

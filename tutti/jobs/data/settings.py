@@ -36,6 +36,16 @@ def _known_encoding(name: str) -> str:
     return name
 
 
+def _usable_columns(columns: tuple[int | str, ...]) -> tuple[int | str, ...]:
+    if len(set(map(type, columns))) != 1:
+        raise ValueError("`columns` must be a list of numbers or names, not of both.")
+    if len(set(columns)) < len(columns):
+        raise ValueError("`columns` lists a column twice.")
+    if any(isinstance(column, int) and column < 1 for column in columns):
+        raise ValueError("`columns` are counted from 1.")
+    return columns
+
+
 def _format_of(path: Path) -> Format:
     name = re.sub(r"\.(gz|xz|bz2|zst)$", "", path.name.lower())
     return EXTENSIONS.get(name.rpartition(".")[2], "text")
@@ -52,7 +62,7 @@ class Text(Settings):
     """Files that hold both languages: TSV, CSV, JSON Lines, TMX, or gettext .po or .mo."""
     format: Format | None = None
     """The format of `file`. By default its extension tells."""
-    columns: OneOrMore[int | str] | None = None
+    columns: Annotated[OneOrMore[int | str], AfterValidator(_usable_columns)] | None = None
     """The source's column and then the target's: header names, numbers from 1, or dotted JSON keys."""
     header: bool = False
     """Whether to skip a first row, when `columns` are numbers."""
@@ -63,8 +73,6 @@ class Text(Settings):
 
     @model_validator(mode="after")
     def _fits_its_format(self) -> Self:
-        if any(isinstance(column, int) and column < 1 for column in self.columns or ()):
-            raise ValueError("`columns` are counted from 1.")
         if self.source and (self.format or self.columns or self.header or self.delimiter):
             raise ValueError("`format`, `columns`, `header` and `delimiter` describe a `file`, not `source`.")
         if self.columns and self.settled().format not in ("tsv", "csv", "jsonl"):
@@ -92,7 +100,8 @@ class Text(Settings):
         if len(formats) > 1:
             raise ValueError(f"These files mix {' and '.join(sorted(formats))}. List one corpus for each format.")
         settings = {name: getattr(self, name) for name in Text.model_fields}
-        return Text.model_construct(**settings | {"file": files, "format": min(formats, default=None)})
+        settings.update(file=files, format=min(formats, default=None))
+        return Text.model_construct(**settings)
 
     def _exactly_one_of(self, *names: str) -> None:
         if len(given := [name for name in names if getattr(self, name)]) != 1:
@@ -165,7 +174,7 @@ class FilterSettings(Settings):
     duplicates: bool = True
     """Drop each repetition of a pair."""
     min_aligned: Annotated[float, Field(ge=0, le=1)] = 0.0
-    """Drop a pair if fast_align links a smaller share of its words."""
+    """Drop a pair if fast_align finds a translation for a smaller share of its words."""
     drop_worst_perplexity: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Drop this share of the pairs: those that an n-gram model finds least likely."""
     exclude: OneOrMore[str] = ()

@@ -132,7 +132,7 @@ def _flattened(record: Any, prefix: str = "") -> dict[str, Any]:
     """Nested objects' values under dotted keys."""
     if not isinstance(record, dict):
         raise ValueError("this is not a JSON object. Write one object a line.")
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import count as counter
 from pathlib import Path
 from typing import Any
@@ -110,7 +110,8 @@ def _count(folder: Path, partition: int, job: Estimate) -> None:
 def _discount(folder: Path, counted: list[Path], job: Estimate) -> None:
     """All that takes the whole corpus: each order's discounts, and the probabilities of single words."""
     words, counts, sizes = (
-        sum(np.load(part / "totals.npz")[name] for part in counted) for name in ("unigrams", "counts", "sizes")
+        reduce(np.add, (np.load(part / "totals.npz")[name] for part in counted))
+        for name in ("unigrams", "counts", "sizes")
     )
     estimated = [kneser_ney.discounts(n) for n in (kneser_ney.counts_of_counts(words), *counts)]
     discounts = np.array([kneser_ney.FALLBACK if found is None else found for found in estimated])
