@@ -118,6 +118,7 @@ def test_subword_marks_are_undone(read, texts, expected):
         (MOSES + "1 ||| cut sh", "list:4: .*only one has lm"),
         (MOSES + "1 ||| e ||| lm= 1 tm= 2 3", "list:4: .*the total"),
         (MOSES.replace("-6", "six"), "list:2: .*'six'"),
+        (MOSES.replace("-4", "4,5"), "list:1: .*'4,5'"),
         (MOSES.replace("-5", ""), "list:2: .*no value"),
         (MOSES.replace("1 ||| d", "2 ||| d"), "list:3: Sentence 1 has no candidates"),
         (MOSES.replace("1 ||| d", "99999999999 ||| d"), "list:3: Sentence 1 has no candidates"),

@@ -9,7 +9,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ MOSES_START = re.compile(r"\s*([0-9]{1,15})\s*\|\|\|")
 FAIRSEQ_START = re.compile(r"([HDP])-([0-9]{1,15})\s")
 LABEL = re.compile(r"(?<!\S)(\S*)[=:]")
 # Hard alignments (0-0 1-2), soft ones (0.1,0.9 0.8,0.2), word scores, or any of them for an empty candidate.
-NOT_FEATURES = re.compile(r"\s*($|\d+-\d|[\d.e-]+,\d|WordScores=)")
+NOT_FEATURES = re.compile(r"\s*($|\d+-\d|\d[\d.e-]*,\d|WordScores=)")
 CONTINUATION = re.compile(r"(?<=\S)@@( |$)")
 
 Lines = Iterable[tuple[int, str]]
@@ -115,11 +115,11 @@ def _moses(lines: Lines, path: Path) -> Iterator[Candidate]:
         if not (start := MOSES_START.match(line)):
             raise InputError("Expected 'id ||| text ||| features ||| total'.", path, number)
         text, *fields = line[start.end() :].split(BARS)
-        fields = [field for field in fields if not NOT_FEATURES.match(field)]
+        fields = list(dropwhile(NOT_FEATURES.match, fields))
         if len(fields) == 1 and len(fields[0].split()) == 1 and not LABEL.search(fields[0]):
             fields.insert(0, "")
         names, values = parse_features(fields[0] if fields else "", path, number)
-        if len(fields) > 1:
+        if len(fields) > 1 and fields[1].strip():
             names, values = (*names, "score"), values + _numbers([fields[1].strip()], path, number)
         yield Candidate(number, int(start[1]), text.strip().replace(ESCAPED_BARS, BARS), names, values)
 
