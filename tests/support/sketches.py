@@ -26,10 +26,24 @@ class Sketch:
         self.store.create()
         self.references = {}
         self.record = RunRecord(
-            **dict(id=run, experiment=experiment, file=Path("experiments.yaml"), overrides=[], version="1.0"),
-            **dict(time=time.time(), status="finished", languages=("en", "de"), metric={}, baseline=None),
-            **dict(digests={"/data/train.en": "ab" * 32}, data={}, sets={}, systems={}, undecided=[], studies=[]),
-            **dict(steps={}, failures={}),
+            id=run,
+            experiment=experiment,
+            file=Path("experiments.yaml"),
+            overrides=[],
+            version="1.0",
+            time=time.time(),
+            status="finished",
+            languages=("en", "de"),
+            metric={},
+            baseline=None,
+            digests={"/data/train.en": "ab" * 32},
+            data={},
+            sets={},
+            systems={},
+            undecided=[],
+            studies=[],
+            steps={},
+            failures={},
         )
         for name in sets:
             self.add_set(name, lines)
@@ -72,11 +86,16 @@ class Sketch:
             evaluations[set_name] = Evaluation(translations=decode, score=score)
         fields = ("number", "state", "value", "rank")
         self.record.systems[name] = SystemRecord(
-            **dict(kind=kind, group=group, parents=list(parents), settings=settings, steps=[build], sets=evaluations),
+            kind=kind,
+            group=group,
+            parents=list(parents),
+            settings=settings,
+            steps=[build],
+            sets=evaluations,
             point=settings if trial else dict(part.split("=") for part in parts),
             tuned_on="dev" if kind in ("rerank", "mbr") else None,
             feature_names={"f0": "r2l"},
-            trial=trial and TrialRecord(search=group, **dict(zip(fields, trial, strict=True))),
+            trial=trial and TrialRecord(search=group, metric="bleu", **dict(zip(fields, trial, strict=True))),
         )
         self.record.baseline = self.record.baseline or name
 

@@ -74,7 +74,7 @@ def compare(
         rows = sheets.write_sheet(Pair.of(found, first, second, on), sheet, size)
         typer.echo(f"Wrote {rows:,} sentences to {sheet}. Once they are judged, count them with --tally.", err=True)
     else:
-        print_comparison(found, Pair.of(found, first, second, on), metric, top, Console())
+        print_comparison(found.steps.store, Pair.of(found, first, second, on), metric, top, Console())
 
 
 def ui(
@@ -85,35 +85,26 @@ def ui(
     overrides: Overrides = None,
     store: StoreOption = None,
 ) -> None:
-    """Serve MLflow's pages on this store."""
+    """Serve MLflow's pages on this store, until Ctrl-C."""
     import os
     import sys
 
     from tutti.orchestrator.document import Document
     from tutti.orchestrator.experiment import ExperimentFile
     from tutti.orchestrator.project import open_store
-    from tutti.orchestrator.tracking.destination import Destination
-    from tutti.orchestrator.tracking.ui import landing_route, serve
+    from tutti.orchestrator.tracking.ui import serve
 
     def announce(address: str) -> None:
+        typer.echo("MLflow has the runs at:", err=True)
         typer.echo(address)
-        if (
-            browser
-            and sys.stdout.isatty()
-            and (sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ})
-        ):
+        has_desktop = sys.platform == "darwin" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
+        if browser and has_desktop and sys.stdout.isatty():
             typer.launch(address)
 
     # A store can be looked at without its file, and so without the data.
     has_file = file.exists() or file != EXPERIMENTS
     experiment = ExperimentFile(Document.read(file, overrides or ())).name if has_file else None
-    destination = Destination.of(open_store(file, store))
-    route = landing_route(destination, experiment)
-    if destination.is_server:
-        announce(f"{destination.redacted(destination.uri).rstrip('/')}/{route}")
-    else:
-        typer.echo("Serving MLflow until Ctrl-C, at:", err=True)
-        serve(destination, route, host, port, announce)
+    serve(open_store(file, store), experiment, host, port, announce)
 
 
 def _report(file: Path, overrides: list[str] | None, store: Path | None) -> "Report":

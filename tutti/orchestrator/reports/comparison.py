@@ -18,6 +18,7 @@ from tutti.jobs.metrics.settings import MetricName
 from tutti.jobs.metrics.table import metric
 from tutti.orchestrator.reports.results import Output, Report, Result
 from tutti.orchestrator.reports.text import printable
+from tutti.orchestrator.store import Store
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 WORD = regex.compile(rf"(?:(?![{UNSPACED}])\w)+|\X")
@@ -78,7 +79,7 @@ def shared_sets(report: Report, first: Result, second: Result) -> list[str]:
     return shared
 
 
-def print_comparison(report: Report, pair: Pair, name: MetricName, top: int, console: Console) -> None:
+def print_comparison(store: Store, pair: Pair, name: MetricName, top: int, console: Console) -> None:
     (a, b), differing = map(printable, pair.names), pair.differing()
     say = _Printer(console)
     say(f"{b} against {a} on {printable(pair.set_name)}, {len(pair.sources):,} sentences", "bold")
@@ -87,7 +88,7 @@ def print_comparison(report: Report, pair: Pair, name: MetricName, top: int, con
         for line in differing[:top]:
             say.sentence(pair, line, f"Line {line + 1}")
         return
-    first, second = (Scores.load(report.steps.store.folder(output.step or "")) for output in pair.outputs)
+    first, second = (Scores.load(store.folder(output.step or "")) for output in pair.outputs)
     measure, before, after = metric(name, first.settings), first.sentence(name), second.sentence(name)
     gains = (after - before) * (1 if measure.higher_is_better else -1)
     better, worse = int((gains > TIE).sum()), int((gains < -TIE).sum())
@@ -95,8 +96,7 @@ def print_comparison(report: Report, pair: Pair, name: MetricName, top: int, con
     change = second.corpus(name) - first.corpus(name)
     say(f"{measure.title} {first.corpus(name):.2f} → {second.corpus(name):.2f} ({change:+.2f}, p = {p_value:.3f})")
     say(f"By sentence {measure.title}, {b} is:")
-    for line in shares(better, len(gains) - better - worse, worse):
-        say(line)
+    say("\n".join(shares(better, len(gains) - better - worse, worse)))
     say(f"{len(gains) - len(differing):,} translations are identical.")
     for sign, count, title in ((1, better, "gains"), (-1, worse, "losses")):
         if lines := np.argsort(-sign * gains, kind="stable")[: min(top, count)].tolist():

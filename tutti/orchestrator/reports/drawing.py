@@ -20,7 +20,7 @@ STYLE: Any = {
     "svg.hashsalt": "tutti",
     "text.parse_math": False,
     "font.size": 9,
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in COLOURS]})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tutti.orchestrator.reports.results import DEV, Report, Result
-from tutti.orchestrator.reports.significance import REPORTED, Difference
+from tutti.orchestrator.reports.significance import REPORTED, SIGNIFICANT, Difference
 from tutti.orchestrator.reports.table import duration
 
 MOST_NAMED = 5
@@ -18,17 +18,23 @@ def verdict(report: Report) -> list[str]:
     sentences = [f"Best on dev{' so far' if is_partial else ''}: {winner.name}{role}."]
     for name in report.test_sets or [DEV]:
         if (bleu := winner.score(name)) is not None:
-            difference = winner.outputs[name].over_baseline
-            sentences.append(f"On {name}: {bleu:.2f} BLEU{f', {described(difference)}' if difference else ''}.")
+            gain, step = winner.outputs[name].over_baseline, winner.outputs[name].over_parent
+            sentences.append(f"On {name}: {bleu:.2f} BLEU" + (f", {_described(gain)}." if gain else "."))
+            if step and step != gain:
+                sentences[-1] += f" That is {_described(step)}."
     if not report.test_sets:
         sentences.append("That is the set that chose it: add a test set for a fair figure.")
     return sentences
 
 
-def described(difference: Difference) -> str:
-    judgement = "unlikely to be chance" if difference.is_significant else "which may be chance"
+def judgement(p_value: float) -> str:
+    figure = "p < 0.001" if p_value < 0.0005 else f"p = {p_value:.3f}"
+    return f"{'unlikely to be chance' if p_value < SIGNIFICANT else 'which may be chance'} ({figure})"
+
+
+def _described(difference: Difference) -> str:
     gain = f"{difference.gain:+.2f} ±{difference.margin:.2f} over {difference.over}"
-    return f"{gain}, {judgement} (p = {difference.p_value:.3f})"
+    return f"{gain}, {judgement(difference.p_value)}"
 
 
 def notes(report: Report) -> list[str]:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from tutti.jobs.errors import InputError
 from tutti.orchestrator.reports.comparison import Pair, shares
-from tutti.orchestrator.reports.significance import SIGNIFICANT
+from tutti.orchestrator.reports.findings import judgement
 from tutti.orchestrator.reports.text import printable, spreadsheet
 
 CODE, VERDICT = "item", "better (1 or 2; 0 if equal)"
@@ -80,11 +80,12 @@ def tally(pairs: Sequence[Pair], sheets: Sequence[Path]) -> list[str]:
     better, worse = sum(vote > 0 for vote in votes.values()), sum(vote < 0 for vote in votes.values())
     p_value = binomtest(better, better + worse).pvalue if better + worse else 1.0
     first, second = map(printable, pairs[0].names)
-    judgement = "unlikely to be chance" if p_value < SIGNIFICANT else "which may be chance"
     lines = [f"Against {first}, in {len(votes):,} judged sentences, {second} is:"]
     lines += shares(better, len(votes) - better - worse, worse)
-    lines.append(f"Sign test: p = {p_value:.3f}, {judgement}.")
-    return lines + [f"Not judged: {len(left):,}." for left in [blank - votes.keys()] if left]
+    lines.append(f"By the sign test: {better - worse:+,} sentences, {judgement(p_value)}.")
+    if left := blank - votes.keys():
+        lines.append(f"Not judged: {len(left):,}.")
+    return lines
 
 
 def read_sheet(path: Path, known: Mapping[str, Item]) -> Iterator[tuple[str, int | None]]:

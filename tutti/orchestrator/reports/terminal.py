@@ -1,6 +1,7 @@
 """The report in a terminal or a pipe. Sets stand side by side as far as the width allows."""
 
 from collections.abc import Iterator
+from textwrap import TextWrapper
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -14,6 +15,7 @@ from tutti.orchestrator.reports.text import printable
 from tutti.orchestrator.store import Store
 
 TONES = {"better": "green", "worse": "red", "": ""}
+WIDEST_PROSE = 120
 GAP = 2
 """Between sets, beyond the space between columns."""
 
@@ -31,10 +33,16 @@ def show(report: Report, console: Console, all_trials: bool = False) -> None:
         ("", findings.notes(report)),
         ("bold", findings.verdict(report)),
     ]
-    texts = [Text("\n".join(map(printable, lines)), style) for style, lines in paragraphs if lines]
-    for line in Text("\n\n").join(texts).wrap(console, console.width, overflow="ignore") if texts else ():
-        line.rstrip()
-        console.print(line, soft_wrap=True)
+    texts = [Text(_wrapped(lines, console.width), style) for style, lines in paragraphs if lines]
+    console.print(Text("\n\n").join(texts), soft_wrap=True)
+
+
+def _wrapped(lines: list[str], width: int) -> str:
+    """Names and paths stay whole."""
+    wrapper = TextWrapper(
+        min(width, WIDEST_PROSE), subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return "\n".join(wrapper.fill(printable(line)) for line in lines)
 
 
 def _panels(table: Table, width: int) -> list[list[list[Column]]]:

@@ -1,17 +1,19 @@
 """The one module that imports MLflow. It writes only what differs from what MLflow already holds."""
 
 import getpass
-import json
 import logging
 import os
 import shutil
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+
+from starlette.routing import Mount
 
 from tutti.jobs.lines import batched
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, sqlite_uri
@@ -157,23 +159,24 @@ class Experiment:
         held.status = status
 
 
-def web_app(destination: Destination, route: str) -> Any:
-    """MLflow's own server as an ASGI application, whose bare address leads to `route`."""
+def web_app(destination: Destination, script: str) -> Any:
+    """MLflow's own server as an ASGI application, with a script that runs before its page does."""
     os.environ.update(
-        {
-            "_MLFLOW_SERVER_FILE_STORE": destination.uri,
-            "_MLFLOW_SERVER_ARTIFACT_ROOT": str(destination.artifacts),
-            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        }
+        _MLFLOW_SERVER_FILE_STORE=destination.uri,
+        _MLFLOW_SERVER_ARTIFACT_ROOT=str(destination.artifacts),
+        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+        MLFLOW_ENABLE_AI_GATEWAY="false",
     )
-    from mlflow.server import app as flask_app
-    from mlflow.server.fastapi_app import create_fastapi_app
+    with warnings.catch_warnings(action="ignore"):
+        from mlflow.server import app as pages
+        from mlflow.server.fastapi_app import create_fastapi_app
 
-    # A browser does not send the part of an address after `#`, so only a script can tell that there is none.
-    script = f"<script>location.hash || location.replace({json.dumps(route)})</script>"
-    page = Path(str(flask_app.static_folder), "index.html").read_text(encoding="utf-8")
-    flask_app.view_functions["serve"] = lambda: page.replace("<head>", f"<head>{script}", 1)
-    return create_fastapi_app(flask_app)
+    page = Path(str(pages.static_folder), "index.html").read_text(encoding="utf-8")
+    pages.view_functions["serve"] = lambda: page.replace("<head>", f"<head><script>{{{script}}}</script>", 1)
+    app = create_fastapi_app(pages)
+    # Its chatbot would look for language models to call.
+    app.router.routes.insert(0, Mount("/ajax-api/3.0/mlflow/assistant", routes=[]))
+    return app
 
 
 def _milliseconds(seconds: float) -> int:

@@ -80,8 +80,8 @@ class Mirror:
         runs = list(runs_of(report, is_live))
         self.reading_seconds = time.process_time() - start
         experiment = self.experiment(record.experiment)
-        if report.scored_sets:
-            experiment.set_tag(layout.VIEW_TAG, layout.view_state(report))
+        for tag, view in layout.view_tags(report).items():
+            experiment.set_tag(tag, view)
         for run in runs:
             run.tags |= {SYSTEM: run.name, "latest": "true", "mlflow.runName": run.name}
             if run.status == "RUNNING":

@@ -18,6 +18,8 @@ from tutti.orchestrator.tracking.destination import identity, system_identity
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
 REPORT_RUN = "Report and plots"
+DECIMALS = 4
+"""MLflow's table shows every digit, and cuts off what does not fit."""
 SCORES = ("bleu", "ter", "chrf", "nist", "bleu_margin", "length_ratio")
 ENDED: dict[str, Status] = {"finished": "FINISHED", "failed": "FAILED", "skipped": "FAILED"}
 
@@ -116,7 +118,8 @@ def _scores(report: Report, result: Result) -> dict[str, float]:
         return scores | {f"unseen_{name}": value for name, value in output.unseen.items()}
 
     scored = {name: output for name, output in result.outputs.items() if output.scores}
-    return {key: value for name, output in scored.items() for key, value in numbers(name, of(output)).items()}
+    metrics = {key: value for name, output in scored.items() for key, value in numbers(name, of(output)).items()}
+    return {key: round(value, DECIMALS) for key, value in metrics.items()}
 
 
 def _files(report: Report, result: Result) -> dict[str, Path]:

@@ -110,7 +110,7 @@ def _follow(destination: Destination, run: str) -> None:
             pause = max(PAUSE_SECONDS, (loading_seconds + mirror.reading_seconds) / CPU_SHARE)
         except (JobError, OSError) as error:
             _say(str(error))
-            traceback.print_exc()
+            print(destination.redacted(traceback.format_exc()), file=sys.stderr, flush=True)
             pause = RETRY_SECONDS
 
 

@@ -3,38 +3,46 @@
 import errno
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvicorn
 
 from tutti.jobs.errors import InputError
 from tutti.orchestrator import records
+from tutti.orchestrator.store import Store
 from tutti.orchestrator.tracking import layout
-from tutti.orchestrator.tracking.client import web_app
-from tutti.orchestrator.tracking.destination import DATABASE, Destination
+from tutti.orchestrator.tracking.client import Experiment, web_app
+from tutti.orchestrator.tracking.destination import Destination, Ledger
 from tutti.orchestrator.tracking.mirror import Mirror
 from tutti.orchestrator.tracking.tuning import TUNING
 
 USUAL_PORT = 5000
 
 
-def landing_route(destination: Destination, experiment: str | None) -> str:
-    """Fills in what MLflow lacks, and returns the page of that experiment, or else of the one that ran last."""
+def serve(store: Store, name: str | None, host: str, port: int | None, announce: Callable[[str], None]) -> None:
+    """Announces the address of an experiment's runs, and serves them until interrupted, unless a server has them."""
+    destination = Destination.of(store)
+    experiment = _caught_up(destination, name)
+    if destination.is_server:
+        announce(f"{destination.redacted(destination.uri).rstrip('/')}/{layout.shared_route(experiment.id)}")
+        return
+    with _listener(host, port) as listener:
+        app = web_app(destination, layout.landing_script(experiment.id, experiment.tags))
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/")
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off")).run([listener])
+
+
+def _caught_up(destination: Destination, name: str | None) -> Experiment:
+    """The experiment of that name, or else the one that ran last."""
     names = [record.experiment for record in records.load_all(destination.store)]
-    if not names and not (destination.store.root / DATABASE).exists():
+    if not names and not Ledger.load(destination.store).runs:
         raise InputError("Nothing has been run in this store yet. Start with: tutti run", destination.store.root)
     mirror = Mirror(destination)
     with mirror.writing():
         mirror.catch_up()
-        return layout.route(mirror.experiment(experiment if experiment in names else [TUNING, *names][-1]).id)
-
-
-def serve(destination: Destination, route: str, host: str, port: int | None, on_ready: Callable[[str], None]) -> None:
-    """Until the process is interrupted. `on_ready` gets the server's address."""
-    with _listener(host, port) as listener:
-        config = uvicorn.Config(web_app(destination, route), log_level="error", lifespan="off")
-        name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        on_ready(f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}/")
-        uvicorn.Server(config).run([listener])
+        return mirror.experiment(name if name and name in names else [TUNING, *names][-1])
 
 
 def _listener(host: str, port: int | None) -> socket.socket:

@@ -1,0 +1,138 @@
+import statistics
+from pathlib import Path
+
+import pytest
+import sacrebleu
+
+from tests.support.sketches import Sketch, pipeline
+from tutti.jobs.files import write_json
+from tutti.jobs.lines import read_lines
+from tutti.jobs.metrics.scoring import significance
+from tutti.orchestrator.reports import findings
+from tutti.orchestrator.reports.figures import as_json
+from tutti.orchestrator.reports.results import Reporter
+
+
+@pytest.fixture(scope="module")
+def sketch(tmp_path_factory):
+    return pipeline(tmp_path_factory.mktemp("store"))
+
+
+@pytest.fixture(scope="module")
+def systems(sketch):
+    return as_json(sketch.report(), {"sweep/trial=1": "abc"})["systems"]
+
+
+def test_scores_are_sacrebleus_on_the_files_named(systems):
+    scores = systems["final"]["sets"]["test"]
+    texts, references = read_lines(Path(scores["translations"])), [read_lines(Path(scores["references"][0]))]
+    assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(texts, references).score)
+    assert scores["ter"] == pytest.approx(sacrebleu.corpus_ter(texts, references).score)
+    assert scores["chrf"] == pytest.approx(sacrebleu.corpus_chrf(texts, references).score)
+
+
+@pytest.mark.parametrize(("prefix", "other"), [("", "base"), ("parent_", "averaged")])
+def test_gains_are_those_of_a_bootstrap_of_the_two_alone(sketch, systems, prefix, other):
+    ours, theirs = (sketch.record.systems[name].sets["test"].score for name in ("risk/alpha=0.3", other))
+    expected = significance(sketch.store.folder(ours), sketch.store.folder(theirs))
+    scores = systems["risk/alpha=0.3"]["sets"]["test"]
+    assert scores[f"{prefix}gain"] == pytest.approx(scores["bleu"] - systems[other]["sets"]["test"]["bleu"])
+    for name in ("p_value", "ter_p_value", "chrf_p_value"):
+        assert scores[prefix + name] == expected[name]
+
+
+def test_an_ensemble_has_to_beat_its_best_member(systems):
+    members = systems["ensemble"]["parents"]
+    best = max(members, key=lambda name: systems[name]["sets"]["dev"]["bleu"])
+    assert systems["ensemble"]["parent"] == best != members[0]
+
+
+def test_a_search_stands_for_its_best_trial(systems):
+    assert systems["sweep"] == systems["sweep/trial=1"] | {"stands_for": "sweep/trial=1"}
+    assert systems["sweep"]["mlflow_run_id"] == "abc"
+    assert list(systems["sweep/trial=0"]["sets"]) == ["dev"]
+    assert systems["sweep/trial=2"]["state"] == "pruned"
+
+
+def test_only_translators_have_sets(systems):
+    assert "sets" not in systems["reverse"]
+
+
+def test_scores_on_the_tuning_set_are_marked(systems):
+    tuned = {(name, part) for name, one in systems.items() for part, of in one.get("sets", {}).items() if of["tuned"]}
+    assert tuned == {(name, "dev") for name in ("final", "sweep", "sweep/trial=0", "sweep/trial=1")}
+
+
+def test_compute_counts_each_step_that_a_system_rests_on_once(tmp_path):
+    sketch = Sketch(tmp_path, lines=3).add("base", 0.4, seconds=100)
+    sketch.add("a", 0.4, "mrt", ["base"], seconds=10).add("b", 0.4, "mrt", ["base"], seconds=20)
+    report = sketch.add("both", 0.3, "ensemble", ["a", "b"], seconds=0).report()
+    assert report.results["both"].compute.cpu_seconds == 100 + 10 + 20 + 2  # And a second for each of its two sets.
+
+
+def test_systems_are_ranked_by_dev_and_never_by_test(tmp_path):
+    sketch = Sketch(tmp_path).add("lucky", {"dev": 0.5, "test": 0.0}).add("sound", {"dev": 0.2, "test": 0.6})
+    report = sketch.report()
+    assert list(report.results) == ["sound", "lucky"]
+    assert findings.verdict(report)[0] == "Best on dev: sound."
+    assert "BLEU, -" in findings.verdict(report)[1]
+
+
+def test_a_copy_of_the_baseline_is_no_different(tmp_path):
+    sketch = Sketch(tmp_path, sets=["dev"], lines=2)
+    lines = ["badar kofen", "ligil muton"]
+    difference = sketch.add("base", lines).add("copy", lines).report().results["copy"].outputs["dev"].over_baseline
+    assert (difference.gain, difference.margin, difference.p_value) == (0, 0, 1)
+
+
+def test_seeds_are_pooled_for_each_of_the_other_settings(tmp_path):
+    sketch = Sketch(tmp_path, sets=["dev"])
+    for name in (f"grid/seed={seed}/init={init}" for seed in (1, 2, 3) for init in "ab"):
+        sketch.add(name, 0.3)
+    described = as_json(sketch.add("lone/seed=1", 0.3).report(), {})
+    assert set(described["seeds"]) == {"grid/init=a", "grid/init=b"}
+    scores = [described["systems"][f"grid/seed={seed}/init=b"]["sets"]["dev"]["bleu"] for seed in (1, 2, 3)]
+    expected = {"mean": statistics.mean(scores), "deviation": statistics.stdev(scores)}
+    assert described["seeds"]["grid/init=b"]["sets"]["dev"]["bleu"] == pytest.approx(expected)
+
+
+def test_a_run_that_partly_failed_reports_what_it_has(tmp_path):
+    sketch = Sketch(tmp_path)
+    sketch.plan("broken")
+    sketch.plan("child", "average", ["broken"], begun=False)
+    sketch.plan("slow")
+    sketch.plan("queued", begun=False)
+    sketch.record.failures[sketch.record.systems["broken"].steps[0]] = "It diverged."
+    report = sketch.add("fine", 0.3).report()
+    states = {"fine": "finished", "broken": "failed", "child": "skipped", "slow": "unfinished", "queued": "not run"}
+    assert {name: result.state for name, result in report.results.items()} == states
+    assert report.results["fine"].outputs["test"].over_baseline is None
+    assert findings.verdict(report)[0] == "Best on dev so far: fine."
+    assert findings.notes(report) == [
+        "No result for broken, child, because a step failed. broken: train: It diverged.",
+        "Not finished: slow, queued.",
+    ]
+
+
+def test_a_damaged_score_is_left_out_until_it_is_made_again(tmp_path):
+    sketch = Sketch(tmp_path).add("base", 0.4).add("other", 0.3)
+    (sketch.store.folder(sketch.record.systems["other"].sets["test"].score) / "statistics.npz").write_bytes(b"PK")
+    reporter = Reporter(sketch.store)
+    other = reporter.report(sketch.record).results["other"]
+    assert (other.state, other.score("test")) == ("unfinished", None)
+    sketch.store.work(other.system.steps[0]).mkdir()
+    sketch.finish("other", 0.3)
+    assert reporter.report(sketch.record).results["other"].outputs["test"].over_baseline.gain > 0
+
+
+def test_lines_that_training_never_saw_are_scored_apart(tmp_path):
+    sketch = Sketch(tmp_path, sets=["dev"], lines=10)
+    references = sketch.references["dev"]
+    lines = references[:6] + [f"xx {line}" for line in references[6:]]
+    key = sketch.record.sets["dev"].unseen = sketch.step("data: overlap")
+    write_json(sketch.store.work(key) / "unseen.json", [6, 7, 8, 9])
+    sketch.publish(key, {"lines": 10, "seen": 6})
+    report = sketch.add("base", lines).report()
+    expected = sacrebleu.corpus_bleu(lines[6:], [references[6:]]).score
+    assert report.results["base"].outputs["dev"].unseen["bleu"] == pytest.approx(expected)
+    assert "6 of the 10 lines of dev are in the training data." in findings.notes(report)
