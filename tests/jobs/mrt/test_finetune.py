@@ -35,6 +35,7 @@ def test_each_loss_moves_its_own_metric_and_the_risk_falls(toy, tmp_path, loss, 
     risks = curve(tmp_path, "risk")
     assert sum(risks[-10:]) < sum(risks[:10])
     assert 1 < curve(tmp_path, "distinct_samples")[0] <= 8
+    assert not notes(tmp_path)
     assert 0.7 < curve(tmp_path, "length_ratio")[0] < 1.4
 
 

@@ -48,8 +48,8 @@ def mrt(
     member = Member.load(start)
     member.network.dropout = settings.dropout
     examples = Examples(Tokens.load(tokens), member.card.direction, settings.max_length)
-    if len(examples.too_long):
-        work.note(f"Sentences left out for having over {settings.max_length} tokens: {len(examples.too_long):,}.")
+    if too_long := int(examples.too_long.sum()):
+        work.note(f"Sentences left out for having over {settings.max_length} tokens: {too_long:,}.")
     batches = Batches(examples, member, sentences=settings.batch_sentences, seed=settings.seed)
     validation = Validation(member, dev_source, dev_references, metric, decode)
     risk = build_risk(member, settings, examples, validation.scoring)
