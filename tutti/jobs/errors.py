@@ -1,8 +1,12 @@
 """The two ways to fail that are not bugs. Both reach the user as one message, with no traceback."""
 
+import errno
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
+
+DISK_FULL = "The disk is full. Free some space (`tutti gc` may help) and run again."
 
 
 class InputError(ValueError):
@@ -15,6 +19,11 @@ class InputError(ValueError):
 
 class JobError(RuntimeError):
     """A job cannot reach a result, and knows why. The command exits with status 1."""
+
+
+def is_disk_full(error: Exception) -> bool:
+    """By the system's wording, since safetensors and SentencePiece pass that on but raise no OSError."""
+    return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -46,7 +46,7 @@ def embedded(cpus: int | None = None) -> Iterator[None]:
         with patch.object(Node, "start_api_server"):
             ray.init(
                 address="local",
-                num_cpus=cpus or min(get_num_cpus(), len(psutil.Process().cpu_affinity())),
+                num_cpus=cpus or min(int(get_num_cpus()), len(psutil.Process().cpu_affinity())),
                 object_store_memory=GB // 5,  # Steps pass files, not objects.
                 include_dashboard=False,
                 _temp_dir=folder,

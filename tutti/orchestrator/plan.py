@@ -137,12 +137,12 @@ class Plan:
             for trial, planned in search.trials.values():
                 if planned:
                     name = planned.system.name
-                    sign = -1 if search.settings.metric == "ter" and planned.system.product.decode else 1
-                    value = None if trial.value is None else sign * trial.value
+                    value = None if trial.value is None else search.sign * trial.value
                     record = TrialRecord(
                         search=search.variant.name,
                         number=trial.number,
                         state=trial.state,
+                        metric=search.metric,
                         value=value,
                         rank=ranks.get(name),
                     )

@@ -50,8 +50,15 @@ class Search:
     settings: SearchSettings
     key: str
     """Its study's. The budget is no part of it."""
+    metric: str
+    """The one that was asked for, or `logprob` for a model that does not translate."""
     trials: dict[int, tuple["Trial", Planned | None]] = field(default_factory=dict)
     """A trial whose settings do not go together has no system."""
+
+    @property
+    def sign(self) -> int:
+        """A study maximises."""
+        return -1 if self.metric == "ter" else 1
 
     @property
     def has_ended(self) -> bool:
@@ -127,7 +134,7 @@ class Planner:
         for variant in variants:
             key = KINDS[variant.kind].for_each or ""
             written = variant.values.get(key)
-            names = written if isinstance(written, list) else [written]
+            names: list[Any] = written if isinstance(written, list) else [written]
             if not names or not all(isinstance(name, str) for name in names):
                 expanded.append(variant)  # Validation has the word on it.
                 continue
@@ -195,7 +202,8 @@ class Planner:
             return [planned, *(other for _, (other, _) in zip(range(settings.keep - 1), stand_ins, strict=False))]
         # The stand-in's key covers the data and every setting outside the space.
         identity = json.dumps([objective.name, settings.model_dump(include={"space", "metric", "seed", "prune"})])
-        search = Search(variant, settings, hashlib.sha256(identity.encode()).hexdigest()[:20])
+        metric = settings.metric if planned.system.product.decode else "logprob"
+        search = Search(variant, settings, hashlib.sha256(identity.encode()).hexdigest()[:20], metric)
         self.searches[variant.name] = search
         if (journal := self.graph.store.study(search.key)).exists():
             from tutti.orchestrator.study import Study
@@ -218,7 +226,8 @@ class Planner:
 
     def _valid_trials(self, variant: Variant, settings: SearchSettings) -> Iterator[tuple[Planned, Path]]:
         """Trials at fixed points of the space. If none of many is valid, the space is at fault."""
-        generator, errors = random.Random(0), []
+        generator = random.Random(0)
+        errors: list[InputError] = []
         tries = 50 + settings.keep
         for number in range(tries):
             point = {key: _pick(values, generator.random()) for key, values in settings.space.items()}

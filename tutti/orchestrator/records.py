@@ -45,8 +45,10 @@ class TrialRecord(BaseModel):
     search: str
     number: int
     state: TrialState
+    metric: str
+    """The search's, or `logprob` for a model that does not translate."""
     value: float | None
-    """On dev, in the search's metric."""
+    """On dev."""
     rank: int | None
     """From 1, for the trials that the search's name stands for."""
 

@@ -59,8 +59,7 @@ class Run:
             if not plan.store.is_done(step.key):
                 scheduler.shapes.of(step)
         with progress.shown(), ExitStack() as cleanup:
-            cleanup.callback(lambda: [search.close() for search in self._open])
-            cleanup.callback(scheduler.close)
+            cleanup.callback(self._close, scheduler)
             self._take_on(scheduler, progress)
             have = Amount.total(scheduler.pool.nodes)
             self._console.print(f"{UNDER_WAY} {len(scheduler.open)} of {len(scheduler.runs)} steps to run, on {have}.")
@@ -73,6 +72,11 @@ class Run:
                     plan.replan()
                     self._save("running")
                     self._take_on(scheduler, progress)
+
+    def _close(self, scheduler: "Scheduler") -> None:
+        scheduler.close()
+        for search in self._open:
+            search.close()
 
     def _take_on(self, scheduler: "Scheduler", progress: Progress) -> None:
         scheduler.add(self.plan.steps())

@@ -144,7 +144,8 @@ class Scheduler:
         else:
             run.events_read = read_events(self.store.work(key))[1]
             self._move(run, State.RUNNING)
-        return run.state is State.RUNNING
+            return True
+        return False
 
     def _acquire(self, run: StepRun) -> bool:
         # The same object is used again, because it is the contender that times a lease's expiry.

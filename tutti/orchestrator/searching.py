@@ -40,7 +40,7 @@ class SearchRun:
         self._to_start: list[int] = []
         self._broken = False
         self.excused: set[str] = set()
-        """Steps that failed through their trial's settings. That is a finding of the search, and no fault of the run."""
+        """Steps that failed through their trial's settings. That is a finding, and no fault of the run."""
 
     def advance(self) -> bool:
         """Returns whether there is more to do."""
@@ -102,10 +102,8 @@ class SearchRun:
         elif any(run.state.is_lost for run in trial.steps):
             self._end(study, number, "pruned", "it was under the median")
         elif all(run.state is State.DONE for run in trial.steps):
-            summary, metric = read_json(trial.objective / "summary.json"), self.search.settings.metric
-            metric = metric if metric in summary else "logprob"  # type: ignore[assignment]
-            value = -summary[metric] if metric == "ter" else summary[metric]
-            self._end(study, number, "complete", f"dev {metric} {summary[metric]:.2f}", value)
+            score = read_json(trial.objective / "summary.json")[self.search.metric]
+            self._end(study, number, "complete", f"dev {self.search.metric} {score:.2f}", self.search.sign * score)
 
     def _is_weak(self, study: Study, number: int) -> bool:
         trial, store = self._running[number], self._plan.store

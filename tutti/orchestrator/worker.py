@@ -1,6 +1,5 @@
 """What runs inside an actor: a job or one of its shards, with its output in the step's log."""
 
-import errno
 import os
 import sys
 import time
@@ -14,7 +13,7 @@ from typing import Any, Literal
 
 from threadpoolctl import threadpool_limits
 
-from tutti.jobs.errors import InputError, JobError
+from tutti.jobs.errors import DISK_FULL, InputError, JobError, is_disk_full
 from tutti.jobs.work import Group, Shard, Work, read_events
 from tutti.orchestrator.store import Store
 
@@ -124,8 +123,8 @@ def _failure(error: Exception) -> Failure:
             return Failure("input", str(error))
         case JobError():
             return Failure("job", str(error))
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return Failure("error", "The disk is full. Free some space (`tutti gc` may help) and run again.")
+        case _ if is_disk_full(error):
+            return Failure("error", DISK_FULL)
     return Failure("error", f"{type(error).__name__}: {error}")
 
 

@@ -1,6 +1,5 @@
 """The `tutti` command. Its modules import their machinery inside each command, so that `--help` is quick."""
 
-import errno
 import signal
 import sys
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tutti.jobs.errors import InputError, JobError
+from tutti.jobs.errors import DISK_FULL, InputError, JobError, is_disk_full
 from tutti.orchestrator.cli import evaluate, experiments, remote, reranking, review, translate
 
 COMMANDS = {
@@ -55,8 +54,8 @@ def reporting_errors() -> Iterator[None]:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            sys.exit("error: The disk is full. Free some space (`tutti gc` may help) and run again.")
+        if is_disk_full(error):
+            sys.exit(f"error: {DISK_FULL}")
         if error.filename is None:
             raise
         print(f"error: {error.filename}: {error.strerror}.", file=sys.stderr)

@@ -1,0 +1,209 @@
+"""Submitting, sweeping and dying, with real processes on a cluster of several nodes."""
+
+import os
+import re
+import signal
+import subprocess
+from contextlib import suppress
+from importlib.metadata import version
+from itertools import pairwise
+from pathlib import Path
+
+import psutil
+import pytest
+from ruamel.yaml import YAML
+
+from tests.support.nodes import running_nodes
+from tests.support.toy import Toy, marked_processes, wait_for
+from tutti.jobs.work import read_events
+from tutti.orchestrator.preflight import complaint
+from tutti.orchestrator.project import open_plan
+from tutti.orchestrator.submission import ClusterSettings
+
+ROOT = Path(__file__).parents[2]
+INTERVAL = 20
+LONG = f"long: {{kind: train, updates: 700, batch_tokens: 100, dropout: 0.1, checkpoint_every: {INTERVAL}}}"
+
+
+@pytest.fixture(scope="module")
+def nodes():
+    with running_nodes(2) as nodes:
+        yield nodes
+
+
+def project(folder, nodes, systems):
+    folder.mkdir()
+    toy = Toy.create(folder, systems)
+    toy.environment |= nodes.client_environment
+    store = folder.with_name(f"{folder.name} store")
+    (folder / "cluster.yaml").write_text(f"metadata: {{store: {store}, address: 'http://127.0.0.1:{nodes.job_port}'}}")
+    return toy, store
+
+
+@pytest.fixture(scope="module")
+def submitted(nodes, tmp_path_factory):
+    """An undisturbed run. The files that it was sent from are hidden while it runs."""
+    systems = f"""
+        {LONG}
+        pair: {{kind: train, resources: {{workers: 2}}}}
+        final: {{kind: rerank, of: pair, candidates: 4, method: regression, features: [{{function: 'code/mine.py:score'}}]}}
+    """
+    toy, store = project(tmp_path_factory.mktemp("submitted") / "it's $HOME", nodes, systems)
+    (toy.folder / "code").mkdir()
+    (toy.folder / "code/mine.py").write_text("def score(sources, texts):\n    return [len(text) for text in texts]\n")
+    job = toy.tutti("submit").stdout.strip()
+    sent = [toy.folder / "code", toy.folder / "train.en"]
+    for path in sent:
+        path.rename(f"{path}.hidden")
+    log = toy.tutti("logs", "--follow").stdout
+    for path in sent:
+        Path(f"{path}.hidden").rename(path)
+    return toy, store, job, log
+
+
+def weights(toy, store, name):
+    plan = open_plan(toy.file, (), store)
+    return (plan.planner.find_one(name).system.product.member.folder / "weights.safetensors").read_bytes()
+
+
+def test_a_submitted_run_takes_its_data_and_code_along(submitted):
+    toy, store, job, log = submitted
+    assert re.search(rf"{job} +succeeded .* toy", toy.tutti("status").stdout)
+    assert "done    final: score test" in log
+    systems = toy.report("--store", str(store))["systems"]
+    assert systems["pair"]["sets"]["test"]["bleu"] > 5
+    assert systems["final"]["mlflow_run_id"]
+
+
+def test_submit_hears_of_data_that_the_cluster_cannot_see(nodes, tmp_path):
+    toy, _ = project(tmp_path / "toy", nodes, LONG)
+    stderr = toy.tutti("submit", "--set", "data.dev.source=/no/such/dev.en", status=2).stderr
+    assert "There is no file /no/such/dev.en" in stderr
+    with (toy.folder / "train.en").open("ab") as file:
+        file.truncate(200 * 2**20)
+    assert re.search(r"over the limit.*train\.en", toy.tutti("submit", status=2).stderr)
+
+
+def test_cancel_ends_a_run_and_frees_the_cluster(nodes, tmp_path):
+    toy, store = project(tmp_path / "toy", nodes, "endless: {kind: train, updates: 1000000}")
+    job = toy.tutti("submit").stdout.strip()
+    wait_for(lambda: any(updates_done(folder) for folder in store.glob("work/*")))
+    assert job in toy.tutti("cancel").stdout
+    toy.tutti("logs", job, "--follow", status=1)
+    assert "stopped" in toy.tutti("status", job).stdout
+    wait_for(lambda: not workers(nodes.home))
+
+
+def updates_done(folder):
+    events = read_events(folder)[0]
+    return next((event["done"] for event in reversed(events) if event.get("unit") == "updates"), 0)
+
+
+def workers(folder):
+    found = []
+    for process in marked_processes(folder / "network.log"):
+        with suppress(psutil.Error):
+            found += [process] if process.cmdline()[0].startswith("ray::_Actor.run") else []
+    return found
+
+
+def test_nothing_is_lost_when_things_die(nodes, submitted, tmp_path):
+    toy, _ = project(tmp_path / "toy", nodes, LONG)
+    plan = open_plan(toy.file, (), None)
+    key = plan.planner.find_one("long").system.product.member.folder.name
+    work, deaths = plan.store.work(key), []
+
+    def advance(run):
+        wait_for(lambda: updates_done(work) > max(deaths, default=0) + INTERVAL or run.poll() is not None)
+        assert run.poll() is None, run.communicate()
+        deaths.append(updates_done(work))
+
+    run = toy.start("run", "--cpus", "1")
+    advance(run)
+    run.kill()
+    run.communicate()
+    wait_for(lambda: not toy.processes(), 60)
+
+    run = toy.start("run", "--cpus", "1", start_new_session=True)
+    advance(run)
+    os.killpg(run.pid, signal.SIGINT)
+    assert "Traceback" not in run.communicate()[1]
+    assert run.returncode == 130
+    wait_for(lambda: not toy.processes(), 60)
+    assert ("RUNNING",) not in toy.mlflow("select status from runs")
+
+    run = toy.start("run", "--address", nodes.address)
+    advance(run)
+    (worker,) = workers(nodes.home)
+    worker.kill()
+    advance(run)
+    (worker,) = workers(nodes.home)
+    nodes.lose(next(node for node in nodes.started if node in worker.parents()))
+    second = toy.start("run", "--address", nodes.address)
+    logs = "".join(process.communicate()[1] for process in (run, second))
+    nodes.add()
+
+    assert (run.returncode, second.returncode) == (0, 0), logs
+    started = re.findall(r"started (.*)", logs)
+    assert len(started) == len(set(started)) == 5
+    assert weights(toy, None, "long") == weights(*submitted[:2], "long")
+    ours, theirs = toy.report(), submitted[0].report("--store", str(submitted[1]))
+    texts = {Path(report["systems"]["long"]["sets"]["test"]["translations"]).read_text() for report in (ours, theirs)}
+    assert len(texts) == 1
+    counts = [event["done"] for event in read_events(plan.store.folder(key))[0] if event.get("unit") == "updates"]
+    assert max(before - after for before, after in pairwise(counts)) <= INTERVAL
+    assert {status for (status,) in toy.mlflow("select status from runs")} == {"FINISHED"}
+    assert toy.blocked() == []
+
+
+def test_a_search_prunes_weak_trials_and_its_name_stands_for_the_best(nodes, tmp_path):
+    systems = """
+        sweep:
+          kind: train
+          updates: 150
+          batch_tokens: 100
+          validate_every: 15
+          search: {trials: 7, parallel: 2, keep: 2, space: {learning_rate: {low: 1e-5, high: 1e-2, log: true}, heads: [2, 2, 4, 5]}}
+        best: {kind: ensemble, of: sweep}
+    """
+    toy, _ = project(tmp_path / "toy", nodes, systems)
+    toy.tutti("run", "--address", nodes.address)
+    record = open_plan(toy.file, (), None).record()
+    trials = {name: system for name, system in record.systems.items() if system.trial}
+    values = {name: system.trial.value for name, system in trials.items() if system.trial.state == "complete"}
+    assert record.systems["best"].parents == sorted(values, key=values.get, reverse=True)[:2]
+    assert {name for name, system in trials.items() if "test" in system.sets} == set(record.systems["best"].parents)
+    assert "pruned" in {system.trial.state for system in trials.values()}
+    assert "0 to run" in toy.tutti("plan").stdout
+
+
+def test_a_full_disk_is_named_and_nothing_half_written_counts(tmp_path):
+    if subprocess.run(["unshare", "-rm", "mount", "-t", "tmpfs", "none", tmp_path], capture_output=True).returncode:
+        pytest.skip("This machine lets no user mount a small disk.")
+    toy = Toy.create(tmp_path, "base: {kind: train, width: 256, checkpoint_every: 1}")
+    (tmp_path / "small").mkdir()
+    script = "mount -t tmpfs -o size=12m none small; tutti run --store small; echo $?; tutti plan --store small"
+    result = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script], cwd=tmp_path, env=toy.environment, capture_output=True, text=True
+    )
+    assert result.stdout.count("\n1\n") + result.stdout.startswith("1\n") == 1
+    assert "The disk is full" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert re.search(r"run +base: train", result.stdout)
+    assert re.search(r"cached +data: vocabulary", result.stdout)
+
+
+def test_a_node_is_refused_for_its_version_its_store_or_its_data(tmp_path):
+    data, ours = tmp_path / "data", version("tutti-mt")
+    data.write_text("four")
+    assert complaint(ours, data, {data: 4}) is None
+    assert "same version" in complaint("0.0.1", data, {})
+    assert "does not see the store" in complaint(ours, tmp_path / "locks/token", {})
+    assert f"does not see {data}" in complaint(ours, data, {data: 5})
+
+
+def test_the_launcher_file_is_valid_for_ray_and_for_tutti():
+    from ray.autoscaler._private.util import prepare_config, validate_config
+
+    validate_config(prepare_config(YAML(typ="safe").load(ROOT / "cluster.yaml")))
+    assert ClusterSettings.read(ROOT / "cluster.yaml").store == "/shared/tutti/store"
