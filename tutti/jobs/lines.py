@@ -47,12 +47,14 @@ def iter_text(file: Path | BinaryIO, encoding: str = "utf-8") -> Iterator[str]:
 
 def iter_blocks(file: Path | BinaryIO, encoding: str = "utf-8") -> Iterator[list[str]]:
     """Lines without their ends and trailing spaces, as many at a time as have arrived."""
-    rest = ""
+    unfinished: list[str] = []
     for text in iter_text(file, encoding):
-        *lines, rest = (rest + text).split("\n")
-        if lines:
+        unfinished.append(text)
+        if "\n" in text:
+            *lines, rest = "".join(unfinished).split("\n")
+            unfinished = [rest]
             yield [line.rstrip(" \r") for line in lines]
-    if last := rest.rstrip(" \r"):
+    if last := "".join(unfinished).rstrip(" \r"):
         yield [last]
 
 
@@ -72,13 +74,6 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
             if text.count("\n") != len(batch):
                 raise ValueError(f"A line for {path} holds a line break.")
             file.write(text.encode())
-
-
-def check_aligned(counts: dict[Path, int]) -> None:
-    """Refuse files that should have equally many lines and do not."""
-    if len(set(counts.values())) > 1:
-        found = ", ".join(f"{path} has {count} line{'s' * (count != 1)}" for path, count in counts.items())
-        raise InputError(f"These files must match line by line, but {found}. Look for a lost, added or split line.")
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -104,9 +104,9 @@ def test_the_aligner_drops_mismatched_pairs(steps):
     pairs = translations(600)
     others = [next(t for _, t in pairs[20 * i :] if not {*t.split()} & {*pairs[i][1].split()}) for i in range(20)]
     mismatched = [(source, other) for (source, _), other in zip(pairs, others, strict=False)]
-    kept, summary = steps.clean(pairs + mismatched, min_aligned=0.3)
+    kept, summary = steps.clean([*pairs, *mismatched, ("qwe rtz", "asd fgh")], min_aligned=0.3)
     assert kept == pairs
-    assert summary["dropped"] == {"min_aligned": 20}
+    assert summary["dropped"] == {"min_aligned": 21}
 
 
 def test_perplexity_drops_its_share_and_word_salad_first(steps):

@@ -59,6 +59,7 @@ def read(tmp_path):
         ("a.tsv", 'Good day, Tom\tGuten "Tag"\n\nYes; 1.50\tJa\u2028schön\t\n', {}),
         ("a.txt", '1\tGuten "Tag"\tGood day, Tom\n2\tJa\u2028schön\tYes; 1.50', {"format": "tsv", "columns": [3, 2]}),
         ("a.tsv", 'English\tGerman\nGood day, Tom\tGuten "Tag"\nYes; 1.50\tJa\u2028schön', {"header": True}),
+        ("a.tsv", 'Good day, Tom\t"Guten ""Tag"""\rYes; 1.50\tJa\u2028schön\r', {}),
         ("a.CSV", '\ufeffid,DE,en-GB\r\n1,"Guten ""Tag""","Good day,\r\nTom"\r\n,,\r\n2,Ja\u2028schön,Yes; 1.50', {}),
         ("a.csv", 'Export;\n\nsource;target\nGood day, Tom;"Guten ""Tag"""\n"Yes; 1.50";Ja\u2028schön', {}),
         ("a.csv", 'B, A\nGuten "Tag", "Good day, Tom"\nJa\u2028schön, Yes; 1.50', {"columns": ["a", "b"]}),
@@ -87,7 +88,7 @@ def test_a_compiled_catalogue_gives_its_plurals_and_can_be_read_backwards(read):
 
 
 def test_globs_pair_up_and_an_encoding_can_be_named(read):
-    files = {"2.en": "b", "1.en": "a", "1.de": "ä".encode("cp1252"), "2.de": "ö".encode("cp1252")}
+    files = {"2.en": "b", "1.en": "a\n\n \n", "1.de": "ä".encode("cp1252"), "2.de": "ö".encode("cp1252")}
     assert read(files, source="*.en", target="*.de", encoding="cp1252") == [("a", "ä"), ("b", "ö")]
 
 
@@ -95,6 +96,11 @@ def test_a_set_has_several_references_and_keeps_its_blank_lines(read):
     files = {"s": "a\n\n", "r1": "b，\xa0c\nd\n", "r2": "e\n\n"}
     assert read(files, kind=SetSettings, source="s", target="r?") == [("a", "b，\xa0c", "e"), ("", "d", "")]
     assert read({"a.tsv": "a\tb\tc"}, kind=SetSettings, columns=[1, 2, 3]) == [("a", "b", "c")]
+
+
+def test_quotes_in_a_published_corpus_are_text(read):
+    assert read({"a.tsv": '"Yes"\t"Ja"\nno\tnein'}) == [('"Yes"', '"Ja"'), ("no", "nein")]
+    assert read({"a.tsv": '"a ""b"""\t"c\nd\te"'}) == [('"a ""b"""', '"c'), ("d", 'e"')]
 
 
 def test_monolingual_text_comes_from_any_format(read):
@@ -115,6 +121,7 @@ def test_sides_of_unequal_length_are_refused_even_if_the_totals_agree(read):
         ("a.tsv", "a\tb\nc\td\te\n", {}, "a.tsv:2: this row has 3 columns"),
         ("a.tsv", "a\tb\nc\n", {}, "a.tsv:2: this row has no column 2"),
         ("a.tsv", "a\tb\tc\n", {}, "a.tsv:1: choose `columns`"),
+        ("a.tsv", "id\tde\n1\ta\n", {}, "a.tsv:1: choose `columns`"),
         ("a.tsv", "\n", {}, "a.tsv: there is no text"),
         ("a.csv", 'a,b\n"c\nd",e\n"f,g\nh,i\n', {}, "a.csv:4: not valid CSV"),
         ("a.csv", "a,b;c\nd;e,f\n", {}, "Set `delimiter`"),

@@ -50,7 +50,7 @@ class Direction(NamedTuple):
         return cls(offsets, words, probabilities, float(tension), float(null_prior))
 
     def explain(self, given: Sentences, generated: Sentences) -> "Links":
-        return Links(*_viterbi(*self, given.ids, given.offsets, generated.ids, generated.offsets), generated.offsets)
+        return Links(*_viterbi(*self, given.ids, given.offsets, generated.ids, generated.offsets), generated)
 
 
 @dataclass(frozen=True)
@@ -63,19 +63,15 @@ class Links:
     """Whether it is a plausible translation of that origin."""
     logprobs: Floats
     """Summed over all origins."""
-    offsets: Indices
-
-    @property
-    def lengths(self) -> Indices:
-        return np.diff(self.offsets)
+    words: Sentences
 
     @property
     def owners(self) -> Indices:
-        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+        return np.repeat(np.arange(len(self.words)), self.words.lengths)
 
     def total(self, values: Floats | NDArray[np.bool_]) -> Floats:
         """Each sentence's sum of a value for each word."""
-        return np.bincount(self.owners, values, len(self.lengths)).astype(np.float64)
+        return np.bincount(self.owners, values, len(self.words)).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -85,9 +81,12 @@ class Alignments:
 
     @property
     def aligned_ratio(self) -> Floats:
-        """The share of each pair's words, on both sides, that are aligned."""
-        words: Indices = np.maximum(self.source.lengths + self.target.lengths, 1)
-        return (self.source.total(self.source.aligned) + self.target.total(self.target.aligned)) / words
+        """The share of each pair's known words, on both sides, that are aligned. With none known, it is 0."""
+        aligned, known = np.zeros((2, len(self.source.words)))
+        for side in (self.source, self.target):
+            aligned += side.total(side.aligned & (side.words.ids != UNKNOWN))
+            known += side.total(side.words.ids != UNKNOWN)
+        return np.asarray(aligned / np.maximum(known, 1))
 
 
 @dataclass(frozen=True)

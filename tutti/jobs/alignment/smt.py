@@ -35,7 +35,7 @@ class SmtFeature:
         forward = target.total(target.logprobs)
         return {
             "logprob": forward,
-            "per_token": forward / np.maximum(target.lengths, 1),
+            "per_token": forward / np.maximum(target.words.lengths, 1),
             "backward": source.total(source.logprobs),
             "distortion": _distortion(target),
             "untranslated": source.total(~source.aligned),
@@ -47,4 +47,4 @@ def _distortion(target: Links) -> Floats:
     linked = np.flatnonzero(target.aligned)
     owners, positions = target.owners[linked], target.partners[linked]
     jumps = np.abs(np.diff(positions) - 1) * (np.diff(owners) == 0)
-    return np.bincount(owners[1:], jumps, len(target.lengths)).astype(np.float64)
+    return np.bincount(owners[1:], jumps, len(target.words)).astype(np.float64)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import compress, product
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from tutti.jobs.data.corpus import TextShard, sample
+from tutti.jobs.data.corpus import Languages, TextShard, sample
 from tutti.jobs.data.settings import FilterSettings, Side
 from tutti.jobs.data.words import Fingerprints, count_words, fingerprints, tokenized
 from tutti.jobs.work import Work
@@ -59,7 +59,7 @@ def screen(work: Work, shards: list[TextShard], settings: FilterSettings, held_o
 
 def _screen(folder: Path, shard: TextShard, settings: FilterSettings, held_out: Fingerprints) -> None:
     sides = [shard.read(side) for side in shard.languages]
-    words = np.stack([_lengths(*side, settings) for side in zip(sides, shard.languages.values(), strict=True)])
+    words = _lengths(sides, shard.languages, settings)
     fewest, most = words.min(axis=0), words.max(axis=0)
     failures = {
         "empty": fewest == 0,
@@ -76,14 +76,14 @@ def _screen(folder: Path, shard: TextShard, settings: FilterSettings, held_out: 
         np.save(folder / "hashes.npy", np.fromiter(map(xxh3_64_intdigest, pairs), np.uint64)[verdicts == 0])
 
 
-def _lengths(lines: list[str], language: str, settings: FilterSettings) -> NDArray[np.int64]:
-    """Words. Finding them is slow, so a line's characters stand in for them where that changes no verdict."""
-    lengths = np.fromiter(map(len, map(str.strip, lines)), np.int64, len(lines))
-    doubtful = np.flatnonzero(
-        lengths > (0 if settings.min_words > 1 or settings.max_ratio else settings.max_words or np.inf)
-    )
-    if len(doubtful):
-        lengths[doubtful] = count_words([lines[row] for row in doubtful.tolist()], language)
+def _lengths(sides: list[list[str]], languages: Languages, settings: FilterSettings) -> NDArray[np.int64]:
+    """Words, as [sides, pairs]. Finding them is slow, so characters stand in for them where no verdict would change."""
+    lengths = np.array([np.fromiter(map(len, map(str.strip, lines)), np.int64, len(lines)) for lines in sides])
+    harmless = 0 if settings.min_words > 1 or settings.max_ratio else settings.max_words or np.inf
+    for row, lines, language in zip(lengths, sides, languages.values(), strict=True):
+        doubtful = (row > harmless) & (lengths.min(axis=0) >= settings.min_words)
+        if doubtful.any():
+            row[doubtful] = count_words(list(compress(lines, doubtful.tolist())), language)
     return lengths
 
 

@@ -52,7 +52,7 @@ def _units(path: Path) -> Iterator[Any]:
                     del unit.getparent()[0]
         parser.close()
     except etree.XMLSyntaxError as error:
-        raise InputError(f"not well-formed XML: {error.msg}.", path, error.lineno) from None
+        raise InputError(f"not well-formed XML: {error.msg}.", path, error.lineno or None) from None
 
 
 def read_gettext(path: Path, text: Text, languages: Sequence[str]) -> Iterator[list[str]]:

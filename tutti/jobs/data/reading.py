@@ -11,7 +11,7 @@ from tutti.jobs.data.settings import Text
 from tutti.jobs.data.tables import read_csv, read_jsonl, read_tsv
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import write_json
-from tutti.jobs.lines import batched, check_aligned, iter_lines, write_lines
+from tutti.jobs.lines import batched, iter_lines, write_lines
 from tutti.jobs.work import Work
 
 Block = Sequence[Sequence[str]]
@@ -73,12 +73,17 @@ def read_blocks(text: Text, languages: Sequence[str]) -> Iterator[Block]:
 
 
 def _aligned(files: Sequence[Path], encoding: str) -> Iterator[Block]:
-    counts = [0] * len(files)
+    """Spare blank lines at the end of a file pair up with nothing, so they cannot shift anything."""
+    counts, spare_text = [0] * len(files), False
     for block in zip_longest(*(batched(iter_lines(file, encoding), BLOCK_LINES) for file in files), fillvalue=()):
+        shared = min(map(len, block))
         counts = [count + len(lines) for count, lines in zip(counts, block, strict=True)]
-        if len(set(counts)) == 1:
-            yield block
-    check_aligned(dict(zip(files, counts, strict=True)))
+        spare_text |= any(any(lines[shared:]) for lines in block)
+        if shared and not spare_text:
+            yield [lines[:shared] for lines in block]
+    if spare_text:
+        found = ", ".join(f"{file} has {n} line{'s' * (n != 1)}" for file, n in zip(files, counts, strict=True))
+        raise InputError(f"These files must match line by line, but {found}. Look for a lost, added or split line.")
 
 
 def _records(file: Path, text: Text, languages: Sequence[str]) -> Iterator[Block]:

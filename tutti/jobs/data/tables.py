@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -19,12 +20,15 @@ Row = tuple[int, list[str]]
 HEAD = 50
 """The rows in which a header and a delimiter are looked for."""
 
+QUOTED = re.compile(r'"(?:[^"]|"")*"')
 USUAL_NAMES = (("source", "target"), ("src", "tgt"), ("src", "trg"))
 
 
 def read_tsv(path: Path, text: Text, languages: Sequence[str]) -> Iterator[list[str]]:
-    """Quotes are text here, as in every corpus published in this format."""
-    rows = enumerate((line.split("\t") for line in iter_lines(path, text.encoding)), 1)
+    """Quotes are text, as in published corpora, unless they plainly come from a spreadsheet."""
+    if _is_quoted(_lines(path, text)):
+        return read_csv(path, text.model_copy(update={"delimiter": "\t"}), languages)
+    rows = enumerate((line.split("\t") for line in _lines(path, text)), 1)
     return _chosen_cells(rows, path, text, languages)
 
 
@@ -34,7 +38,7 @@ def read_csv(path: Path, text: Text, languages: Sequence[str]) -> Iterator[list[
 
 def read_jsonl(path: Path, text: Text, languages: Sequence[str]) -> Iterator[list[str]]:
     keys = [str(column) for column in text.columns or ()]
-    for number, line in enumerate(iter_lines(path, text.encoding), 1):
+    for number, line in enumerate(_lines(path, text), 1):
         if not line.strip():
             continue
         try:
@@ -49,8 +53,30 @@ def read_jsonl(path: Path, text: Text, languages: Sequence[str]) -> Iterator[lis
             raise InputError(str(error), path, number) from None
 
 
+def _lines(path: Path, text: Text) -> Iterator[str]:
+    """Spreadsheets on a Mac can end every row with CR alone."""
+    lines = iter_lines(path, text.encoding)
+    head = list(islice(lines, 2))
+    return chain(head[0].split("\r") if len(head) == 1 else head, lines)
+
+
+def _is_quoted(lines: Iterator[str]) -> bool:
+    """Whether all quotes follow CSV's rules, and one is doubled or all cells are quoted, which text would not do."""
+    doubled, everywhere = False, True
+    for line in filter(None, lines):
+        if '"' not in line:
+            everywhere = False
+            continue
+        cells = line.split("\t")
+        if any('"' in cell and not QUOTED.fullmatch(cell) for cell in cells):
+            return False
+        doubled |= any('""' in cell[1:-1] for cell in cells)
+        everywhere &= all('"' in cell for cell in cells if cell and not cell.isdigit())
+    return doubled or everywhere
+
+
 def _csv_rows(path: Path, text: Text) -> Iterator[Row]:
-    lines = (f"{line}\n" for line in iter_lines(path, text.encoding))
+    lines = (f"{line}\n" for line in _lines(path, text))
     head = list(islice(lines, HEAD))
     delimiter = text.delimiter or _delimiter(head, path)
     reader = csv.reader(chain(head, lines), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -85,7 +111,7 @@ def _chosen_cells(rows: Iterator[Row], path: Path, text: Text, languages: Sequen
     last = max(columns)
     for line, cells in chain(head[first:], rows):
         if len(cells) <= last:
-            raise InputError(f"this row has no column {last + 1}. Complete it or delete it.", path, line)
+            raise InputError(f"this row has no column {last + 1}. Complete it, or check the `format`.", path, line)
         if any(cells[width:]):
             found = f"this row has {len(cells)} columns, and line {width_line} has {width}"
             raise InputError(f"{found}. Does its text hold the separator?", path, line)
@@ -105,7 +131,7 @@ def _find_columns(head: list[Row], path: Path, text: Text, languages: Sequence[s
             continue
         if missing := [name for name in names if name not in labels]:
             raise InputError(f"the header has no column '{missing[0]}'. {suggestion(missing[0], labels)}", path, line)
-        if any(labels[len(languages) :]):
+        if any(labels[len(languages) :]) or any(closest(tuple(labels), language) for language in languages):
             found = ", ".join(repr(cell[:30]) for cell in cells)
             raise InputError(f"choose `columns`, by header name or by number from 1, among {found}.", path, line)
         break

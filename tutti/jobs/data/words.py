@@ -29,7 +29,7 @@ CLASSES = {
 def count_words(lines: Sequence[str], language: str) -> Indices:
     """Runs between spaces, or the words that ICU's dictionaries find where a language has no spaces."""
     if uses_spaces(language):
-        return np.fromiter((len(line.split()) for line in lines), np.int64, len(lines))
+        return np.fromiter(map(len, map(str.split, lines)), np.int64, len(lines))
     _, classes = _classified(_segmented(_joined(lines), language))
     letters = np.flatnonzero((classes == LETTER) | (classes == UNSPACED))
     words = np.cumsum(classes <= NEWLINE, dtype=np.int32)[letters]
