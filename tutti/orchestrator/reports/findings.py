@@ -49,7 +49,7 @@ def signatures(report: Report) -> list[str]:
 
 
 def metric_title(name: str) -> str:
-    return {"chrf": "chrF", "ter-bleu": "(TER - BLEU) / 2"}.get(name, name.upper())
+    return {"chrf": "chrF", "logprob": "Log probability", "ter-bleu": "(TER - BLEU) / 2"}.get(name, name.upper())
 
 
 def _gaps(report: Report) -> Iterator[str]:

@@ -212,17 +212,10 @@ def _searches(report: Report) -> Iterator[Plot]:
     for name, results in list(report.searches.items())[:MOST_LINES]:
         trials = [trial for result in results if (trial := result.system.trial)]
         if scores := {trial.number: trial.value for trial in trials if trial.value is not None}:
-            measure = next((one for one in ("ter", "chrf", "bleu", "nist") if _is_judged_by(results, one)), None)
-            axis = f"{metric_title(measure) if measure else 'Score'} on dev"
+            measure = trials[0].metric
+            axis = f"{metric_title(measure)} on dev"
             caption = f"The {len(scores)} of its {len(trials)} trials that ran to their end."
             yield plot(f"Optuna's trials for {name}", caption, partial(_draw_history, scores, measure == "ter", axis))
-
-
-def _is_judged_by(trials: Sequence[Result], metric: str) -> bool:
-    judged = [
-        (one, one.system.trial.value) for one in trials if one.system.trial and one.system.trial.value is not None
-    ]
-    return all(one.score(DEV, metric) == value for one, value in judged)
 
 
 def _draw_history(scores: dict[int, float], is_falling: bool, axis: str, axes: Axes) -> None:

@@ -4,20 +4,22 @@ import getpass
 import logging
 import os
 import shutil
-import time
+import sqlite3
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
+from uuid import uuid4
 
 from starlette.routing import Mount
 
 from tutti.jobs.lines import batched
+from tutti.orchestrator.tracking import bulk
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, sqlite_uri
-from tutti.orchestrator.tracking.runs import Run, parameters
+from tutti.orchestrator.tracking.runs import Point, Run, cut, milliseconds
 
 # Read on import. The first two keep MLflow from calling its makers, and the last two from waiting minutes for a server.
 for variable, value in {
@@ -36,15 +38,7 @@ from mlflow.entities import Metric, Param, RunTag, ViewType  # noqa: E402
 logging.getLogger("mlflow").setLevel(logging.CRITICAL)
 
 IDENTITY = "tutti.identity"
-LONGEST_VALUE = 5000
 METRICS_AT_ONCE, OTHERS_AT_ONCE = 800, 100
-
-
-class Point(NamedTuple):
-    curve: str
-    value: float
-    time: float
-    step: int
 
 
 @dataclass
@@ -67,18 +61,20 @@ def connect(destination: Destination) -> MlflowClient:
         for leftover in (draft, *root.glob(f"*{DATABASE}*-journal")):
             leftover.unlink(missing_ok=True)
         MlflowClient(sqlite_uri(draft)).search_experiments()
-        shutil.rmtree(root / "artifacts" / DATABASE, ignore_errors=True)
+        shutil.rmtree(destination.artifacts, ignore_errors=True)
         draft.rename(root / DATABASE)
     return MlflowClient(destination.uri)
 
 
 class Experiment:
     def __init__(self, client: MlflowClient, destination: Destination, name: str) -> None:
-        self._client = client
+        self._client, self._destination = client, destination
         if (found := client.get_experiment_by_name(name)) is None:
-            folder = destination.artifacts and destination.artifacts / (DATABASE if destination.is_own else "other")
+            folder = (
+                None if destination.is_server else destination.artifacts.as_uri()
+            )  # A server has a place of its own.
             tags = {"mlflow.experimentKind": "custom_model_development"}  # Or the UI opens on its view for chatbots.
-            found = client.get_experiment(client.create_experiment(name, folder.as_uri() if folder else None, tags))
+            found = client.get_experiment(client.create_experiment(name, folder, tags))
         elif found.lifecycle_stage == "deleted":  # Its name stays taken.
             client.restore_experiment(found.experiment_id)
         self.id: str = found.experiment_id
@@ -102,41 +98,56 @@ class Experiment:
             self._client.set_experiment_tag(self.id, key, value)
             self.tags[key] = value
 
-    def write(self, run: Run, points: Sequence[Point] = ()) -> None:
-        """Cut short at any point, it is completed by the next call: the status comes last."""
-        tags = {key: value[:LONGEST_VALUE] for key, value in run.tags.items()}
-        held = self.runs.get(run.identity) or self._create(run, tags)
+    def write(self, runs: Sequence[Run]) -> None:
+        """Cut short at any point, it is completed by the next call."""
+        new = {run.identity: run for run in runs if run.identity not in self.runs}
+        if self._destination.is_own and new:
+            with bulk.transaction(self._destination.store.root / DATABASE) as database:
+                for run in new.values():
+                    self._insert(database, run)
+        for run in runs:
+            if not (self._destination.is_own and run.identity in new):
+                self._update(self.runs.get(run.identity) or self._create(run), run)
+
+    def _insert(self, database: sqlite3.Connection, run: Run) -> None:
+        held = Held(uuid4().hex, run.status, self._first_tags(run) | cut(run.tags), dict(run.metrics))
+        folder = self._destination.artifacts / held.id / "artifacts"
+        if run.artifacts:
+            folder.mkdir(parents=True)
+            run.artifacts(folder)
+        bulk.insert(database, self.id, held.id, run, held.tags, folder)
+        self.runs[run.identity] = held
+
+    def _create(self, run: Run) -> Held:
+        created = self._client.create_run(self.id, milliseconds(run.start), self._first_tags(run), run.name)
+        self.runs[run.identity] = Held(created.info.run_id, "RUNNING", dict(created.data.tags), {})
+        return self.runs[run.identity]
+
+    def _first_tags(self, run: Run) -> dict[str, str]:
+        parent = {"mlflow.parentRunId": self.runs[run.parent].id} if run.parent else {}
+        return cut(run.origin) | parent | {IDENTITY: run.identity, "mlflow.runName": run.name, "mlflow.user": _user()}
+
+    def _update(self, held: Held, run: Run) -> None:
         if held.is_deleted:
             return
-        if run.artifacts and held.tags.get("artifacts") != tags["artifacts"]:
+        if run.artifacts and held.tags.get("artifacts") != run.tags["artifacts"]:
             with TemporaryDirectory() as folder:
                 run.artifacts(Path(folder))
                 self._client.log_artifacts(held.id, folder)
-        now = time.time()
-        scores = [Point(key, value, now, 0) for key, value in run.metrics.items() if held.metrics.get(key) != value]
-        settings = {} if "artifacts" in held.tags else parameters(run.settings)
-        self._log(held, [*points, *scores], settings, tags)
+        scores = [Point(key, value, None, 0) for key, value in run.metrics.items() if held.metrics.get(key) != value]
+        self._log(held, [*run.points, *scores], {} if "kind" in held.tags else run.parameters(), cut(run.tags))
         held.metrics |= run.metrics
-        for key in {"failure", "trial_rank"} & (held.tags.keys() - tags.keys()):
+        for key in {"failure", "trial_rank"} & (held.tags.keys() - run.tags.keys()):
             self._client.delete_tag(held.id, key)
             del held.tags[key]
         self.set_status(held, run.status, run.end)
-
-    def _create(self, run: Run, tags: Mapping[str, str]) -> Held:
-        first = {key: value[:LONGEST_VALUE] for key, value in run.origin.items()} | {IDENTITY: run.identity}
-        first |= {key: value for key, value in tags.items() if key != "artifacts"} | {"mlflow.user": _user()}
-        if run.parent:
-            first["mlflow.parentRunId"] = self.runs[run.parent].id
-        created = self._client.create_run(self.id, _milliseconds(run.start or time.time()), first, run.name)
-        self.runs[run.identity] = Held(created.info.run_id, "RUNNING", dict(created.data.tags), {})
-        return self.runs[run.identity]
 
     def set_tags(self, held: Held, tags: Mapping[str, str]) -> None:
         self._log(held, [], {}, tags)
 
     def _log(self, held: Held, points: Sequence[Point], settings: Mapping[str, str], tags: Mapping[str, str]) -> None:
-        metrics = [Metric(point.curve, point.value, _milliseconds(point.time), point.step) for point in points]
-        params = [Param(key, value[:LONGEST_VALUE]) for key, value in settings.items()]
+        metrics = [Metric(point.curve, point.value, milliseconds(point.time), point.step) for point in points]
+        params = [Param(key, value) for key, value in settings.items()]
         changed = [RunTag(key, value) for key, value in tags.items() if held.tags.get(key) != value]
         # Backwards, so that the tags, which say what has been written, go with the last batch.
         batches: Any = zip_longest(
@@ -155,7 +166,7 @@ class Experiment:
         if status == "RUNNING":
             self._client.update_run(held.id, status)
         else:
-            self._client.set_terminated(held.id, status, _milliseconds(end or time.time()))
+            self._client.set_terminated(held.id, status, milliseconds(end))
         held.status = status
 
 
@@ -177,10 +188,6 @@ def web_app(destination: Destination, script: str) -> Any:
     # Its chatbot would look for language models to call.
     app.router.routes.insert(0, Mount("/ajax-api/3.0/mlflow/assistant", routes=[]))
     return app
-
-
-def _milliseconds(seconds: float) -> int:
-    return int(seconds * 1000)
 
 
 def _user() -> str:

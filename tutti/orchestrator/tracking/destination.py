@@ -32,12 +32,12 @@ class Destination:
 
     @property
     def is_server(self) -> bool:
-        return self.uri.startswith(("http:", "https:"))
+        return self.uri.startswith(("http:", "https:", "databricks"))
 
     @property
-    def artifacts(self) -> Path | None:
-        """A server decides for itself where they go."""
-        return None if self.is_server or self.uri.startswith("databricks") else self.store.root / "artifacts"
+    def artifacts(self) -> Path:
+        """Those of the store's own database lie apart, and go when it is rebuilt."""
+        return self.store.root / "artifacts" / ("own" if self.is_own else "other")
 
     def redacted(self, text: str) -> str:
         password = urlsplit(self.uri).password

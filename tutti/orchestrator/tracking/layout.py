@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 from tutti.orchestrator.reports.results import DEV, Report
 from tutti.orchestrator.tracking.runs import key_part
@@ -15,7 +14,8 @@ def view_tags(report: Report) -> dict[str, str]:
     tests = [key_part(name) for name in report.test_sets]
     metrics = [f"{DEV}/bleu"] if tests else []
     metrics += [f"{name}/{score}" for name in tests or [DEV] for score in ("bleu", "gain", "p_value", "ter", "chrf")]
-    columns: dict[str, Any] = {"selectedColumns": [*(f"metrics.`{name}`" for name in metrics), "tags.`kind`"]}
+    shown = [*(f"metrics.`{name}`" for name in metrics), "tags.`kind`"]
+    columns = {"selectedColumns": shown, "columnOrder": shown, "columnWidths": {"attributes.`Run Name`": 300}}
     ranked = {"orderByKey": f"metrics.`{DEV}/bleu`", "orderByAsc": False, "searchFilter": "tags.latest = 'true'"}
     views = {NESTED: ("Scores", columns), RANKED: ("Best on dev first", columns | ranked)}
     return {
@@ -41,6 +41,7 @@ def landing_script(experiment_id: str, tags: Mapping[str, str]) -> str:
     return f"""
         const [memory, state, route] = {json.dumps([memory, state, route(experiment_id)])};
         location.hash || location.replace(route);
+        localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
         localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = true;
         if (localStorage["tutti" + memory] !== state) localStorage["tutti" + memory] = localStorage[memory] = state;
     """

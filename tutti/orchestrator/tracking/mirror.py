@@ -7,16 +7,18 @@ from itertools import dropwhile
 from uuid import uuid4
 
 from tutti.jobs.errors import JobError
+from tutti.jobs.lines import batched
 from tutti.jobs.work import read_events
 from tutti.orchestrator import records
 from tutti.orchestrator.records import RunRecord
 from tutti.orchestrator.reports.results import Reporter
 from tutti.orchestrator.tracking import layout
-from tutti.orchestrator.tracking.client import Experiment, Point, connect
+from tutti.orchestrator.tracking.client import Experiment, connect
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, Ledger
-from tutti.orchestrator.tracking.runs import Run, numbers, report_run, runs_of
+from tutti.orchestrator.tracking.runs import Point, Run, numbers, report_run, runs_of
 
 SYSTEM, DRIVER = "system", "tutti.run"
+RUNS_AT_ONCE = 100
 
 
 class Mirror:
@@ -46,7 +48,8 @@ class Mirror:
                 self._client = connect(self._destination)
                 yield
             except Exception as error:
-                self._token = uuid4().hex  # A request that timed out may have been carried out all the same.
+                # A request that timed out may have been carried out, and a transaction that failed was undone.
+                self._experiments.clear()
                 raise JobError(self._destination.problem(error)) from error
             finally:
                 runs = {key: held.id for one in self._experiments.values() for key, held in one.runs.items()}
@@ -82,34 +85,36 @@ class Mirror:
         experiment = self.experiment(record.experiment)
         for tag, view in layout.view_tags(report).items():
             experiment.set_tag(tag, view)
-        for run in runs:
-            run.tags |= {SYSTEM: run.name, "latest": "true", "mlflow.runName": run.name}
-            if run.status == "RUNNING":
-                run.tags[DRIVER] = record.id
-            if is_live and (held := experiment.runs.get(run.identity)) and held.tags.get("latest") == "false":
-                del run.tags["latest"], run.tags["mlflow.runName"]  # Names are settled when a run ends.
-            self._write_run(experiment, run)
+        for batch in batched(runs, RUNS_AT_ONCE if self._destination.is_own else 1):
+            read: dict[tuple[str, str], int] = {}
+            for run in batch:
+                held = experiment.runs.get(run.identity)
+                run.tags |= {SYSTEM: run.name} | ({DRIVER: record.id} if run.status == "RUNNING" else {})
+                if held is None or not is_live:  # Two runs at once would keep taking a name from each other.
+                    run.tags |= {"latest": "true", "mlflow.runName": run.name}
+                if held is None or held.status != run.status or run.status == "RUNNING":
+                    read |= self._add_points(run, is_new=held is None)
+            experiment.write(batch)
+            self._read |= read
             self._on_progress()
         if not is_live:
             self._settle(experiment, record, runs)
             if with_report and report.contenders and record.status in ("finished", "failed"):
-                experiment.write(report_run(report))
+                experiment.write([report_run(report)])
             experiment.set_tag(f"tutti.mirrored.{record.id}", _stamp(record))
 
-    def _write_run(self, experiment: Experiment, run: Run) -> None:
-        """MLflow ignores a point that it has already, so a curve that was cut short is simply sent again."""
-        held = experiment.runs.get(run.identity)
-        is_whole = held is not None and held.status == run.status != "RUNNING"
-        points: dict[tuple[str, int], Point] = {}
-        read = {}
-        for key in () if is_whole else run.curves:
+    def _add_points(self, run: Run, is_new: bool) -> dict[tuple[str, str], int]:
+        """Returns how far it has read. MLflow ignores a point that it has, so a new process may start from the top."""
+        points, read = {}, {}
+        for key in run.curves:
             folder = self._store.folder(key) if self._store.folder(key).exists() else self._store.work(key)
-            events, read[key] = read_events(folder, self._read.get((held.id, key), 0) if held else 0)
+            start = 0 if is_new else self._read.get((run.identity, key), 0)
+            events, read[run.identity, key] = read_events(folder, start)
             for event in events:
                 for curve, value in numbers("curves", event.get("metrics", {})).items():
                     points[curve, event["step"]] = Point(curve, value, event["time"], event["step"])
-        experiment.write(run, list(points.values()))
-        self._read |= {(experiment.runs[run.identity].id, key): offset for key, offset in read.items()}
+        run.points = list(points.values())
+        return read
 
     def _settle(self, experiment: Experiment, record: RunRecord, runs: list[Run]) -> None:
         """End what this run left running, and leave each system's name to its newest settings."""

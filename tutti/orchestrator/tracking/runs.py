@@ -3,11 +3,12 @@
 import json
 import re
 import shutil
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tutti.orchestrator.reports import findings
 from tutti.orchestrator.reports.markup import as_latex, as_markdown
@@ -18,10 +19,18 @@ from tutti.orchestrator.tracking.destination import identity, system_identity
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
 REPORT_RUN = "Report and plots"
+LONGEST_VALUE = 5000
 DECIMALS = 4
 """MLflow's table shows every digit, and cuts off what does not fit."""
 SCORES = ("bleu", "ter", "chrf", "nist", "bleu_margin", "length_ratio")
 ENDED: dict[str, Status] = {"finished": "FINISHED", "failed": "FAILED", "skipped": "FAILED"}
+
+
+class Point(NamedTuple):
+    curve: str
+    value: float
+    time: float | None
+    step: int
 
 
 @dataclass
@@ -40,8 +49,13 @@ class Run:
     metrics: dict[str, float] = field(default_factory=dict)
     curves: list[str] = field(default_factory=list)
     """The steps whose events hold them."""
+    points: list[Point] = field(default_factory=list)
+    """What MLflow lacks of them."""
     artifacts: Callable[[Path], None] | None = None
     """Fills a folder. It is called when the tag `artifacts` changes."""
+
+    def parameters(self) -> dict[str, str]:
+        return cut(_flattened(self.settings))
 
 
 def runs_of(report: Report, is_live: bool) -> Iterator[Run]:
@@ -174,7 +188,7 @@ def report_run(report: Report) -> Run:
         if report.steps.summary(key)
     }
     stamp = identity(markdown, list(report.record.steps))
-    tags = {"kind": "report", "artifacts": stamp, "mlflow.note.content": markdown.partition("\n")[0]}
+    tags = {"kind": "report", "latest": "true", "artifacts": stamp, "mlflow.note.content": markdown.partition("\n")[0]}
     return Run(identity(report.record.experiment), REPORT_RUN, "FINISHED", tags=tags, artifacts=fill)
 
 
@@ -192,15 +206,24 @@ def numbers(section: str, values: Mapping[str, Any]) -> dict[str, float]:
     }
 
 
-def parameters(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """Nested settings under dotted keys, as `--set` names them."""
     flat: dict[str, str] = {}
     for key, value in settings.items():
         if isinstance(value, dict) and value:
-            flat |= parameters(value, f"{prefix}{key_part(key)}.")
+            flat |= _flattened(value, f"{prefix}{key_part(key)}.")
         else:
             flat[prefix + key_part(key)] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return flat
+
+
+def cut(values: Mapping[str, str]) -> dict[str, str]:
+    return {key: value[:LONGEST_VALUE] for key, value in values.items()}
+
+
+def milliseconds(seconds: float | None) -> int:
+    """None is now."""
+    return int(1000 * (seconds or time.time()))
 
 
 def key_part(name: str) -> str:

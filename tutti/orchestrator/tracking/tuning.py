@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tutti.orchestrator.store import Store, checksum
-from tutti.orchestrator.tracking.client import Point
 from tutti.orchestrator.tracking.destination import Destination, identity
 from tutti.orchestrator.tracking.mirror import Mirror
-from tutti.orchestrator.tracking.runs import Run, copy_files, numbers
+from tutti.orchestrator.tracking.runs import Point, Run, copy_files, numbers
 
 TUNING = "tuning"
 
@@ -33,9 +32,12 @@ def track_tuning(
         artifacts=partial(copy_files, {path.name: path for path in artifacts}),
     )
     curves = {"curves/trial": summary.get("trials", ()), "curves/kth_best": summary.get("kth_best", ())}
-    points = [Point(curve, score, 0, step) for curve, scores in curves.items() for step, score in enumerate(scores, 1)]
+    run.points = [
+        Point(curve, score, None, step) for curve, scores in curves.items() for step, score in enumerate(scores, 1)
+    ]
     mirror = Mirror(Destination.of(store))
     with mirror.writing():
         experiment = mirror.experiment(TUNING)
-        experiment.write(run, points)
+        if key not in experiment.runs or experiment.runs[key].status != run.status:
+            experiment.write([run])
         return experiment.runs[key].id
