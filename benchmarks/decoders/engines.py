@@ -3,6 +3,7 @@
 `python -m benchmarks.decoders.engines ENGINE` reads a `Case` as JSON and prints the seconds and the output.
 """
 
+import gc
 import json
 import sys
 import time
@@ -112,6 +113,7 @@ def marian(case):
 
 def measure(engine, case):
     run, times = engine(case), []
+    gc.freeze()  # As `tutti translate` does after loading.
     for batch in case.batches:
         run(case.lines[: len(case.lines) if case.gpu else 2], batch)
         start = time.perf_counter()

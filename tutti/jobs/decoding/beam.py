@@ -9,6 +9,8 @@ from tutti.jobs.decoding.cpu.beam import offer
 from tutti.jobs.decoding.cpu.linear import PanelLinear
 from tutti.jobs.decoding.ensemble import Ensemble, Extensions, Rows
 from tutti.jobs.decoding.reach import ranks
+from tutti.jobs.nbest import Indices
+from tutti.jobs.simd import LANES
 
 
 class Beam:
@@ -35,14 +37,19 @@ class Beam:
 
 
 class FusedBeam(Beam):
-    """The same choice on a CPU, made while the logits are in its cache."""
+    """The same choice on a CPU, made while the logits are in its cache.
 
-    def __init__(self, ensemble: Ensemble, sentences: int, width: int) -> None:
+    With `listed`, from `Shortlist.choices`, the distribution is over each sentence's own tokens alone.
+    """
+
+    def __init__(
+        self, ensemble: Ensemble, sentences: int, width: int, listed: tuple[Indices, Indices] | None = None
+    ) -> None:
         super().__init__(ensemble, sentences, width)
         self.outputs = [member.output for member in ensemble.members if isinstance(member.output, PanelLinear)]
-        self.mixture = np.array(ensemble.weights, np.float32), ensemble.geometric
-        rows = ensemble.chunks(sentences * width)[0].stop
-        self.logits = np.empty((len(self.outputs), rows, len(self.outputs[0].bias)), np.float32)
+        self.mixture, self.listed = (np.array(ensemble.weights, np.float32), ensemble.geometric), listed
+        columns = np.diff(listed[1]).max() + LANES if listed else len(self.outputs[0].bias)
+        self.logits = np.empty((len(self.outputs), ensemble.chunks(sentences * width)[0].stop, columns), np.float32)
 
     def _best(self, states: list[Tensor], rows: Rows) -> Extensions:
         places = len(self.room), self.width
@@ -50,7 +57,11 @@ class FusedBeam(Beam):
         best = np.full(places, -np.inf, np.float32), np.zeros(places, np.int64), np.zeros(places, np.int64), members
         allowed, room, arrays = self.ensemble.allowed.numpy(), self.room.numpy(), [column.numpy() for column in rows]
         for chunk in self.ensemble.chunks(len(arrays[0])):
+            some = tuple(array[chunk] for array in arrays)
             for output, x, logits in zip(self.outputs, states, self.logits, strict=True):
-                output.write(x[chunk], logits)
-            offer(self.logits, chunk.start, self.mixture, tuple(array[chunk] for array in arrays), allowed, room, best)
+                if self.listed:
+                    output.write_listed(x[chunk], some[0], self.listed, logits)
+                else:
+                    output.write(x[chunk], logits)
+            offer(self.logits, chunk.start, some, self.listed, self.mixture, allowed, room, best)
         return Extensions(*map(torch.from_numpy, best))

@@ -1,5 +1,6 @@
 """The prefixes of a search, one step at a time."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -58,6 +59,8 @@ class Cache:
         return self.states
 
     def _grown(self, slots: Tensor) -> Tensor:
-        grown = slots.new_empty(max(self.expected, self.used * 3 // 2), *slots.shape[1:])
+        shape = max(self.expected, self.used * 3 // 2), *slots.shape[1:]
+        # NumPy asks the system for huge pages. Touching ordinary ones for the first time takes a tenth of a search.
+        grown = torch.from_numpy(np.empty(shape, np.float32)) if slots.is_cpu else slots.new_empty(shape)
         grown[: len(slots)] = slots
         return grown

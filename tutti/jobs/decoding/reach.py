@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from tutti.jobs.decoding.cpu.attention import attend
+from tutti.jobs.decoding.cpu.attention import kernel
 from tutti.jobs.models.packed import Packed, upload
 from tutti.jobs.simd import LANES
 
@@ -51,10 +51,9 @@ class Reach:
         """From queries [n, heads, size], and keys and values [slots, heads, size], to [n, heads, size]."""
         if not query.is_cpu or query.requires_grad or query.dtype != torch.float32 or query.shape[2] % LANES:
             return self._attend_padded(query, key, value)
-        out = torch.empty(query.shape)
-        slots, groups, counts = self._arrays
-        attend(query.numpy(), key.numpy(), value.numpy(), slots, groups, counts, out.numpy())
-        return out
+        out = np.empty(query.shape, np.float32)
+        kernel(out.shape[2])(query.numpy(), key.numpy(), value.numpy(), *self._arrays, out)
+        return torch.from_numpy(out)
 
     def _attend_padded(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         seats, mask = self._seating

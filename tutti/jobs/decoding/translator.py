@@ -121,7 +121,12 @@ class Translator:
     def _strategy(self, sources: Sentences, width: int, steps: int) -> Strategy:
         if self.settings.search == "sample":
             return Sampler(self.ensemble, sources, width, steps, self.settings)
-        return (FusedBeam if self.ensemble.device.type == "cpu" else Beam)(self.ensemble, len(sources), width)
+        if self.ensemble.device.type != "cpu":
+            return Beam(self.ensemble, len(sources), width)
+        first = self.members[0]
+        shortlist = first.shortlist if self.settings.fast else None
+        listed = shortlist and shortlist.choices(sources, first.target.size, copy=first.vocabulary.joint)
+        return FusedBeam(self.ensemble, len(sources), width, listed)
 
     def _columns(self, found: Hypotheses, limits: Indices) -> dict[str, Floats]:
         lengths = np.fromiter(map(len, found.tokens), np.float64) + 1

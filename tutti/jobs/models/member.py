@@ -14,9 +14,10 @@ from tutti.jobs.files import replacing, write_json
 from tutti.jobs.models.network import Network
 from tutti.jobs.models.rnnsearch import RNNSearch
 from tutti.jobs.models.settings import Architecture, Card, Shape
+from tutti.jobs.models.shortlist import Shortlist
 from tutti.jobs.models.transformer import Transformer
 
-CARD, WEIGHTS, VOCABULARY = "member.json", "weights.safetensors", "vocabulary"
+CARD, WEIGHTS, VOCABULARY, SHORTLIST = "member.json", "weights.safetensors", "vocabulary", "shortlist.safetensors"
 """All that a member needs of its folder."""
 
 ARCHITECTURES: dict[Architecture, type[Network]] = {"transformer": Transformer, "rnnsearch": RNNSearch}
@@ -42,6 +43,7 @@ class Member:
     network: Network
     card: Card
     vocabulary: Vocabulary
+    shortlist: Shortlist | None = None
 
     @classmethod
     def load(cls, folder: Path, device: torch.device | None = None, weights: Path | None = None) -> Self:
@@ -49,12 +51,15 @@ class Member:
         card = Card.model_validate_json((folder / CARD).read_bytes())
         network = build_network(card.shape)
         network.load_state_dict(load_file(weights or folder / WEIGHTS))
-        return cls(network.to(device or default_device()).eval(), card, Vocabulary.load(folder / VOCABULARY))
+        shortlist = Shortlist.load(folder / SHORTLIST) if (folder / SHORTLIST).exists() else None
+        return cls(network.to(device or default_device()).eval(), card, Vocabulary.load(folder / VOCABULARY), shortlist)
 
     def save(self, folder: Path) -> None:
         self.vocabulary.save(folder / VOCABULARY)
         write_json(folder / CARD, self.card.model_dump())
         save_tensors(folder / WEIGHTS, self.network.state_dict())
+        if self.shortlist:
+            self.shortlist.save(folder / SHORTLIST)
 
     @property
     def source(self) -> Tokenizer:

@@ -14,6 +14,7 @@ from tutti.jobs.errors import JobError
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.packed import Packed, upload
 from tutti.jobs.models.settings import Direction
+from tutti.jobs.models.shortlist import Shortlist
 from tutti.jobs.nbest import Indices, offsets_of
 
 POOL = 16
@@ -126,6 +127,10 @@ class Examples:
     def batch(self, rows: Indices) -> Batch:
         batch = self._pairs.take(rows)
         return Batch(batch.sources, _reversed(batch.targets)) if self.direction == "right-to-left" else batch
+
+    def shortlist(self, member: Member) -> Shortlist | None:
+        sources, targets = self._pairs.sources, self._pairs.targets
+        return Shortlist.learn(sources, targets, member.source.size, member.target.size) if sources else None
 
     @cached_property
     def _pairs(self) -> Batch:

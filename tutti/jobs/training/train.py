@@ -45,7 +45,7 @@ def train(
     batches, recipe = prepare(settings, member, examples, validation.batch.tokens, continues=bool(parent))
     outcome = fit(work, member, Likelihood(member.network, settings.label_smoothing), batches, recipe, validation)
     if work.group.rank == 0:
-        member.save(work.folder)
+        replace(member, shortlist=examples.shortlist(member)).save(work.folder)
         summary = {
             **outcome.scores,
             "updates": outcome.updates,

@@ -1,5 +1,6 @@
 """`tutti translate` and `tutti export`: a finished system at work, here or on another machine."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,7 +34,10 @@ def translate(
 
     changes = {name: value for name, value in {"beam": beam, "fast": fast}.items() if value}
     spec = map_decoders(_spec(system, file, overrides, store), lambda decoder: decoder.searching(**changes))
+    gc.disable()  # Importing torch makes many lasting objects. Sweeping them takes a quarter of the start-up.
     loaded = System(spec.load())
+    gc.freeze()
+    gc.enable()
     output, done = typer.get_binary_stream("stdout"), 0
     for block in iter_blocks(typer.get_binary_stream("stdin")):
         for lists in loaded.stream(block, nbest or 1):

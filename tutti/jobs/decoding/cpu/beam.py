@@ -9,18 +9,18 @@ from tutti.jobs.simd import LANES, exceeds, load, softmax_terms, spread
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def offer(logits: Any, first: int, mixture: Any, rows: Any, allowed: Any, room: Any, best: Any) -> None:
+def offer(logits: Any, first: int, rows: Any, listed: Any, mixture: Any, allowed: Any, room: Any, best: Any) -> None:
     """Let the extensions of some rows displace the worst of `best`, in the first `room[sentence]` places.
 
-    `logits` is [members, rows from `first` on, vocabulary], filled up with -inf. `rows` is the owners, log
-    probabilities and rules of those rows, and `best` the arrays of `Extensions`.
+    `logits` is [members, rows from `first` on, tokens], followed by -inf. Its columns are the tokens `listed` for the
+    row's sentence, or with None the whole vocabulary. `rows` and `best` hold the arrays of `Rows` and `Extensions`.
     """
-    weights, geometric = mixture
     owners, logprobs, rules = rows
     best_logprobs, parents, tokens, best_members = best
-    members, _, size = logits.shape
+    members = len(logits)
     norms, scores = np.empty(members, np.float32), np.empty(members, np.float32)
     for row, owner in enumerate(owners):
+        size = allowed.shape[1] if listed is None else listed[1][owner + 1] - listed[1][owner]
         for member in range(members):
             peak, mass = softmax_terms(logits[member], row, size, False)
             norms[member] = peak + np.log(mass)
@@ -30,22 +30,18 @@ def offer(logits: Any, first: int, mixture: Any, rows: Any, allowed: Any, room: 
             bar, hopeful = best_logprobs[owner, worst] - logprobs[row], False
             for member in range(members):
                 hopeful |= exceeds(load(logits, (member, row, start)), spread(bar + norms[member]))
-            if not hopeful:
-                continue
-            for token in range(start, min(start + LANES, allowed.shape[1])):
+            for column in range(start, min(start + LANES, size) if hopeful else start):
                 highest = np.float32(-np.inf)
                 for member in range(members):
-                    scores[member] = logits[member, row, token] - norms[member]
+                    scores[member] = logits[member, row, column] - norms[member]
                     highest = max(highest, scores[member])
-                if highest <= bar or not allowed[rules[row], token]:
+                if highest <= bar:
                     continue
-                logprob = logprobs[row] + (highest if members == 1 else _mean(scores, highest, weights, geometric))
-                if logprob > best_logprobs[owner, worst]:
-                    best_logprobs[owner, worst], parents[owner, worst], tokens[owner, worst] = (
-                        logprob,
-                        first + row,
-                        token,
-                    )
+                token = column if listed is None else listed[0][listed[1][owner] + column]
+                logprob = logprobs[row] + (highest if members == 1 else _mean(scores, highest, mixture))
+                if logprob > best_logprobs[owner, worst] and allowed[rules[row], token]:
+                    place = owner, worst
+                    best_logprobs[place], parents[place], tokens[place] = logprob, first + row, token
                     for member in range(members):
                         best_members[owner, worst, member] = scores[member]
                     worst = _lowest(best_logprobs, owner, room[owner])
@@ -61,7 +57,8 @@ def _lowest(values: Any, row: int, count: int) -> int:
 
 
 @njit(inline="always")
-def _mean(scores: Any, highest: Any, weights: Any, geometric: bool) -> Any:
+def _mean(scores: Any, highest: Any, mixture: Any) -> Any:
+    weights, geometric = mixture
     mean = np.float32(0)
     for member in range(len(scores)):
         mean += weights[member] * (scores[member] if geometric else np.exp(scores[member] - highest))

@@ -4,6 +4,7 @@ BLAS lays them out again in every call, which is most of the work when a step ha
 also the same, bit for bit, in any batch.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch.nn.functional as F
 from numba import njit
 from torch import Tensor, nn
 
-from tutti.jobs.simd import LANES, floats, load, spread, store
+from tutti.jobs.simd import LANES, floats, load, spread, store, total
 
 NORM = 32_000
 """The length of a quantised row. By Cauchy-Schwarz, no product of two such rows overflows 32 bits."""
@@ -35,25 +36,33 @@ class PanelLinear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """[..., inputs] to [..., outputs]."""
         if x.ndim != 2:
-            return self.forward(x.flatten(0, -2)).view(*x.shape[:-1], -1)
-        out = torch.empty(x.shape[0], len(self.bias))
-        self.write(x, out.numpy())
-        return out if len(self.bias) == self.outputs else out[:, : self.outputs]
+            return self.forward(x.flatten(0, -2)).reshape(*x.shape[:-1], -1)
+        out = np.empty((x.shape[0], len(self.bias)), np.float32)
+        self.write(x, out)
+        return torch.from_numpy(out[:, : self.outputs])
 
     def write(self, x: Tensor, out: Any) -> None:
         """Into the first rows of a contiguous array that is as wide as the panels."""
         _multiply(*self._operand(x), self.panels, self.scales, self.bias, out)
 
+    def write_listed(self, x: Tensor, owners: Any, listed: tuple[Any, Any], out: Any) -> None:
+        """For integers and no bias: only the outputs that are listed for each row's owner, then a vector of -inf."""
+        _multiply_listed(*self._operand(x), self._rows, self.scales, owners, listed, out)
+
+    @cached_property
+    def _rows(self) -> Any:
+        return self.panels.transpose(0, 2, 1).reshape(len(self.bias), -1).copy()
+
     def _operand(self, matrix: Tensor) -> tuple[Any, Any]:
-        rows = matrix.contiguous().numpy()
-        return _quantise(rows) if self.integers else (rows, None)
+        rows = np.ascontiguousarray(matrix.numpy())
+        return _quantise(rows) if self.integers else (rows, np.ones(len(rows), np.float32))
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _quantise(rows: Any) -> tuple[Any, Any]:
-    """Each row as pairs of 16-bit integers, and the scale that restores it."""
+    """Each row as whole vectors of pairs of 16-bit integers, and the scale that restores it."""
     count, size = rows.shape
-    integers, scales = np.zeros((count, size + size % 2), np.int16), np.empty(count, np.float32)
+    integers, scales = np.zeros((count, size + -size % (2 * LANES)), np.int16), np.empty(count, np.float32)
     for row in range(count):
         square = np.float32(1e-20)
         for column in range(size):
@@ -84,8 +93,36 @@ def _multiply(x: Any, x_scales: Any, panels: Any, scales: Any, bias: Any, out: A
                     sum_e = sum_e + weights * spread(x[np.uintp(e), k])
                     sum_f = sum_f + weights * spread(x[np.uintp(f), k])
                 column = panel * LANES
-                for row, sums in ((a, sum_a), (b, sum_b), (c, sum_c), (d, sum_d), (e, sum_e), (f, sum_f)):
-                    result = floats(sums)
-                    if x_scales is not None:
-                        result = result * load(scales, (column,)) * spread(x_scales[row])
-                    store(out, (row, column), result + load(bias, (column,)))
+                scale, shift = load(scales, (column,)), load(bias, (column,))
+                store(out, (a, column), floats(sum_a) * scale * spread(x_scales[np.uintp(a)]) + shift)
+                store(out, (b, column), floats(sum_b) * scale * spread(x_scales[np.uintp(b)]) + shift)
+                store(out, (c, column), floats(sum_c) * scale * spread(x_scales[np.uintp(c)]) + shift)
+                store(out, (d, column), floats(sum_d) * scale * spread(x_scales[np.uintp(d)]) + shift)
+                store(out, (e, column), floats(sum_e) * scale * spread(x_scales[np.uintp(e)]) + shift)
+                store(out, (f, column), floats(sum_f) * scale * spread(x_scales[np.uintp(f)]) + shift)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _multiply_listed(x: Any, x_scales: Any, weights: Any, scales: Any, owners: Any, listed: Any, out: Any) -> None:
+    """Up to four rows of a sentence by one token at a time. Panels for each sentence would not stay in the cache."""
+    tokens, offsets = listed
+    first = 0
+    while first < len(x):
+        owner = owners[first]
+        last = first + np.searchsorted(owners[first : first + 4], owner, side="right") - 1
+        a, b, c, d = np.uintp(first), np.uintp(min(first + 1, last)), np.uintp(min(first + 2, last)), np.uintp(last)
+        count = offsets[owner + 1] - offsets[owner]
+        for place in range(count):
+            token, column = np.uintp(tokens[offsets[owner] + place]), np.uintp(place)
+            sum_a = sum_b = sum_c = sum_d = spread(np.int32(0))
+            for k in range(0, x.shape[1], LANES):
+                own = load(weights, (token, k))
+                sum_a, sum_b = sum_a + own * load(x, (a, k)), sum_b + own * load(x, (b, k))
+                sum_c, sum_d = sum_c + own * load(x, (c, k)), sum_d + own * load(x, (d, k))
+            out[a, column] = total(floats(sum_a)) * scales[token] * x_scales[a]
+            out[b, column] = total(floats(sum_b)) * scales[token] * x_scales[b]
+            out[c, column] = total(floats(sum_c)) * scales[token] * x_scales[c]
+            out[d, column] = total(floats(sum_d)) * scales[token] * x_scales[d]
+        for row in range(first, last + 1):
+            store(out, (row, count), spread(-np.inf))
+        first = last + 1

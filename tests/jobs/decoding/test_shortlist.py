@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import torch
+
+from tests.support.untrained import SOURCES, make_member
+from tutti.jobs.data.tokens import Sentences
+from tutti.jobs.data.vocabulary import BOS, EOS
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.decoding.translator import Translator
+from tutti.jobs.models.forcing import force
+from tutti.jobs.models.member import Member
+from tutti.jobs.models.packed import Packed
+from tutti.jobs.models.shortlist import Shortlist
+
+
+def random_pairs(size, count):
+    """Each token translates as the next one."""
+    sources = np.random.default_rng(0).integers(5, size - 1, (count, 4))
+    return Sentences.of(sources.tolist()), Sentences.of((sources + 1).tolist())
+
+
+def test_a_sentence_gets_its_translations_and_little_else():
+    shortlist = Shortlist.learn(*random_pairs(2000, 20_000), 2000, 2000)
+    sources = [[7, 1500, 900, EOS], [EOS], [33, 33, EOS]]
+    tokens, offsets = shortlist.choices(sources, 2000, copy=True)
+    for source, own in zip(sources, np.split(tokens, offsets[1:-1]), strict=True):
+        assert {*source, *(token + 1 for token in source[:-1])} <= set(own)
+        assert len(set(own)) == len(own) < 400
+
+
+@pytest.mark.parametrize("width", [1, 6])
+def test_fast_search_normalises_over_the_shortlist_of_a_saved_member(tmp_path, width):
+    member = make_member(1)
+    size = member.target.size
+    member.shortlist = Shortlist.learn(*random_pairs(size, 100), size, size)
+    member.save(tmp_path)
+    system = Translator([Member.load(tmp_path, torch.device("cpu"))] * 2, DecodeSettings(fast=True, beam=width))
+    sources, expected = member.source_ids(SOURCES), []
+    for source, (best,) in zip(sources, system.candidates(sources, 1), strict=True):
+        listed = member.shortlist.choices([source], size, copy=True)[0].tolist()
+        states = force(member.network, *(Packed.of([ids], torch.device("cpu")) for ids in (source, [BOS, *best])))
+        logprobs = (states @ member.network.output_weight[listed].T).log_softmax(1)
+        expected.append(logprobs[range(len(states)), list(map(listed.index, [*best, EOS]))].sum().item())
+    np.testing.assert_allclose(system.nbest(SOURCES, 1).features["logprob"], expected, rtol=2e-3, atol=0.01)
