@@ -1,4 +1,6 @@
+import pickle
 import random
+from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -14,6 +16,15 @@ from tutti.jobs.lines import read_lines, write_lines
 from tutti.jobs.work import Work
 
 
+class Restarted(Work):
+    """As on a cluster: shards travel by pickle, and the job then starts again from the top."""
+
+    def run_shards(self, shards):
+        if shards:
+            pickle.loads(pickle.dumps(shards[-1])).run()
+            raise InterruptedError
+
+
 class Steps:
     """Runs each job in a folder of its own."""
 
@@ -25,8 +36,11 @@ class Steps:
         return folder
 
     def run(self, job, **arguments):
-        job(Work(folder := self.folder()), **arguments)
-        return folder
+        folder = self.folder()
+        while True:
+            with suppress(InterruptedError):
+                job(Restarted(folder), **arguments)
+                return folder
 
     def read(self, pairs, target_language="de"):
         folder = self.folder()

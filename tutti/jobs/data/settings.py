@@ -1,6 +1,7 @@
 """The `data` block of an experiments file."""
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -213,14 +214,11 @@ class WeightedCorpus(Settings):
 
 
 def _named(sets: Any) -> Any:
-    """A single test set needs no name."""
-    if isinstance(sets, dict) and any(key in SetSettings.model_fields and not _is_set(sets[key]) for key in sets):
-        return {"test": sets}
-    return {"test": sets} if isinstance(sets, SetSettings) else sets
-
-
-def _is_set(value: Any) -> bool:
-    return isinstance(value, SetSettings) or (isinstance(value, dict) and "url" not in value)
+    """A single test set needs no name. It is known by a setting, even a misspelt one, that does not hold a set."""
+    if not isinstance(sets, dict):
+        return sets
+    loose = [str(key) for key, value in sets.items() if not isinstance(value, dict) or "url" in value]
+    return {"test": sets} if any(get_close_matches(key, SetSettings.model_fields) for key in loose) else sets
 
 
 class DataSettings(Settings):
