@@ -19,22 +19,21 @@ from tutti.jobs.work import Work
 Pairs = list[tuple[str, str]]
 
 SHAPE = {"encoder_layers": 3, "decoder_layers": 2, "width": 128, "heads": 4, "feed_forward": 512}
-RECIPE = {"epochs": 16, "batch_tokens": 4000, "dropout": 0.2, "learning_rate": 0.01, "keep_checkpoints": 0}
+RECIPE = {"epochs": 5, "batch_tokens": 1500, "dropout": 0.05, "learning_rate": 0.01, "keep_checkpoints": 0}
 MEMBERS: dict[str, tuple[str, LanguageModelSettings]] = {
     "base": ("multi30k", TrainSettings(**SHAPE, **RECIPE)),
     "deep": ("multi30k", TrainSettings(preset="tiny", init="normal", seed=2, **RECIPE)),
     "wide": ("multi30k", TrainSettings(**SHAPE | {"width": 192, "heads": 6}, init="orthogonal", seed=3, **RECIPE)),
     "r2l": ("multi30k", TrainSettings(**SHAPE, direction="right-to-left", seed=4, **RECIPE)),
     "reverse": ("multi30k", TrainSettings(**SHAPE, direction="target-to-source", seed=5, **RECIPE)),
-    "rnnsearch": ("multi30k", TrainSettings(architecture="rnnsearch", width=128, **RECIPE | {"epochs": 12})),
+    "rnnsearch": ("multi30k", TrainSettings(architecture="rnnsearch", width=128, **RECIPE)),
     "lm": ("multi30k", LanguageModelSettings(decoder_layers=3, width=128, feed_forward=512, **RECIPE)),
-    "short": ("multi30k", TrainSettings(**SHAPE, **RECIPE | {"epochs": 4, "batch_tokens": 1500, "dropout": 0.05})),
     "tatoeba": ("tatoeba", TrainSettings(**SHAPE, **RECIPE)),
 }
 
 
 def member(name: str) -> Path:
-    """A member's folder. Training one takes about a quarter of an hour on one core."""
+    """A member's folder. Training one takes about six minutes on one core."""
     if not (folder := CACHE / "members" / name).exists():
         print(f"Training the member '{name}'.", file=sys.stderr)
         with drafting(folder) as draft:

@@ -4,7 +4,8 @@ Every tensor here is [tokens, width], or [tokens, heads, size] on its way to att
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial, wraps
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,9 @@ from tutti.jobs.models.network import Memory, Network, Prefixes
 from tutti.jobs.models.packed import Packed
 from tutti.jobs.models.settings import Init, Shape
 
+Attend = Callable[..., Tensor]
+Method = TypeVar("Method", bound=Callable[..., Tensor])
+
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     """[n, width], the sines and then the cosines."""
@@ -23,46 +27,70 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1)[:, :width]
 
 
-class SelfAttention(nn.Module):
-    def __init__(self, shape: Shape) -> None:
+def fusable(method: Method) -> Method:
+    """Marks a stretch of a block with no attention in it, which can be compiled once for all layers and lengths."""
+    compiled = cache(lambda: torch.compile(method, dynamic=True))
+
+    @wraps(method)
+    def run(block: "Block", *arguments: Any) -> Any:
+        return (compiled() if block.compiled and block.training else method)(block, *arguments)
+
+    return cast(Method, run)
+
+
+class Block(nn.Module):
+    """Computes something of `inner` size from the normalised input, and adds its projection to the input."""
+
+    compiled = False
+
+    def __init__(self, shape: Shape, inner: int) -> None:
         super().__init__()
         self.heads = shape.heads
         self.norm = nn.LayerNorm(shape.width)
+        self.output = nn.Linear(inner, shape.width, bias=False)
+
+    @fusable
+    def add(self, x: Tensor, inner: Tensor, rate: float) -> Tensor:
+        return dropout(self.output(inner), rate, residual=x)
+
+    @fusable
+    def project(self, x: Tensor, linear: nn.Linear) -> Tensor:
+        return linear.forward(self.norm(x))
+
+    def split(self, projected: Tensor, count: int) -> tuple[Tensor, ...]:
+        return torch.unflatten(projected, 1, (count, self.heads, -1)).unbind(1)
+
+
+class SelfAttention(Block):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape, shape.width)
         self.query_key_value = nn.Linear(shape.width, 3 * shape.width, bias=False)
-        self.output = nn.Linear(shape.width, shape.width, bias=False)
 
-    def forward(self, x: Tensor, attend: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Tensor:
-        query, key, value = self.query_key_value(self.norm(x)).unflatten(1, (3, self.heads, -1)).unbind(1)
-        return self.output.forward(attend(query, key, value).flatten(1))
+    def forward(self, x: Tensor, rate: float, attend: Attend) -> Tensor:
+        return self.add(x, attend(*self.split(self.project(x, self.query_key_value), 3)).flatten(1), rate)
 
 
-class SourceAttention(nn.Module):
+class SourceAttention(Block):
     def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.heads = shape.heads
-        self.norm = nn.LayerNorm(shape.width)
+        super().__init__(shape, shape.width)
         self.query = nn.Linear(shape.width, shape.width, bias=False)
         self.key_value = nn.Linear(shape.width, 2 * shape.width, bias=False)
-        self.output = nn.Linear(shape.width, shape.width, bias=False)
 
-    def remember(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
-        key, value = self.key_value(encoded).unflatten(1, (2, self.heads, -1)).unbind(1)
-        return key, value
+    def remember(self, encoded: Tensor) -> tuple[Tensor, ...]:
+        return self.split(self.key_value(encoded), 2)
 
-    def forward(self, x: Tensor, attend: Callable[[Tensor], Tensor]) -> Tensor:
-        query = self.query(self.norm(x)).unflatten(1, (self.heads, -1))
-        return self.output.forward(attend(query).flatten(1))
+    def forward(self, x: Tensor, rate: float, attend: Attend) -> Tensor:
+        return self.add(x, attend(self.project(x, self.query).unflatten(1, (self.heads, -1))).flatten(1), rate)
 
 
-class FeedForward(nn.Module):
+class FeedForward(Block):
     def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.norm = nn.LayerNorm(shape.width)
+        super().__init__(shape, shape.feed_forward)
         self.inner = nn.Linear(shape.width, shape.feed_forward, bias=False)
-        self.output = nn.Linear(shape.feed_forward, shape.width, bias=False)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.output.forward(self.inner(self.norm(x)).relu_())
+    @fusable
+    def forward(self, x: Tensor, rate: float) -> Tensor:
+        return dropout(self.output(self.inner(self.norm(x)).relu_()), rate, residual=x)
 
 
 class Layer(nn.Module):
@@ -72,17 +100,11 @@ class Layer(nn.Module):
         self.source_attention = SourceAttention(shape) if reads_source else None
         self.feed_forward = FeedForward(shape)
 
-    def forward(
-        self,
-        x: Tensor,
-        rate: float,
-        attend_self: Callable[[Tensor, Tensor, Tensor], Tensor],
-        attend_source: Callable[[Tensor], Tensor] | None = None,
-    ) -> Tensor:
-        x = dropout(self.self_attention(x, attend_self), rate, residual=x)
+    def forward(self, x: Tensor, rate: float, attend_self: Attend, attend_source: Attend | None = None) -> Tensor:
+        x = self.self_attention(x, rate, attend_self)
         if self.source_attention:
-            x = dropout(self.source_attention(x, attend_source), rate, residual=x)
-        return dropout(self.feed_forward(x), rate, residual=x)
+            x = self.source_attention(x, rate, attend_source)
+        return self.feed_forward.forward(x, rate)
 
 
 class Transformer(Network):
@@ -109,6 +131,11 @@ class Transformer(Network):
         for index, layer in enumerate(self.decoder):
             x = layer(x, self.dropout_now, partial(prefixes.attend_past, index), partial(prefixes.attend_source, index))
         return self.decoder_norm.forward(x)
+
+    def compile_layers(self) -> None:
+        for block in self.modules():
+            if isinstance(block, Block):
+                block.compiled = True
 
     def initialise(self, init: Init) -> None:
         """Each block starts by adding nothing, so a deep stack trains as readily as a shallow one."""

@@ -43,7 +43,7 @@ def average(
     result.network.load_state_dict(next(running_means(chosen, {len(chosen)}))[1])
     result.save(work.folder)
     updates = sorted(int(path.stem) for path in chosen if path.name != WEIGHTS)
-    write_json(work.folder / "summary.json", {"window": len(chosen), "checkpoints": updates, "curve": judge.curve})
+    write_json(work.folder / "summary.json", {"window": len(updates), "checkpoints": updates, "curve": judge.curve})
 
 
 def checkpoint(work: Work, *, member: Path, back: int) -> None:

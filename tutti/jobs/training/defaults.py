@@ -78,6 +78,7 @@ def choose_recipe(
         weight_decay=given(settings.weight_decay, 0.05),
         validate_every=given(settings.validate_every, -(-updates // checks)),
         checkpoint_every=given(settings.checkpoint_every, min(max(updates // 50, 1), 1000)),
+        seconds_between_states=5.0 if settings.checkpoint_every == "auto" else 0.0,
         criterion=None if select == "last" else f"dev_{select}",
         part_tokens=part_tokens,
         threaded=True,

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from tutti.jobs.errors import JobError
 from tutti.jobs.models.member import Member
-from tutti.jobs.training.batches import Batches
+from tutti.jobs.training.batches import Batch, Batches
 from tutti.jobs.training.checkpoints import Outcome, add_checkpoint, drop_checkpoints_after, load_state, save_state
 from tutti.jobs.training.gradients import Gradients, Objective
 from tutti.jobs.training.optimizer import Optimizer
@@ -24,10 +24,8 @@ from tutti.jobs.work import Work
 
 Validate = Callable[[], dict[str, float]]
 
-SAVING_SHARE = 0.02
-"""The most of a run's time that goes to saving the state from which it would resume."""
 LONGEST_UNSAVED = 600
-"""Seconds after which that state is saved without waiting for a checkpoint."""
+"""Seconds after which the state from which a run would resume is saved without waiting for a checkpoint."""
 
 
 class Stop(Exception):  # noqa: N818
@@ -70,17 +68,28 @@ class Loop:
         self.state = {"weights": self.weights, "optimizer": self.optimizer.state, "best": self.best}
         self.state_path = work.scratch / "state.safetensors"
         self.outcome, self.tally = Outcome(), Tally()
-        self.saved_at, self.saving_seconds = time.monotonic(), 0.0
+        self.saved_at = time.monotonic()
 
     def run(self, terminated: threading.Event) -> Outcome:
         self._start()
         while self.outcome.updates < self.recipe.updates and not self.outcome.stopped:
-            self._update()
+            self.update(self.batches[self.outcome.updates])
             self._attend(terminated)
         if self.leads:
             self.network.load_state_dict(self.best)
         self.network.eval()
         return self.outcome
+
+    def update(self, batch: Batch) -> None:
+        """Nothing here waits for the device."""
+        update = self.outcome.updates + 1
+        for name, value in self.gradients.compute(batch, update).items():
+            self.tally.sums[name] += value
+        self.tally.norms.append(self.gradients.clip())
+        self.optimizer.step(self.gradients.of, self.recipe.rate(update))
+        self.tally.count += self.gradients.objective.count(batch)
+        self.tally.tokens += batch.tokens
+        self.outcome.updates = update
 
     def _start(self) -> None:
         if self.state_path.exists():
@@ -92,17 +101,6 @@ class Loop:
             drop_checkpoints_after(self.work.folder, self.outcome.updates)
         self.network.train()
         self.tally = Tally()
-
-    def _update(self) -> None:
-        """Nothing here waits for the device."""
-        batch, update = self.batches[self.outcome.updates], self.outcome.updates + 1
-        for name, value in self.gradients.compute(batch, update).items():
-            self.tally.sums[name] += value
-        self.tally.norms.append(self.gradients.clip())
-        self.optimizer.step(self.gradients.of, self.recipe.rate(update))
-        self.tally.count += self.gradients.objective.count(batch)
-        self.tally.tokens += batch.tokens
-        self.outcome.updates = update
 
     def _attend(self, terminated: threading.Event) -> None:
         """Do what is due after an update. Every worker reaches the same decisions."""
@@ -118,7 +116,7 @@ class Loop:
             self._check_dev()
         if self.leads and (keeps or self.outcome.stopped) and recipe.keep_checkpoints:
             add_checkpoint(self.work.folder, update, self.weights, recipe.keep_checkpoints)
-        if leaves or overdue or (keeps and self.saving_seconds < SAVING_SHARE * (time.monotonic() - self.saved_at)):
+        if leaves or overdue or (keeps and time.monotonic() - self.saved_at >= recipe.seconds_between_states):
             self._save()
         if leaves:
             gathered(None, self.work.group)  # Nobody leaves before the state is on disk.
@@ -172,11 +170,9 @@ class Loop:
             raise Stop(f"Dev did not improve in {outcome.checks_since_best} checks.")
 
     def _save(self) -> None:
-        started = time.monotonic()
         if self.leads:
             save_state(self.state_path, self.outcome, self.state)
         self.saved_at = time.monotonic()
-        self.saving_seconds = self.saved_at - started
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from tutti.jobs.data.settings import VocabularySettings
 from tutti.jobs.decoding.settings import Decoder, DecodeSettings, ModelScore
 from tutti.jobs.settings import OneOrMore
 from tutti.jobs.training.settings import INHERITED, AverageSettings, LanguageModelSettings, TrainSettings
@@ -23,6 +24,8 @@ class NeuralLM(LanguageModelSettings, Entry):
     """What it is trained on: `train`, and names from `data.corpora`."""
     start: str | None = Field(None, alias="from")
     """A system whose weights, shape, direction and vocabulary it takes over and trains further."""
+    vocabulary: VocabularySettings | None = None
+    """A vocabulary of its own, in place of `data.vocabulary`. Members of one ensemble must share theirs."""
 
 
 class Train(TrainSettings, NeuralLM):
@@ -45,9 +48,11 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
         parent = member_named(context, entry.start, "from")
         if isinstance(parent.settings, TrainSettings) != translates:
             raise context.refusal("from", "A translation model and a language model cannot continue one another.")
+        if entry.vocabulary and context.data.vocabulary(entry.vocabulary) != parent.vocabulary:
+            raise context.refusal("vocabulary", f"It must keep the vocabulary of '{entry.start}'. Leave this out.")
         vocabulary, start = parent.vocabulary, parent.folder
         settings = _inheriting(context, settings, parent.settings)
-    vocabulary = vocabulary or context.data.vocabulary()
+    vocabulary = vocabulary or context.data.vocabulary(entry.vocabulary)
     folder = context.add(
         TRAIN if translates else NEURAL_LM,
         "train",

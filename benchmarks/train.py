@@ -1,0 +1,133 @@
+"""Training speed beside Sockeye, eole and Marian. docs/training.md says what each part measures."""
+
+import argparse
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import torch
+
+from benchmarks.members import SHAPE, corpus
+from benchmarks.trainers.engines import ENGINES, Case
+from benchmarks.trainers.measure import Timing, quality, speed
+from tutti.jobs.data.tokens import Tokens
+from tutti.jobs.data.vocabulary import Vocabulary
+from tutti.jobs.models.settings import PRESETS
+
+TARGET_BLEU = 30
+RECIPES = {
+    "tutti": {"updates": 1100, "batch_tokens": 1000},
+    "sockeye": {"updates": 2000, "batch_tokens": 1000, "learning_rate": 2e-3, "warmup": 300},
+    "eole": {"updates": 2000, "batch_tokens": 1200, "learning_rate": 2e-3, "warmup": 300},
+    "marian": {"updates": 2000, "batch_tokens": 1000, "learning_rate": 1e-3, "warmup": 500},
+}
+
+
+def main(arguments: list[str]) -> dict[str, float]:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks train", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=["throughput", "base", "quality"])
+    parser.add_argument("--peers", nargs="+", choices=list(ENGINES)[1:], default=list(ENGINES)[1:])
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--seconds", type=float, default=8, help="how long each speed is measured")
+    options = parser.parse_args(arguments)
+    return {name: figure for part in options.parts for name, figure in PARTS[part](options).items()}
+
+
+def shape_of(preset: str) -> dict[str, int]:
+    sizes = dict(PRESETS[preset])
+    return dict.fromkeys(("encoder_layers", "decoder_layers"), sizes.pop("layers")) | sizes
+
+
+def show(title: str, timing: Timing) -> Timing:
+    bleu = "" if timing.bleu is None else f", dev BLEU {timing.bleu:.1f}"
+    print(
+        f"{title:32}{timing.rate:9,.0f} target tokens/s  ({timing.updates} updates of "
+        f"{timing.tokens // timing.updates:,} in {timing.seconds:.1f} s{bleu})",
+        flush=True,
+    )
+    return timing
+
+
+def race(title: str, case: Case, options: argparse.Namespace, warm: int = 3) -> tuple[float, float]:
+    """Our target tokens a second, and the fastest peer's."""
+    rates = [
+        show(f"{title}, {name}", speed(name, case, options.seconds, warm)).rate for name in ["tutti", *options.peers]
+    ]
+    return rates[0], max(rates[1:])
+
+
+def throughput(options: argparse.Namespace) -> dict[str, float]:
+    """With our default optimiser, and with Adam, which the peers use."""
+    case = Case(corpus("multi30k", 8000), shape_of("tiny"), 2000, threads=options.threads)
+    ours, theirs = race("tiny", case, options)
+    adam = show("tiny, tutti with Adam", speed("tutti", replace(case, extra={"optimizer": "adam"}), options.seconds))
+    return {"throughput": ours / theirs, "throughput_adam": adam.rate / theirs}
+
+
+def elsewhere(options: argparse.Namespace) -> dict[str, float]:
+    """The same on text that nothing was tuned for."""
+    figures = {}
+    for name in ("tatoeba", "paragraphs"):
+        ours, theirs = race(name, Case(corpus(name, 8000), shape_of("tiny"), 2000, threads=options.threads), options)
+        figures[f"throughput_{name}"] = ours / theirs
+    return figures
+
+
+def base(options: argparse.Namespace) -> dict[str, float]:
+    case = Case(corpus("multi30k", 8000), shape_of("base"), 2000, threads=options.threads)
+    torch.set_num_threads(options.threads)
+    limit = matrix_rate(2048, torch.float32, "cpu")
+    ours, theirs = race("base", case, options, warm=1)
+    return {"base_share": ours * useful_flops(case) / limit, "base_throughput": ours / theirs}
+
+
+def gpu(options: argparse.Namespace) -> dict[str, float]:
+    """Marian is set up for a CPU alone, so it sits this out."""
+    options = argparse.Namespace(**vars(options) | {"peers": [name for name in options.peers if name != "marian"]})
+    case = Case(corpus("multi30k", 32000), shape_of("big"), 25000, learning_rate=1e-4, gpu=True)
+    limit = matrix_rate(8192, torch.bfloat16, "cuda")
+    ours, theirs = race("big", case, options, warm=25)
+    return {"gpu_share": ours * useful_flops(case) / limit, "gpu_throughput": ours / theirs}
+
+
+def time_to_quality(options: argparse.Namespace) -> dict[str, float]:
+    """Each toolkit on one core. A run that ends short of the target shows only that it needs longer than it had."""
+
+    def run(name: str) -> Timing:
+        return show(f"to {TARGET_BLEU} BLEU, {name}", quality(name, Case(corpus("multi30k"), SHAPE, **RECIPES[name])))
+
+    with ThreadPoolExecutor(options.threads) as pool:
+        ours, *peers = pool.map(run, ["tutti", *options.peers])
+    if ours.bleu < TARGET_BLEU:
+        print("Tutti missed the target, so there is no ratio.")
+        return {"time_to_quality": 0.0}
+    best = min(peers, key=lambda timing: timing.seconds)
+    if best.bleu < TARGET_BLEU:
+        print("The quickest peer's run missed the target, so the ratio is a lower bound.")
+    return {"time_to_quality": best.seconds / ours.seconds}
+
+
+def useful_flops(case: Case) -> float:
+    """For each target token, forwards and backwards: the products with weights, without padding or optimiser."""
+    tokens, width, inner = Tokens.load(case.corpus / "tokens"), case.shape["width"], case.shape["feed_forward"]
+    sources = (tokens.source.lengths + 1).sum() / (tokens.target.lengths + 1).sum()
+    encoder = case.shape["encoder_layers"] * (4 * width + 2 * inner) * sources
+    decoder = case.shape["decoder_layers"] * (6 * width + 2 * inner + 2 * width * sources)
+    return float(6 * width * (encoder + decoder + Vocabulary.load(case.corpus / "vocabulary").target.size))
+
+
+def matrix_rate(size: int, dtype: torch.dtype, device: str) -> float:
+    """FLOP/s of square products of random numbers: the best of five rounds."""
+    left, right, out = torch.randn(3, size, size, dtype=dtype, device=device)
+    rounds = []
+    for _ in range(5):
+        start = time.perf_counter()
+        for _ in range(repeats := 3 if device == "cpu" else 30):
+            torch.mm(left, right, out=out)
+        out[0, 0].item()
+        rounds.append(repeats * 2 * size**3 / (time.perf_counter() - start))
+    print(f"{'matrix products':32}{max(rounds) / 1e9:9,.0f} GFLOP/s")
+    return max(rounds)
+
+
+PARTS = {"throughput": throughput, "base": base, "quality": time_to_quality, "elsewhere": elsewhere, "gpu": gpu}

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import torch
+from pydantic import ValidationError
+
+from tests.support.untrained import make_member
+from tutti.jobs.models.attention import attend, attend_padded
+from tutti.jobs.models.dropout import dropout, seeded
+from tutti.jobs.models.forcing import force
+from tutti.jobs.models.member import Member, build_network
+from tutti.jobs.models.packed import Packed
+from tutti.jobs.models.settings import Shape, ShapeSettings
+
+CPU = torch.device("cpu")
+NETWORKS = [{}, {"width": 21, "heads": 3}, {"architecture": "rnnsearch"}, {"encoder_layers": 0}]
+
+
+def layout(lengths):
+    return Packed(torch.zeros(lengths.sum()), lengths)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("causal", [False, True])
+def test_the_cpu_kernel_and_its_gradients_equal_torchs_attention(seed, causal):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    queries = layout(rng.choice([1, 2, 5, 15, 16, 17, 32, 70], 6))
+    keys = queries if causal else layout(rng.choice([1, 3, 16, 31, 33], 6))
+    size = 16 * (1 + seed % 3)
+    query = (3 * torch.randn(len(queries.tokens), 2, size)).requires_grad_()
+    both = torch.randn(len(keys.tokens), 2, 2, size, requires_grad=True)
+    direction, results = torch.randn_like(query), []
+    for function, dtype in ((attend, torch.float32), (attend_padded, torch.float64)):
+        context = function(query.to(dtype), *both.to(dtype).unbind(1), queries, keys, causal).float()
+        results.append([context, *torch.autograd.grad(context, [query, both], direction)])
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("changes", NETWORKS)
+def test_a_state_depends_on_its_own_source_and_prefix_alone(changes):
+    network = make_member(**changes).network
+    sources, targets = [[7, 8, 2], [9, 2], [5, 6, 7, 8, 9, 2]], [[1, 5], [1, 6, 7, 8], [1, 9, 9]]
+
+    def states(sources, targets):
+        source = Packed.of(sources, CPU) if network.shape.encoder_layers else None
+        return force(network, source, Packed.of(targets, CPU))
+
+    pairs = zip(sources, targets, strict=True)
+    alone = [states([source], [target[: end + 1]])[-1] for source, target in pairs for end in range(len(target))]
+    torch.testing.assert_close(states(sources, targets), torch.stack(alone), atol=1e-4, rtol=1e-4)
+    if network.shape.encoder_layers:
+        assert not torch.allclose(states([[8, 7, 2]], targets[:1]), states(sources[:1], targets[:1]))
+
+
+def test_dropout_drops_at_its_rate_independently_and_with_the_same_mask_backwards():
+    values, residual = torch.ones(500, 128, requires_grad=True), torch.randn(500, 128, requires_grad=True)
+    with seeded(np.random.default_rng(0)):
+        first, second = dropout(values, 0.25, residual), dropout(values, 0.25)
+    first.sum().backward()
+    torch.testing.assert_close(values.grad, first - residual)
+    assert residual.grad.eq(1).all()
+    assert second.unique().tolist() == pytest.approx([0, 4 / 3])
+    dropped = second == 0
+    assert dropped.float().mean() == pytest.approx(0.25, abs=0.01)
+    for other in (values.grad == 0, dropped.roll(1, 0), dropped.roll(1, 1)):
+        assert (dropped & other).float().mean() == pytest.approx(0.25**2, abs=0.005)
+
+
+def test_initialisations_differ_in_kind_and_agree_in_variance():
+    network = build_network(
+        Shape(encoder_layers=1, decoder_layers=1, width=64, heads=2, feed_forward=192, target_size=9)
+    )
+    torch.manual_seed(0)
+    drawn = {}
+    for init in ("uniform", "normal", "orthogonal"):
+        network.initialise(init)
+        drawn[init] = network.encoder[0].feed_forward.inner.weight.detach().clone()
+    spread = drawn["uniform"].std().item()
+    assert [matrix.std().item() for matrix in drawn.values()] == pytest.approx([spread] * 3, rel=0.03)
+    assert drawn["uniform"].abs().max() < 2 * spread < drawn["normal"].abs().max()
+    assert torch.linalg.cond(drawn["orthogonal"]) == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("given", "heads", "feed_forward"),
+    [
+        ({"preset": "big"}, 16, 4096),
+        ({"preset": "big", "width": 960, "heads": 24}, 24, 3840),
+        ({"preset": "big", "heads": 32}, 32, 4096),
+        ({"width": 100}, 2, 200),
+    ],
+)
+def test_dimensions_that_are_not_given_follow_the_preset_and_the_width(given, heads, feed_forward):
+    dimensions = ShapeSettings(**given).dimensions("tiny")
+    assert (dimensions["heads"], dimensions["feed_forward"]) == (heads, feed_forward)
+
+
+@pytest.mark.parametrize("given", [{"width": 130, "heads": 4}, {"preset": "big", "heads": 24}, {"heads": 3}])
+def test_heads_must_divide_the_width(given):
+    with pytest.raises(ValidationError, match="do not divide"):
+        ShapeSettings(**given)
+
+
+def test_a_saved_member_loads_as_it_was(tmp_path):
+    member = make_member(direction="right-to-left")
+    member.save(tmp_path)
+    loaded = Member.load(tmp_path, CPU)
+    torch.testing.assert_close(loaded.network.state_dict(), member.network.state_dict(), rtol=0, atol=0)
+    assert loaded.target_ids(["eine Katze rennt"]) == [member.target.encode(["eine Katze rennt"])[0][::-1]]
+    assert loaded.target_texts(loaded.target_ids(["eine Katze rennt"])) == ["eine Katze rennt"]

@@ -1,0 +1,94 @@
+import shutil
+import weakref
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from tests.support.lessons import notes
+from tutti.jobs.errors import JobError
+from tutti.jobs.files import read_json, write_json
+from tutti.jobs.models.member import WEIGHTS, Member, save_tensors
+from tutti.jobs.training import averaging
+from tutti.jobs.training.checkpoints import checkpoints
+from tutti.jobs.training.settings import AverageSettings
+from tutti.jobs.training.validation import Validation
+from tutti.jobs.work import Work
+
+
+@pytest.fixture(scope="module")
+def run(lesson, tmp_path_factory):
+    return lesson.train(tmp_path_factory.mktemp("run"), updates=72, checkpoint_every=6, keep_checkpoints=7)
+
+
+@pytest.fixture
+def average(lesson, tmp_path):
+    def job(member, **settings):
+        averaging.average(Work(tmp_path / "mean"), member=member, settings=AverageSettings(**settings), **lesson.dev)
+        return read_json(tmp_path / "mean/summary.json"), Member.load(tmp_path / "mean")
+
+    return job
+
+
+def spoilt(run, folder, change):
+    """A copy of the run in which `change(index, weight)` has changed the checkpoints."""
+    shutil.copytree(run, folder)
+    for index, path in enumerate(checkpoints(folder)):
+        save_tensors(path, {name: change(index, weight) for name, weight in load_file(run / WEIGHTS).items()})
+    return folder
+
+
+def test_last_is_the_mean_of_the_last_checkpoints_tied_weights_included(run, average):
+    summary, member = average(run, last=3)
+    files = [load_file(path) for path in checkpoints(run)[-3:]]
+    means = {name: sum(file[name] for file in files) / 3 for name in files[0]}
+    assert summary["checkpoints"] == [60, 66, 72]
+    torch.testing.assert_close(member.network.cpu().state_dict(), means)
+    torch.testing.assert_close(member.network.output_weight, means["target_embedding.weight"])
+
+
+def test_best_takes_the_checkpoints_that_do_best_on_dev(run, average, tmp_path):
+    member = spoilt(run, tmp_path / "run", lambda index, weight: weight * (1 if index in (1, 4) else 0.3))
+    assert average(member, best=2, by="loss")[0]["checkpoints"] == [42, 60]
+
+
+def test_auto_finds_the_window_in_which_the_noise_cancels(run, average, lesson, tmp_path):
+    noise = [4, 4, 4, 4, -2, 1, 1]
+    member = spoilt(run, tmp_path / "run", lambda index, weight: weight + noise[index] * 0.3 * (1e4 * weight).sin())
+    summary, result = average(member)
+    curve = {int(window): score for window, score in summary["curve"].items()}
+    assert list(curve) == [1, 2, 3, 5, 7]
+    assert summary["window"] == 3
+    assert Validation(result, *lesson.dev.values()).bleu() == curve[3] > curve[1]
+
+
+def test_auto_is_never_worse_than_a_member_whose_best_weights_were_not_its_last(run, average, tmp_path):
+    member = spoilt(run, tmp_path / "run", lambda _, weight: 0.1 * weight)
+    write_json(member / "summary.json", {"chosen_update": 9})
+    average(member, by="loss")
+    assert (tmp_path / "mean" / WEIGHTS).read_bytes() == (run / WEIGHTS).read_bytes()
+    assert "No average" in notes(tmp_path / "mean")
+
+
+def test_a_window_is_never_shortened(run, average):
+    with pytest.raises(JobError, match="needs 8 checkpoints, and the run left 7"):
+        average(run, last=8)
+
+
+def test_memory_does_not_grow_with_the_window(run, monkeypatch):
+    loaded, alive = [], []
+
+    def load(path):
+        alive.append(sum(reference() is not None for reference in loaded))
+        loaded.append(weakref.ref((weights := load_file(path))["target_embedding.weight"]))
+        return weights
+
+    monkeypatch.setattr(averaging, "load_file", load)
+    list(averaging.running_means(checkpoints(run), {2, 7}))
+    assert len(alive) == 7
+    assert max(alive) <= 1
+
+
+def test_a_checkpoint_becomes_a_member(run, tmp_path):
+    averaging.checkpoint(Work(tmp_path), member=run, back=2)
+    assert (tmp_path / WEIGHTS).read_bytes() == checkpoints(run)[-3].read_bytes()

@@ -1,0 +1,107 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from tests.support.lessons import notes
+from tests.support.untrained import make_member
+from tutti.jobs.data.tokens import Sentences
+from tutti.jobs.errors import JobError
+from tutti.jobs.models.forcing import force
+from tutti.jobs.training.batches import Batch
+from tutti.jobs.training.gradients import Gradients
+from tutti.jobs.training.likelihood import Likelihood
+from tutti.jobs.training.optimizer import orthogonalise
+from tutti.jobs.training.recipe import Recipe
+from tutti.jobs.work import Work
+
+RECIPE = Recipe(updates=1, learning_rate=1, validate_every=1, threaded=True)
+
+
+@pytest.fixture
+def batch():
+    rng = np.random.default_rng(0)
+    return Batch(*(Sentences.of([rng.integers(5, 300, rng.integers(1, 30)) for _ in range(40)]) for _ in "st"))
+
+
+@dataclass
+class Cramped(Likelihood):
+    room: int = 0
+
+    def loss(self, batch):
+        if batch.tokens > self.room:
+            torch.empty(1 << 60, dtype=torch.uint8)
+        return super().loss(batch)
+
+
+def computed(folder, objective, batch, **changes):
+    with Gradients(Work(folder), objective.network, objective, replace(RECIPE, **changes)) as gradients:
+        curves = gradients.compute(batch, 1)
+    return gradients.flat, curves["train_loss"]
+
+
+def plain(network, batch, smoothing):
+    device = network.device
+    logits = force(network, batch.source(device), batch.target(device)) @ network.output_weight.T
+    loss = F.cross_entropy(logits, batch.labels(device), label_smoothing=smoothing)
+    gradients = torch.autograd.grad(loss, list(network.parameters()))
+    unsmoothed = F.cross_entropy(logits, batch.labels(device), reduction="sum")
+    return torch.cat([gradient.flatten() for gradient in gradients]), unsmoothed.detach()
+
+
+@pytest.mark.parametrize("architecture", ["transformer", "rnnsearch"])
+@pytest.mark.parametrize(("threads", "changes"), [(1, {}), (1, {"accumulation": 3}), (1, {"part_tokens": 90}), (2, {})])
+def test_the_gradient_is_plain_torchs_however_the_batch_is_split(tmp_path, batch, architecture, threads, changes):
+    network = make_member(architecture=architecture).network
+    torch.set_num_threads(threads)
+    found = computed(tmp_path, Likelihood(network, 0.1), batch, **changes)
+    assert torch.get_num_threads() == threads
+    torch.testing.assert_close(found, plain(network, batch, 0.1), atol=2e-5, rtol=1e-4)
+
+
+def test_the_smoothed_loss_has_torchs_value(batch):
+    network = make_member().network
+    logits = force(network, batch.source(network.device), batch.target(network.device)) @ network.output_weight.T
+    expected = F.cross_entropy(logits, batch.labels(network.device), label_smoothing=0.2, reduction="sum")
+    torch.testing.assert_close(Likelihood(network, 0.2).loss(batch)[0], expected, atol=0, rtol=1e-5)
+
+
+def test_out_of_memory_splits_the_batch_and_keeps_the_gradient(tmp_path, batch):
+    network = make_member().network
+    found = computed(tmp_path, Cramped(network, room=100), batch)
+    torch.testing.assert_close(found, plain(network, batch, 0), atol=2e-5, rtol=1e-4)
+    assert "Out of memory" in notes(tmp_path)
+    with pytest.raises(JobError, match="Even one sentence"):
+        computed(tmp_path, Cramped(network, room=5), batch)
+
+
+def test_clipping_bounds_the_norm_and_leaves_a_small_gradient_alone(tmp_path, batch):
+    network = make_member().network
+    for clip in (0.01, 1e6):
+        with Gradients(Work(tmp_path), network, Likelihood(network), replace(RECIPE, clip=clip)) as gradients:
+            gradients.compute(batch, 1)
+            norm = gradients.clip().item()
+        assert gradients.flat.norm() == pytest.approx(min(clip, norm), rel=1e-3)
+
+
+def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values():
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(16, 40), full_matrices=False)
+    matrix = left * torch.logspace(0, -1.3, 16) @ right
+    result, nothing = orthogonalise(torch.stack([1e-4 * matrix, 0 * matrix]))
+    values = left.T @ result @ right.T
+    torch.testing.assert_close(values, values.diag().diag(), atol=1e-3, rtol=0)
+    assert 0.6 < values.diag().min() < values.diag().max() < 1.3
+    assert not nothing.any()
+
+
+def test_schedules():
+    def rates(schedule):
+        recipe = replace(RECIPE, updates=19, warmup=4, schedule=schedule)
+        return [recipe.rate(update) for update in (1, 4, 16, 19)]
+
+    assert rates("inverse-sqrt")[:3] == [0.25, 1, 0.5]
+    assert rates("linear") == [0.25, 1, 0.25, 1 / 16]
+    assert rates("constant") == [0.25, 1, 1, 1]
