@@ -3,7 +3,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -11,11 +10,12 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from tests.support.sketches import Sketch, pipeline
+from tests.support.toy import wait_for
 from tutti.jobs.errors import JobError
 from tutti.orchestrator import records
 from tutti.orchestrator.store import Store
 from tutti.orchestrator.tracking.client import MlflowClient, connect
-from tutti.orchestrator.tracking.destination import DATABASE, Destination, run_ids, sqlite_uri
+from tutti.orchestrator.tracking.destination import DATABASE, Destination, Ledger, run_ids, sqlite_uri
 from tutti.orchestrator.tracking.mirror import Mirror
 from tutti.orchestrator.tracking.runs import REPORT_RUN
 from tutti.orchestrator.tracking.tracker import tracked
@@ -67,13 +67,6 @@ def mirrored(sketch, mirror=None, is_live=False, with_report=False):
     with mirror.writing():
         mirror.write(sketch.record, is_live, with_report)
     return Seen(sketch.store.root)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.3)
 
 
 def test_each_system_is_one_run_however_often_it_is_tracked(root):
@@ -209,9 +202,9 @@ def test_a_killed_driver_leaves_no_run_running(root):
             input()
     """
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE) as driver:
-        eventually(lambda: Seen(root).statuses == {"base": "RUNNING"})
+        wait_for(lambda: Seen(root).statuses == {"base": "RUNNING"})
         driver.kill()
-    eventually(lambda: Seen(root).statuses == {"base": "KILLED"})
+    wait_for(lambda: Seen(root).statuses == {"base": "KILLED"})
 
 
 def test_two_runs_at_once_rebuild_a_missing_database(tmp_path):
@@ -224,6 +217,25 @@ def test_two_runs_at_once_rebuild_a_missing_database(tmp_path):
     assert warnings == []
     assert sorted(run.info.run_name for run in Seen(tmp_path).runs) == ["base", "gone", "ours", "theirs"]
     assert len(run_ids(ours.store, old)) == 2
+
+
+def test_a_run_that_changes_nothing_leaves_mlflow_alone(root):
+    sketch, warnings = Sketch(root, lines=3).add("base", 0.4), []
+
+    def writer():
+        sketch.record.time += 1
+        with tracked(sketch.store, None, warnings.append) as track:
+            track(sketch.save("interrupted"))
+        return Ledger.load(sketch.store).writer
+
+    assert writer() == writer() != ""
+    destination = Destination.of(sketch.store)
+    states = [Ledger.load(sketch.store).settled]
+    for change in (lambda: sketch.add("other", 0.3), (root / DATABASE).touch, Sketch(root, run="another").save):
+        change()
+        states.append(destination.state(sketch.record))
+    (root / DATABASE).unlink()
+    assert (warnings, len(set(states)), destination.state(sketch.record)) == ([], 4, None)
 
 
 def test_a_damaged_database_says_how_to_mend_it(tmp_path):
@@ -255,7 +267,7 @@ def test_the_work_goes_on_without_the_server_and_is_filled_in_later(tmp_path, ro
     alone = {"PATH": "", "HOME": str(tmp_path), "TMPDIR": str(tmp_path), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with subprocess.Popen(command, env=os.environ | alone, cwd=tmp_path, start_new_session=True) as server:
         try:
-            eventually(is_up)
+            wait_for(is_up)
             later = Sketch(sketch.store.root, lines=3, run="later").add("other", 0.3)
             with tracked(sketch.store, uri, warnings.append) as track:
                 track(later.save("interrupted"))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tutti.orchestrator.reports.results import DEV, Report, Result
+from tutti.orchestrator.reports.results import DEV, Report, Result, own_steps
 from tutti.orchestrator.reports.significance import REPORTED, SIGNIFICANT, Difference
 from tutti.orchestrator.reports.table import duration
 
@@ -69,7 +69,7 @@ def _searches(report: Report) -> Iterator[str]:
     for name, trials in report.searches.items():
         states = Counter(result.system.trial.state for result in trials if result.system.trial)
         counts = ", ".join(f"{count} {state}" for state, count in states.items())
-        spent = sum(report.steps.compute(result.system.steps).cpu_seconds for result in trials)
+        spent = report.steps.compute({key for result in trials for key in own_steps(result.system)}).cpu_seconds
         text = f"{name}: {len(trials)} trials ({counts})" + (f" in {duration(spent)} of CPU." if spent else ".")
         best = report.best_trials.get(name)
         yield f"{text} The best is {best.name}, with {point(best)}." if best else text

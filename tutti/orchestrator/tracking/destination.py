@@ -39,6 +39,15 @@ class Destination:
         """Those of the store's own database lie apart, and go when it is rebuilt."""
         return self.store.root / "artifacts" / ("own" if self.is_own else "other")
 
+    def state(self, record: RunRecord) -> str | None:
+        """Changes with the store's own database and with all that it mirrors. None where that cannot be known."""
+        root = self.store.root
+        if not (self.is_own and (root / DATABASE).exists()) or any(root.glob("locks/run-*")):
+            return None
+        others = sorted(path for path in root.glob("runs/*.json") if path.stem != record.id)
+        times = [path.stat().st_mtime_ns for path in (root / DATABASE, self.store.steps, *others)]
+        return identity(times, record.model_dump_json(exclude={"time"}))
+
     def redacted(self, text: str) -> str:
         password = urlsplit(self.uri).password
         return text.replace(f":{password}@", ":***@") if password else text
@@ -62,6 +71,8 @@ class Ledger(BaseModel):
     uri: str = ""
     runs: dict[str, str] = {}
     """MLflow's ids, by identity."""
+    settled: str | None = None
+    """The destination's state when MLflow last lacked nothing."""
 
     @classmethod
     def load(cls, store: Store) -> Self:

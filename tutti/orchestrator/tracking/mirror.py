@@ -33,7 +33,7 @@ class Mirror:
         """For a run and one of its steps, the bytes of events that MLflow has."""
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[Ledger]:
         """Makes this the store's only writer, on whatever host. What goes wrong inside is a `JobError`."""
         with self._store.lease("tracking"):
             ledger, uri = Ledger.load(self._store), self._destination.redacted(self._destination.uri)
@@ -44,17 +44,17 @@ class Mirror:
                 self._experiments.clear()
                 ledger.writer = self._token
                 ledger.save(self._store)
+            saved = ledger.model_copy(deep=True)
             try:
                 self._client = connect(self._destination)
-                yield
+                yield ledger
             except Exception as error:
                 # A request that timed out may have been carried out, and a transaction that failed was undone.
                 self._experiments.clear()
                 raise JobError(self._destination.problem(error)) from error
             finally:
-                runs = {key: held.id for one in self._experiments.values() for key, held in one.runs.items()}
-                if not runs.items() <= ledger.runs.items():
-                    ledger.runs |= runs
+                ledger.runs |= {key: held.id for one in self._experiments.values() for key, held in one.runs.items()}
+                if ledger != saved:
                     ledger.save(self._store)
 
     def experiment(self, name: str) -> Experiment:

@@ -19,7 +19,7 @@ from tutti.jobs.errors import JobError
 from tutti.orchestrator import records
 from tutti.orchestrator.records import RunRecord
 from tutti.orchestrator.store import Store
-from tutti.orchestrator.tracking.destination import Destination
+from tutti.orchestrator.tracking.destination import Destination, Ledger
 
 PAUSE_SECONDS = 3
 RETRY_SECONDS = 30
@@ -92,21 +92,33 @@ class _Follower:
 
 def _follow(destination: Destination, run: str) -> None:
     """The process's end. Its input closes when the driver is done or dead."""
+    store = destination.store
+
+    def has_ended_within(seconds: float) -> bool:
+        return bool(select.select([sys.stdin], [], [], seconds)[0])
+
+    def load() -> RunRecord:
+        return RunRecord.model_validate_json(records.path_of(store, run).read_bytes())
+
+    # A run with nothing to do should not wait for MLflow to be imported.
+    if has_ended_within(1) and (state := destination.state(load())) and state == Ledger.load(store).settled:
+        return
+
     from tutti.orchestrator.tracking.mirror import Mirror
 
-    mirror, path = Mirror(destination, on_progress=_say), records.path_of(destination.store, run)
-    pause, is_live, has_caught_up = 0.0, True, False
+    mirror, pause, is_live, has_caught_up = Mirror(destination, on_progress=_say), 0.0, True, False
     while is_live:
-        is_live = not select.select([sys.stdin], [], [], pause)[0]
+        is_live = not has_ended_within(pause)
         try:
-            with mirror.writing():
+            with mirror.writing() as ledger:
                 start = time.process_time()
-                record = RunRecord.model_validate_json(path.read_bytes())
+                record = load()
                 loading_seconds = time.process_time() - start
-                if not has_caught_up:
+                if not (has_caught_up and is_live):
                     mirror.catch_up(own=record)
                     has_caught_up = True
                 mirror.write(record, is_live)
+                ledger.settled = None if is_live else destination.state(record)
             pause = max(PAUSE_SECONDS, (loading_seconds + mirror.reading_seconds) / CPU_SHARE)
         except (JobError, OSError) as error:
             _say(str(error))
