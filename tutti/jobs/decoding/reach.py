@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tutti.jobs.decoding.cpu.attention import kernel
+from tutti.jobs.decoding.cpu.attention_gradient import Attention
 from tutti.jobs.models.packed import Packed, upload
 from tutti.jobs.simd import LANES
 
@@ -49,8 +50,11 @@ class Reach:
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """From queries [n, heads, size], and keys and values [slots, heads, size], to [n, heads, size]."""
-        if not query.is_cpu or query.requires_grad or query.dtype != torch.float32 or query.shape[2] % LANES:
+        if not query.is_cpu or query.dtype != torch.float32 or query.shape[2] % LANES:
             return self._attend_padded(query, key, value)
+        if query.requires_grad:
+            context: Tensor = Attention.apply(query, key, value, self._arrays)  # type: ignore[no-untyped-call]
+            return context
         out = np.empty(query.shape, np.float32)
         kernel(out.shape[2])(query.numpy(), key.numpy(), value.numpy(), *self._arrays, out)
         return torch.from_numpy(out)

@@ -1,15 +1,19 @@
 """Sampling's choice: ancestral, top-k (Fan et al. 2018) and epsilon (Hewitt et al. 2022)."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from tutti.jobs.data.vocabulary import EOS
-from tutti.jobs.decoding.ensemble import Ensemble, Extensions, Rows
+from tutti.jobs.decoding.cpu.linear import PanelLinear
+from tutti.jobs.decoding.cpu.sampling import draw
+from tutti.jobs.decoding.ensemble import Ensemble, Extensions, Proposals, Rows
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.models.packed import upload
+from tutti.jobs.simd import LANES
 
 
 class Sampler:
@@ -27,7 +31,7 @@ class Sampler:
 
     def extend(self, states: list[Tensor], rows: Rows) -> Extensions:
         draws = next(self.draws).index_select(0, rows.owners)
-        proposals = self.ensemble.propose(states, rows.rules, lambda chunk, each: self._pick(each, draws[chunk]))
+        proposals = self._propose(states, rows.rules, draws)
 
         # Sorted, equal samples stand together. The first of them becomes a row, which the others then follow.
         tokens = proposals.tokens.gather(0, self.parents)
@@ -39,6 +43,27 @@ class Sampler:
         self.running = (keys >= 0) & possible & (extensions.tokens != EOS)
         self.parents = ((leads & self.running).flatten().cumsum(0).view_as(leads) - 1) * self.running
         return extensions
+
+    def _propose(self, states: list[Tensor], rules: Tensor, draws: Tensor) -> Proposals:
+        output = self.ensemble.members[0].output
+        if len(states) == 1 and isinstance(output, PanelLinear) and not self.settings.top_k:
+            return self._propose_fused(output, states[0], rules, draws)
+        return self.ensemble.propose(states, rules, lambda chunk, each: self._pick(each, draws[chunk]))
+
+    def _propose_fused(self, output: PanelLinear, states: Tensor, rules: Tensor, draws: Tensor) -> Proposals:
+        """The same choice for one member on a CPU, which is most of minimum risk training's search."""
+        chunks, shaping = self.ensemble.chunks(len(states)), (float(self.settings.temperature), self.settings.epsilon)
+        logits = np.empty((chunks[0].stop, len(output.bias)), np.float32)
+        tokens, logprobs = np.empty(draws.shape, np.int64), np.empty(draws.shape, np.float32)
+        for rows in chunks:
+            output.write(states[rows], logits)
+            draw(logits, self._masks, rules[rows].numpy(), draws[rows].numpy(), shaping, tokens[rows], logprobs[rows])
+        return Proposals(*map(torch.from_numpy, (tokens, logprobs, logprobs[..., None])))
+
+    @cached_property
+    def _masks(self) -> np.ndarray:
+        allowed = self.ensemble.allowed.numpy()
+        return np.where(np.pad(allowed, [(0, 0), (0, -allowed.shape[1] % LANES)]), 0, -np.inf).astype(np.float32)
 
     def _pick(self, logprobs: Tensor, draws: Tensor) -> Tensor:
         """For each row of [n, vocabulary], the tokens at the quantiles `draws` [n, width] of its distribution."""

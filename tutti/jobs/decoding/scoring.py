@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tutti.jobs.decoding.cpu.normaliser import log_normalisers
 from tutti.jobs.decoding.inference import Frozen, batch_budget, chunks, map_batches
 from tutti.jobs.decoding.tree import Tree
 from tutti.jobs.models.member import Member
@@ -32,11 +33,16 @@ def log_probabilities(
     tree = Tree(lists, memory, device)
     states = network.decode(tree, memory)
     nodes, tokens, candidates = upload(np.stack([tree.edge_nodes, tree.edge_tokens, tree.edge_candidates]), device)
+    totals = torch.zeros(sum(map(len, lists)), device=device)
+    if states.is_cpu and states.requires_grad:
+        weight = network.output_weight
+        logits = (states.index_select(0, nodes) * weight.index_select(0, tokens)).sum(1)
+        return totals.index_add(0, candidates, logits - log_normalisers(states, weight).index_select(0, nodes))
     parts, terms = chunks(len(states), network.shape.target_size, device), []
     for rows, part in zip(parts, states.split([rows.stop - rows.start for rows in parts]), strict=True):
         edges = slice(*np.searchsorted(tree.edge_nodes, [rows.start, rows.stop]))
         terms.append(output(part).log_softmax(1, dtype=torch.float32)[nodes[edges] - rows.start, tokens[edges]])
-    return terms[0].new_zeros(sum(map(len, lists))).index_add(0, candidates, torch.cat(terms))
+    return totals.index_add(0, candidates, torch.cat(terms))
 
 
 class Scorer:

@@ -1,0 +1,42 @@
+"""The softmax's normaliser with its gradient. In a small model it is half of the work."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tutti.jobs.decoding.inference import chunks
+
+
+def log_normalisers(states: Tensor, weight: Tensor) -> Tensor:
+    """[n], the logsumexp of each row of the logits `states @ weight.T`."""
+    normalisers: Tensor = _Normalisers.apply(states, weight)  # type: ignore[no-untyped-call]
+    return normalisers
+
+
+class _Normalisers(torch.autograd.Function):
+    """The gradient at a row's logits is its softmax times one number, which can go on the small matrices instead.
+
+    So the logits are exponentiated in place while they are in the cache, and afterwards only multiplied.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor) -> Tensor:
+        ctx.terms, peaks, masses = [], states.new_empty(len(states), 1), states.new_empty(len(states), 1)
+        means = torch.empty_like(states)
+        for rows in chunks(len(states), len(weight), states.device):
+            logits = states[rows] @ weight.T
+            ctx.terms.append(logits.sub_(torch.amax(logits, 1, keepdim=True, out=peaks[rows])).exp_())
+            torch.sum(ctx.terms[-1], 1, keepdim=True, out=masses[rows])
+            torch.mm(ctx.terms[-1], weight, out=means[rows])
+        ctx.save_for_backward(states, masses, means)
+        return (peaks + masses.log()).squeeze(1)
+
+    @staticmethod
+    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor, Tensor]:
+        states, masses, means = ctx.saved_tensors
+        scales = slopes[:, None] / masses
+        to_weight = states.new_zeros(ctx.terms[0].shape[1], states.shape[1])
+        for terms, scaled in zip(ctx.terms, (scales * states).split(len(ctx.terms[0])), strict=True):
+            to_weight.addmm_(terms.T, scaled)
+        return scales * means, to_weight
