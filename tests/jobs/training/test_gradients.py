@@ -93,7 +93,7 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values():
     result, nothing = orthogonalise(torch.stack([1e-4 * matrix, 0 * matrix]))
     values = left.T @ result @ right.T
     torch.testing.assert_close(values, values.diag().diag(), atol=1e-3, rtol=0)
-    assert 0.6 < values.diag().min() < values.diag().max() < 1.3
+    assert 0.6 < values.diag().min() < values.diag().max() < 1.4
     assert not nothing.any()
 
 

@@ -30,7 +30,7 @@ def dropout(values: Tensor, rate: float, residual: Tensor | None = None) -> Tens
     if rate and values.is_cpu and values.dtype == torch.float32:
         rng = _GENERATOR.get()
         seed = int(rng.integers(1 << 32) if rng else torch.randint(1 << 32, ()))
-        dropped: Tensor = _Dropout.apply(values, residual, rate, seed)
+        dropped: Tensor = _Dropout.apply(values, residual, rate, seed)  # type: ignore[no-untyped-call]
         return dropped
     values = F.dropout(values, rate) if rate else values
     return values if residual is None else residual + values
@@ -60,7 +60,7 @@ def _dropped(values: Tensor, residual: Tensor | None, rate: float, seed: int) ->
 def _drop(
     values: NDArray[np.float32], residual: NDArray[np.float32] | None, rate: float, seed: int, out: NDArray[np.float32]
 ) -> None:
-    threshold, scale = uint32(rate * 2**32), np.float32(1 / (1 - rate))
+    threshold, scale = uint32(int(rate * 2**32)), np.float32(1 / (1 - rate))
     for index in range(len(values)):
         bits = uint32(uint32(index) * uint32(0x9E3779B9) + uint32(seed))  # Mixed as in MurmurHash3's last step.
         bits = uint32(uint32(bits ^ (bits >> uint32(16))) * uint32(0x85EBCA6B))

@@ -92,10 +92,13 @@ class Network(nn.Module, ABC):
         """Use compiled code for passes in training mode, if the architecture gains by it."""
 
     def initialise(self, init: Init) -> None:
-        """All three ways give a matrix Glorot's variance, so that one learning rate suits them."""
+        """All three ways give a matrix Glorot's variance, so that one learning rate suits them.
+
+        Embeddings start small: as they are also the output layer, large ones would begin by predicting their input.
+        """
         for name, weight in self.named_parameters():
             if "embedding" in name:
-                nn.init.normal_(weight, std=self.shape.width**-0.5)
+                nn.init.normal_(weight, std=self.shape.width**-0.5 / 3)
             elif weight.ndim == 1:
                 continue
             elif init == "uniform":

@@ -25,7 +25,7 @@ def even_bounds(sizes: Indices, count: int) -> Indices:
     """[count + 1], the bounds of runs with about equal sums. None is empty, so `count` is at most `len(sizes)`."""
     totals, steps = offsets_of(sizes), np.arange(count + 1)
     slack = np.searchsorted(totals, totals[-1] * steps / count) - steps
-    return np.maximum.accumulate(slack).clip(max=len(sizes) - count) + steps
+    return np.asarray(np.maximum.accumulate(slack).clip(max=len(sizes) - count) + steps)
 
 
 @dataclass(frozen=True)

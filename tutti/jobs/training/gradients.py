@@ -81,7 +81,7 @@ class Gradients(AbstractContextManager["Gradients"]):
         totals: dict[str, Tensor | float] = defaultdict(float)
         for part in parts:
             for gradients, curves in self._differentiate(part, count, rng):
-                torch._foreach_add_(list(self.of.values()), gradients)
+                torch._foreach_add_(list(self.of.values()), list(gradients))
                 for name, value in curves.items():
                     totals[name] += value.detach() if isinstance(value, Tensor) else value
         return totals

@@ -32,7 +32,8 @@ class Likelihood:
 
 def cross_entropy(states: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     """The summed loss of logits `states @ weight.T`, with and without smoothing. Only the first has a gradient."""
-    loss, plain = _CrossEntropy.apply(states, weight, labels, smoothing, torch.is_grad_enabled())
+    differentiate = torch.is_grad_enabled()
+    loss, plain = _CrossEntropy.apply(states, weight, labels, smoothing, differentiate)  # type: ignore[no-untyped-call]
     return loss, plain
 
 

@@ -12,12 +12,13 @@ from tutti.jobs.training.recipe import Recipe
 
 BETAS = 0.9, 0.98
 MOMENTUM = 0.95
-NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 4
+NEWTON_SCHULZ = (7.9455, -21.9426, 15.2940), (3.6912, -2.6554, 0.4969), (2.8301, -2.0428, 0.4326)
+"""Odd quintics, each the nearest to 1 over the last one's range. Together they take [0.008, 1] to [0.63, 1.37]."""
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Bring the singular values of each of [count, rows, columns] near to 1, where rows <= columns."""
-    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-20)
+    x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-20)
     x = x.bfloat16() if x.is_cuda else x
     for step, (a, b, c) in enumerate(NEWTON_SCHULZ):
         gram = x @ x.mT

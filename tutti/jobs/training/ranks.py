@@ -22,7 +22,7 @@ def joined(group: Group, device: torch.device) -> Iterator[None]:
     if group.size == 1:
         yield
         return
-    store = distributed.FileStore(str(group.rendezvous), group.size)
+    store = distributed.FileStore(str(group.rendezvous), group.size)  # type: ignore[attr-defined]
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, store=store, rank=group.rank, world_size=group.size, timeout=TIMEOUT)
     try:
