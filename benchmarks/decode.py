@@ -1,4 +1,4 @@
-"""Search and forced scoring beside CTranslate2 and Marian, on the same weights and threads."""
+"""Search and forced scoring beside CTranslate2 and Marian, with equal threads and, where the peer can, weights."""
 
 import argparse
 import json
@@ -8,24 +8,27 @@ import sys
 import tempfile
 import time
 from dataclasses import asdict, replace
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.decoders.engines import Case
+from benchmarks.decoders.engines import FIXED_STEPS, Case
 from benchmarks.harness import CACHE, data, peer
 from benchmarks.members import corpus, member
+from tutti.jobs.data.vocabulary import Vocabulary
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import metric
 
 PACKAGES = {"ctranslate2": ["ctranslate2"], "marian": ["pymarian"]}
 BATCHES = {4: (32, 64, 128), 50: (4, 16)}
-"""Round the best that was found for the peers."""
+"""The batch sizes, in sentences, that the peers try at each width."""
 
 
 def main(arguments: list[str]) -> dict[str, float]:
-    parts = {part.__name__: part for part in (single, ensemble, scoring, base_shape, alone, paragraphs, command)}
+    functions = (single, fast_quality, ensemble, scoring, base_shape, alone, paragraphs, command)
+    parts = {part.__name__: part for part in functions}
     parser = argparse.ArgumentParser(prog="python -m benchmarks decode", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*parts, "gpu"], default=list(parts))
     parser.add_argument("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))))
@@ -34,28 +37,36 @@ def main(arguments: list[str]) -> dict[str, float]:
     ratios = {}
     for name in options.only:
         ratios |= (parts | {"gpu": gpu})[name](case)
-    return {name: round(ratio, 2) for name, ratio in ratios.items()}
+    return ratios
 
 
 def single(case):
-    """Exact and fast, at beam 4 on the whole test set and for 50-best lists of its first 300 sentences."""
-    ratios, losses = [], []
-    for each in at_widths(case, 1000, 300):
-        each = replace(each, count=50 if each.beam == 50 else 1)
-        runs = [
-            (engine, replace(each, integers=short)) for short in (False, True) for engine in ("tutti", "ctranslate2")
-        ]
-        (exact, lists), (theirs, _), (fast, fast_lists), (int8, _) = (run(*pair, quality=True) for pair in runs)
+    """Exact and fast: the best candidate at beam 4, and 50-best lists at beam 50."""
+    narrow, wide = at_widths(case, 1000, 160)
+    ratios = []
+    for each in (narrow, replace(wide, count=50)):
+        exact, theirs, fast, int8 = (
+            run(engine, replace(each, fast=fast), quality=True)[0]
+            for fast in (False, True)
+            for engine in ("tutti", "ctranslate2")
+        )
         ratios.append((exact / theirs, fast / theirs, int8 / theirs))
-        losses.append(np.subtract(quality_of(lists), quality_of(fast_lists))[:2])
-    names = ("single", "fast", "ctranslate2_int8", "fast_bleu_loss", "fast_oracle_loss")
-    return dict(zip(names, [*np.min(ratios, axis=0).tolist(), *np.max(losses, axis=0).tolist()], strict=True))
+    return dict(zip(("single", "fast", "ctranslate2_int8"), np.min(ratios, axis=0).tolist(), strict=True))
+
+
+def fast_quality(case):
+    """What the fast mode loses on the whole test set, at the worse of the two widths."""
+    losses = []
+    for each in (replace(case, batches=(1,)), replace(case, beam=50, count=50, batches=(1,))):
+        exact, fast = (quality_of(run("tutti", replace(each, fast=fast), quality=True)[1]) for fast in (False, True))
+        losses.append(np.subtract(exact, fast).tolist())
+    return {"fast_bleu_loss": max(losses[0][0], losses[1][0]), "fast_oracle_loss": losses[1][1]}
 
 
 def ensemble(case):
-    case = replace(case, members=[str(member(name)) for name in ("base", "deep", "wide")])
-    cases = [replace(each, batches=each.batches[:2]) for each in at_widths(case, 400, 48)]
-    return {"ensemble": min(ratio(each, "marian", quality=True) for each in cases)}
+    """Three copies of one member. Marian cannot compute our layers, so both sides search for a fixed length."""
+    cases = at_widths(at_fixed_length(case, case.members * 3), 256, 32)
+    return {"ensemble": min(ratio(replace(each, batches=each.batches[:2]), "marian") for each in cases)}
 
 
 def scoring(case):
@@ -69,10 +80,10 @@ def scoring(case):
 
 
 def base_shape(case):
-    case = replace(case, members=[str(untrained_base())], untrained=True)
-    cases = [replace(each, batches=each.batches[:1]) for each in at_widths(case, 64, 8)]
+    case = at_fixed_length(case, [str(untrained_base())])
+    cases = [replace(each, batches=(len(each.lines) // case.threads,)) for each in at_widths(case, 64, 6)]
     ratios = {"base_shape": min(map(ratio, cases))}
-    return ratios | {"base_shape_alone": ratio(replace(cases[0], lines=case.lines[:10], alone=True))}
+    return ratios | {"base_shape_alone": ratio(replace(cases[0], lines=case.lines[:8], alone=True))}
 
 
 def alone(case):
@@ -115,17 +126,23 @@ def command(case):
 def gpu(case):
     """Our bfloat16 beside CTranslate2's float16, on the test set several times over."""
     case, ratios = replace(case, gpu=True), {}
-    base = replace(case, members=[str(untrained_base())], untrained=True)
+    base = at_fixed_length(case, [str(untrained_base())])
     for name, each in (("gpu_small", case), ("gpu_base", base)):
         narrow = replace(each, lines=each.lines * 10, batches=(512, 2048))
         wide = replace(each, beam=50, count=50, batches=(64, 256))
-        ratios[name] = min(ratio(width, quality=not each.untrained) for width in (narrow, wide))
+        ratios[name] = min(ratio(width, quality=not each.fixed) for width in (narrow, wide))
     return ratios
 
 
 def at_widths(case, narrow, wide):
     sizes = {4: narrow, 50: wide}
     return [replace(case, beam=beam, lines=case.lines[:size], batches=BATCHES[beam]) for beam, size in sizes.items()]
+
+
+def at_fixed_length(case, members):
+    lengths = map(len, Vocabulary.load(Path(members[0], "vocabulary")).source.encode(case.lines))
+    lines = [line for line, length in zip(case.lines, lengths, strict=True) if length + 1 == FIXED_STEPS]
+    return replace(case, members=members, lines=list(islice(cycle(lines), len(case.lines))), fixed=True)
 
 
 def ratio(case, other="ctranslate2", quality=False):
@@ -139,7 +156,7 @@ def run(engine, case, quality=False):
     result = json.loads(done.stdout)
     rates = [len(result["output"]) / seconds for seconds in result["seconds"]]
     traits = ["scoring" if case.lists else f"beam {case.beam}", "+".join(Path(path).name for path in case.members)]
-    traits += [name for name in ("integers", "alone", "gpu") if getattr(case, name)]
+    traits += [name for name in ("fast", "alone", "gpu") if getattr(case, name)]
     row = f"{engine:12} {', '.join(traits):42} {max(rates):9.1f} a second ({' '.join(f'{r:.0f}' for r in rates)})"
     if quality:
         row += "  BLEU {:.2f}, oracle {:.2f} of {:.1f}".format(*quality_of(result["output"]))
@@ -183,7 +200,6 @@ def untrained_base():
     if not ((folder := CACHE / "members" / "untrained-base") / "weights.safetensors").exists():
         import torch
 
-        from tutti.jobs.data.vocabulary import Vocabulary
         from tutti.jobs.models.member import Member, build_network
         from tutti.jobs.models.settings import Card, Shape
 

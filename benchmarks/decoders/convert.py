@@ -55,10 +55,7 @@ def to_ctranslate2(network, folder):
 
 
 def to_marian(network, folder):
-    """Marian's decoder starts from nothing, so BOS is added to the first position, which the encoder shares.
-
-    The source vocabulary therefore has each token twice, and the second, which starts a sentence, takes BOS away again.
-    """
+    """Only the same shape, as Marian's pre-norm layers are another function. It is kept from ever ending a sentence."""
     shape, arrays = network.shape, {}
 
     def linear(prefix, names, weight):
@@ -81,16 +78,13 @@ def to_marian(network, folder):
             linear(f"{at}_ffn", "1", layer.feed_forward.inner.weight)
             linear(f"{at}_ffn", "2", layer.feed_forward.output.weight)
             norm(f"{at}_ffn_ffn", layer.feed_forward.norm)
-    table = network.output_weight * shape.width**0.5
-    arrays["Wpos"] = sinusoids(torch.arange(POSITIONS), shape.width)
-    arrays["Wpos"][0] += table[BOS]
-    arrays["encoder_Wemb"], arrays["decoder_Wemb"] = torch.cat([table, table - table[BOS]]), table
-    arrays["decoder_ff_logit_out_Wt"] = network.output_weight
+    arrays["Wemb"] = network.output_weight
     arrays["decoder_ff_logit_out_b"] = torch.zeros(1, shape.target_size)
+    arrays["decoder_ff_logit_out_b"][0, EOS] = -100
     options = {
         "type": "transformer",
         "dim-emb": shape.width,
-        "dim-vocabs": [2 * shape.target_size, shape.target_size],
+        "dim-vocabs": [shape.target_size] * 2,
         "enc-depth": shape.encoder_layers,
         "dec-depth": shape.decoder_layers,
         "transformer-heads": shape.heads,
@@ -100,15 +94,13 @@ def to_marian(network, folder):
         "transformer-postprocess": "a",
         "transformer-postprocess-emb": "",
         "transformer-postprocess-top": "n",
-        "transformer-train-positions": True,
-        "transformer-train-position-embeddings": True,
+        "tied-embeddings-all": True,
     }
     files = {name: array.contiguous().numpy() for name, array in arrays.items()}
     files["special:model.yml"] = np.frombuffer(json.dumps(options).encode() + b"\0", np.int8)
     np.savez(folder / "model.npz", **files)
-    for side, size in zip(("source", "target"), options["dim-vocabs"], strict=True):
-        names = {{EOS: "</s>", UNK: "<unk>"}.get(token, str(token)): token for token in range(size)}
-        (folder / f"{side}.yml").write_text("".join(f'"{name}": {token}\n' for name, token in names.items()))
+    names = [{EOS: "</s>", UNK: "<unk>"}.get(token, str(token)) for token in range(shape.target_size)]
+    (folder / "vocabulary.yml").write_text("".join(f'"{name}": {token}\n' for token, name in enumerate(names)))
 
 
 if __name__ == "__main__":

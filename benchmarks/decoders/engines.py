@@ -10,10 +10,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tutti.jobs.data.vocabulary import BOS, EOS, UNK, Vocabulary
+from tutti.jobs.data.vocabulary import EOS, Vocabulary
 
-FIXED_STEPS = 11
-"""The steps that our search takes at the least limit, ten tokens and EOS."""
+FIXED_STEPS = 16
 
 
 @dataclass
@@ -23,12 +22,13 @@ class Case:
     threads: int
     beam: int = 4
     count: int = 1
-    integers: bool = False
+    fast: bool = False
+    """Our fast mode, or CTranslate2's int8."""
     gpu: bool = False
     alone: bool = False
     """Each line in a call of its own."""
-    untrained: bool = False
-    """Random weights never end a sentence, so every hypothesis takes FIXED_STEPS."""
+    fixed: bool = False
+    """For weights that do not translate: each source has FIXED_STEPS tokens, and each hypothesis gets as many."""
     lists: list[list[str]] | None = None
     """Candidates to score, in place of a search."""
     batches: tuple[int, ...] = (16, 32, 64)
@@ -39,15 +39,19 @@ class Case:
 def tutti(case):
     import torch
 
+    from tutti.jobs.decoding.ensemble import FREE
     from tutti.jobs.decoding.settings import Decoder, DecodeSettings, ModelScore
+    from tutti.jobs.decoding.translator import SPARE_TOKENS
     from tutti.jobs.nbest import NBest
 
     torch.set_num_threads(case.threads)
     if case.lists:
         scorer = ModelScore(member=case.members[0]).load()
         return lambda lines, _: scorer(NBest.of(case.lists[: len(lines)], lines))["logprob"].tolist()
-    settings = DecodeSettings(beam=case.beam, fast=case.integers, max_length_ratio=1e-6 if case.untrained else 3)
-    system = Decoder(members=case.members, combine="log-probabilities", decode=settings).load()
+    limit = {"max_length_ratio": (FIXED_STEPS - 1 - SPARE_TOKENS) / FIXED_STEPS} if case.fixed else {}
+    system = Decoder(members=case.members, decode=DecodeSettings(beam=case.beam, fast=case.fast, **limit)).load()
+    if case.fixed:
+        system.ensemble.allowed[FREE, EOS] = False
     return lambda lines, _: system.nbest(lines, case.count).joined().lists()
 
 
@@ -58,7 +62,7 @@ def ctranslate2(case):
     translator = ctranslate2.Translator(
         case.converted[0],
         device="cuda" if case.gpu else "cpu",
-        compute_type="float16" if case.gpu else "int8" if case.integers else "float32",
+        compute_type="float16" if case.gpu else "int8" if case.fast else "float32",
         inter_threads=1 if case.alone else case.threads,
         intra_threads=case.threads if case.alone else 1,
     )
@@ -76,7 +80,7 @@ def ctranslate2(case):
         return [sum(result.log_probs) for result in translator.score_batch(sources, targets, max_batch_size=batch)]
 
     def translate(lines, batch):
-        lengths = {"min_decoding_length": FIXED_STEPS, "max_decoding_length": FIXED_STEPS} if case.untrained else {}
+        lengths = {"min_decoding_length": FIXED_STEPS, "max_decoding_length": FIXED_STEPS} if case.fixed else {}
         results = translator.translate_batch(
             named(vocabulary.source, lines, EOS),
             beam_size=case.beam,
@@ -94,18 +98,16 @@ def marian(case):
 
     vocabulary = Vocabulary.load(Path(case.members[0], "vocabulary"))
     models = " ".join(f"{folder}/model.npz" for folder in case.converted)
-    vocabularies = " ".join(f"{case.converted[0]}/{side}.yml" for side in ("source", "target"))
+    vocabularies = f"{case.converted[0]}/vocabulary.yml " * 2
     options = (
         f"--models {models} --vocabs {vocabularies} --beam-size {case.beam} --normalize 1 --cpu-threads {case.threads} "
-        "--maxi-batch 1000 --maxi-batch-sort src --quiet --quiet-translation"
+        "--max-length-factor 1 --maxi-batch 1000 --maxi-batch-sort src --quiet --quiet-translation"
     )
     translators = {batch: pymarian.Translator(f"{options} --mini-batch {batch}") for batch in case.batches}
-    special = {"<unk>": UNK, "<s>": BOS}
 
     def translate(lines, batch):
-        sources = [[first + vocabulary.source.size, *rest] for first, *rest in vocabulary.source.encode(lines)]
-        outputs = translators[batch].translate([" ".join(map(str, ids)) for ids in sources])
-        ids = [[special.get(name) or int(name) for name in output.split()] for output in outputs]
+        outputs = translators[batch].translate([" ".join(map(str, ids)) for ids in vocabulary.source.encode(lines)])
+        ids = [[int(name) for name in output.split()] for output in outputs]
         return [[text] for text in vocabulary.target.decode(ids)]
 
     return translate
@@ -115,7 +117,7 @@ def measure(engine, case):
     run, times = engine(case), []
     gc.freeze()  # As `tutti translate` does after loading.
     for batch in case.batches:
-        run(case.lines[: len(case.lines) if case.gpu else 2], batch)
+        run(case.lines[: len(case.lines) if case.gpu else 2], batch)  # Warms the engine up.
         start = time.perf_counter()
         output = [run([line], batch)[0] for line in case.lines] if case.alone else run(case.lines, batch)
         times.append(time.perf_counter() - start)

@@ -6,6 +6,7 @@ import torch
 
 from tests.support.untrained import SOURCES, favour, make_member
 from tutti.jobs.data.vocabulary import EOS
+from tutti.jobs.decoding.cache import Cache
 from tutti.jobs.decoding.scoring import log_probabilities
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.translator import Translator
@@ -145,3 +146,13 @@ def test_weights_that_are_not_numbers_are_reported(device, search):
     member = favour(make_member(device=device), 270, torch.nan)
     with pytest.raises(JobError, match="not finite"):
         translator(member, search=search).translate(SOURCES)
+
+
+def test_pruning_computes_fewer_rows_and_seldom_changes_the_best(monkeypatch):
+    rows, step = [], Cache.step
+    monkeypatch.setattr(Cache, "step", lambda cache, *columns: rows.append(len(columns[0])) or step(cache, *columns))
+    system, lines = translator(make_member(12), fast=True, beam=12), [f"{a} {b}" for a in SOURCES for b in SOURCES]
+    full, computed = system.nbest(lines, 2).translations(), sum(rows)
+    rows.clear()
+    assert np.mean(np.equal(system.translate(lines), full)) >= 0.8
+    assert sum(rows) < 0.9 * computed

@@ -14,6 +14,7 @@ systems:
   twins: {kind: train, grid: {seed: [2, 3]}}
   rnn: {kind: train, architecture: rnnsearch}
   r2l: {kind: train, direction: right-to-left}
+  small: {kind: train, vocabulary: {size: 500}}
   lm: {kind: neural-lm}
   ensemble: {kind: ensemble, %s}
 """
@@ -45,10 +46,11 @@ def test_checkpoints_and_a_choice_on_dev(planned):
     ("settings", "message"),
     [
         ("of: [base, r2l]", "'r2l' is right-to-left and 'base' is left-to-right"),
+        ("of: [base, small]", "'small' and 'base' have different vocabularies"),
         ("of: [lm, base]", "'lm' is of kind neural-lm"),
         ("of: [base, twins], weights: [1, 2, 3]", "3 weights for 2 names"),
     ],
 )
 def test_what_cannot_decode_together_is_refused_by_name(planned, settings, message):
-    with pytest.raises(InputError, match=f"experiments.yaml:12: .*{message}"):
+    with pytest.raises(InputError, match=f"experiments.yaml:13: .*{message}"):
         planned(settings)

@@ -12,6 +12,9 @@ from tutti.jobs.decoding.reach import ranks
 from tutti.jobs.nbest import Indices
 from tutti.jobs.simd import LANES
 
+MARGIN = 2.0
+"""How far a log probability may fall behind before it is pruned."""
+
 
 class Beam:
     """A hypothesis that ends keeps its place, so a sentence's beam narrows until `width` of them have ended."""
@@ -48,8 +51,8 @@ class FusedBeam(Beam):
         super().__init__(ensemble, sentences, width)
         self.outputs = [member.output for member in ensemble.members if isinstance(member.output, PanelLinear)]
         self.mixture, self.listed = (np.array(ensemble.weights, np.float32), ensemble.geometric), listed
-        columns = np.diff(listed[1]).max() + LANES if listed else len(self.outputs[0].bias)
-        self.logits = np.empty((len(self.outputs), ensemble.chunks(sentences * width)[0].stop, columns), np.float32)
+        columns = (np.diff(listed[1]).max() // LANES + 2) * LANES if listed else len(self.outputs[0].bias)
+        self.logits = torch.empty(len(self.outputs), ensemble.chunks(sentences * width)[0].stop, columns).numpy()
 
     def _best(self, states: list[Tensor], rows: Rows) -> Extensions:
         places = len(self.room), self.width
@@ -65,3 +68,21 @@ class FusedBeam(Beam):
                     output.write(x[chunk], logits)
             offer(self.logits, chunk.start, some, self.listed, self.mixture, allowed, room, best)
         return Extensions(*map(torch.from_numpy, best))
+
+
+class Pruned:
+    """A beam that seeks only the best candidate, and so drops what is far behind (Freitag and Al-Onaizan 2017)."""
+
+    def __init__(self, beam: Beam, length_penalty: float) -> None:
+        self.beam, self.width, self.length_penalty, self.length = beam, beam.width, length_penalty, 0
+        self.best_score = torch.full((len(beam.room), 1), -torch.inf, device=beam.room.device)
+
+    def extend(self, states: list[Tensor], rows: Rows) -> Extensions:
+        extensions = self.beam.extend(states, rows)
+        self.length += 1
+        logprobs, divisor = extensions.logprobs, self.length**self.length_penalty
+        ended = extensions.tokens == EOS
+        self.best_score = self.best_score.maximum(logprobs.where(ended, -torch.inf).amax(1, keepdim=True) / divisor)
+        leader = logprobs.amax(1, keepdim=True).maximum(self.best_score * divisor)
+        logprobs.masked_fill_(logprobs < leader - MARGIN, -torch.inf)
+        return extensions

@@ -1,5 +1,7 @@
 """The prefixes of a search, one step at a time."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch import Tensor
 from tutti.jobs.decoding.reach import Reach, source_slots
 from tutti.jobs.models.network import Network, Recurrence
 from tutti.jobs.models.packed import Packed
+from tutti.jobs.simd import LANES
 
 
 class Cache:
@@ -60,7 +63,12 @@ class Cache:
 
     def _grown(self, slots: Tensor) -> Tensor:
         shape = max(self.expected, self.used * 3 // 2), *slots.shape[1:]
-        # NumPy asks the system for huge pages. Touching ordinary ones for the first time takes a tenth of a search.
-        grown = torch.from_numpy(np.empty(shape, np.float32)) if slots.is_cpu else slots.new_empty(shape)
+        grown = _on_huge_pages(shape) if slots.is_cpu else slots.new_empty(shape)
         grown[: len(slots)] = slots
         return grown
+
+
+def _on_huge_pages(shape: tuple[int, ...]) -> Tensor:
+    """Fresh small pages are slow to touch. NumPy asks for huge ones, but does not align its arrays to a vector."""
+    numbers = torch.from_numpy(np.empty(math.prod(shape) + LANES, np.float32))
+    return numbers.narrow(0, -numbers.data_ptr() // 4 % LANES, math.prod(shape)).view(shape)

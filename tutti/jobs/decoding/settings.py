@@ -38,7 +38,7 @@ class DecodeSettings(Settings):
     split_above: PositiveInt | Literal["auto"] = "auto"
     """A source of more tokens is split at sentence ends. By default, half as long again as long training sentences."""
     fast: bool = False
-    """On a CPU, multiply in 16-bit integers. Scores move in the third decimal."""
+    """On a CPU, do less work: 16-bit integers, a shortlist of the vocabulary, and pruning if one candidate will do."""
     bf16: bool = True
     """On a GPU, multiply in bfloat16."""
     batch_tokens: Annotated[PositiveInt | Literal["auto"], UNKEYED] = "auto"

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tutti.jobs.decoding.beam import Beam, FusedBeam
+from tutti.jobs.decoding.beam import Beam, FusedBeam, Pruned
 from tutti.jobs.decoding.ensemble import Ensemble
 from tutti.jobs.decoding.inference import Frozen, batch_budget, map_batches
 from tutti.jobs.decoding.sampling import Sampler
@@ -103,7 +103,7 @@ class Translator:
 
         def run(batch: list[int]) -> Hypotheses:
             sources = [[each[index] for index in batch] for each in readings]
-            strategy = self._strategy(sources[0], width, int(limits[batch].max()) + 1)
+            strategy = self._strategy(sources[0], count, int(limits[batch].max()) + 1)
             found = search(
                 self.ensemble, [Packed.of(s, self.ensemble.device) for s in sources], limits[batch], strategy
             )
@@ -118,15 +118,18 @@ class Translator:
         columns = {name: values[rows] for name, values in features.items()}
         return found.owners[rows], [found.tokens[row] for row in rows.tolist()], columns
 
-    def _strategy(self, sources: Sentences, width: int, steps: int) -> Strategy:
+    def _strategy(self, sources: Sentences, count: int, steps: int) -> Strategy:
+        width = self.settings.width(count)
         if self.settings.search == "sample":
             return Sampler(self.ensemble, sources, width, steps, self.settings)
         if self.ensemble.device.type != "cpu":
             return Beam(self.ensemble, len(sources), width)
+        if not self.settings.fast:
+            return FusedBeam(self.ensemble, len(sources), width)
         first = self.members[0]
-        shortlist = first.shortlist if self.settings.fast else None
-        listed = shortlist and shortlist.choices(sources, first.target.size, copy=first.vocabulary.joint)
-        return FusedBeam(self.ensemble, len(sources), width, listed)
+        listed = first.shortlist and first.shortlist.choices(sources, first.target.size, copy=first.vocabulary.joint)
+        beam = FusedBeam(self.ensemble, len(sources), width, listed)
+        return Pruned(beam, self.settings.length_penalty) if count == 1 else beam
 
     def _columns(self, found: Hypotheses, limits: Indices) -> dict[str, Floats]:
         lengths = np.fromiter(map(len, found.tokens), np.float64) + 1

@@ -21,7 +21,7 @@ def translate(
         int | None, typer.Option(min=1, max=10_000, metavar="N", help="Write N-best lists in Moses' format.")
     ] = None,
     beam: Annotated[int | None, typer.Option(min=1, max=1000, help="Another width than the system's own.")] = None,
-    fast: Annotated[bool, typer.Option("--fast", help="On a CPU, search with integer arithmetic.")] = False,
+    fast: Annotated[bool, typer.Option("--fast", help="On a CPU, search about twice as fast, not exactly.")] = False,
     file: FileOption = EXPERIMENTS,
     overrides: Overrides = None,
     store: StoreOption = None,

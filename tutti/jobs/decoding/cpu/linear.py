@@ -37,9 +37,9 @@ class PanelLinear(nn.Module):
         """[..., inputs] to [..., outputs]."""
         if x.ndim != 2:
             return self.forward(x.flatten(0, -2)).reshape(*x.shape[:-1], -1)
-        out = np.empty((x.shape[0], len(self.bias)), np.float32)
-        self.write(x, out)
-        return torch.from_numpy(out[:, : self.outputs])
+        out = torch.empty(x.shape[0], len(self.bias))
+        self.write(x, out.numpy())
+        return out if len(self.bias) == self.outputs else out[:, : self.outputs]
 
     def write(self, x: Tensor, out: Any) -> None:
         """Into the first rows of a contiguous array that is as wide as the panels."""
@@ -51,7 +51,7 @@ class PanelLinear(nn.Module):
 
     @cached_property
     def _rows(self) -> Any:
-        return self.panels.transpose(0, 2, 1).reshape(len(self.bias), -1).copy()
+        return torch.from_numpy(self.panels).mT.contiguous().flatten(0, 1).numpy()
 
     def _operand(self, matrix: Tensor) -> tuple[Any, Any]:
         rows = np.ascontiguousarray(matrix.numpy())
