@@ -73,7 +73,7 @@ def main(arguments: list[str]) -> dict[str, float]:
 
 def write_experiment(folder: Path, pairs: Pairs, times: int) -> None:
     """Each added pair joins two of the shorter real ones, so it is new, a true translation, and about as long."""
-    short = sorted(set(pairs), key=lambda pair: (len(pair[0]), pair))[: len(pairs) * 2 // 5]
+    short = sorted(set(pairs), key=lambda pair: (len(pair[0]), pair))[: len(pairs) // 4]
     drawn = np.random.default_rng(0).choice(len(short) ** 2, (times - 1) * len(pairs), replace=False)
     firsts, seconds = (rows.tolist() for rows in np.divmod(drawn, len(short)))
     folder.mkdir()

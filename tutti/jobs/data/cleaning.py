@@ -1,6 +1,7 @@
 """The job that filters a corpus, and says what each rule dropped."""
 
 from collections.abc import Iterator
+from io import BytesIO
 from itertools import compress
 from pathlib import Path
 
@@ -49,14 +50,14 @@ def _kept(work: Work, shards: list[Sifted]) -> Iterator[tuple[int, list[bytes]]]
     for index, sifted in enumerate(shards):
         work.progress(index, len(shards), "shards")
         shard, keep = sifted.shard, (sifted.verdicts == 0).tolist()
-        yield shard.part, [b"\n".join([*compress(shard.raw(side).split(b"\n"), keep), b""]) for side in shard.languages]
+        yield shard.part, [b"".join(compress(BytesIO(shard.raw(side)), keep)) for side in shard.languages]
 
 
 def _examples(shards: list[Sifted], rule: str) -> list[dict[str, str]]:
     """A few of the pairs that a rule dropped, from the shard where it dropped the most."""
     verdict = RULES.index(rule)
     sifted = max(shards, key=lambda sifted: np.count_nonzero(sifted.verdicts == verdict))
-    rows = np.flatnonzero(sifted.verdicts == verdict)
+    rows = np.flatnonzero(sifted.verdicts == verdict)[:100]
     rows = rows[:: max(1, len(rows) // EXAMPLES)][:EXAMPLES]
     sides = {side: sifted.shard.read(side, rows) for side in sifted.shard.languages}
     return [{side: lines[index][:300] for side, lines in sides.items()} for index in range(len(rows))]

@@ -40,8 +40,11 @@ class TextShard:
             return file.read(end - start)
 
     def read(self, side: Side, rows: NDArray[np.intp] | None = None) -> list[str]:
-        lines = self.raw(side).decode().split("\n")[:-1]
-        return lines if rows is None else [lines[row] for row in rows.tolist()]
+        text = self.raw(side).decode()
+        if rows is None:
+            return text.split("\n")[:-1]
+        lines = text.split("\n", rows.max(initial=0) + 1)
+        return [lines[row] for row in rows.tolist()]
 
 
 def shards_of(*folders: Path) -> list[TextShard]:
