@@ -83,6 +83,7 @@ def test_each_system_is_one_run_however_often_it_is_tracked(root):
     assert (final.tags["kind"], final.tags["parents"]) == ("rerank", "ensemble, reverse")
     assert (final.tags["step_key"], final.tags["code_version"]) == (results["final"].system.steps[0], "1.0")
     assert final.tags["data_digests"] == f"{'ab' * 32}  train.en"
+    assert [run.info.run_name for run in seen.runs if "verdict" in run.data.tags] == ["final"]
     assert "tok:13a" in final.tags["test/bleu_signature"]
 
     assert seen["sweep/trial=0"].data.tags["mlflow.parentRunId"] == seen["sweep"].info.run_id
@@ -118,7 +119,7 @@ def test_runs_added_in_bulk_equal_those_that_mlflows_client_adds(root, tmp_path)
 
 def test_curves_grow_while_a_system_trains_and_survive_a_restart(root):
     sketch = Sketch(root, lines=3)
-    sketch.plan("base")
+    sketch.plan("base", warmup="auto")
     sketch.plan("queued", begun=False)
     mirror = Mirror(Destination.of(sketch.store))
     for step in (1, 2):
@@ -129,8 +130,9 @@ def test_curves_grow_while_a_system_trains_and_survive_a_restart(root):
     assert mirrored(sketch, mirror).statuses == {"base": "KILLED"}
     for step in range(3, 1200):
         sketch.work("base").log(step, train_loss=9 - step)
-    sketch.finish("base", 0.3)
+    sketch.finish("base", 0.3, {"recipe": {"warmup": 44}})
     seen = mirrored(sketch)
+    assert seen["base"].data.params == {"kind": "train", "warmup": "auto", "resolved.warmup": "44"}
     assert seen.statuses == {"base": "FINISHED"}
     assert seen.history("base", "curves/train_loss") == [(step, 9 - step) for step in range(1, 1200)]
 
@@ -144,6 +146,7 @@ def test_a_new_set_adds_to_a_run_and_new_settings_make_another(root):
         seen = mirrored(Sketch(root, sets=["dev"]).add("base", 0.4, width=new))
         widths = {run.info.run_name: int(run.data.params["width"]) for run in seen.runs}
         assert (len(seen.runs), widths) == (2, {"base": new, "base (earlier)": old})
+        assert ["verdict" in seen[name].data.tags for name in ("base", "base (earlier)")] == [True, False]
 
 
 def test_a_failure_is_shown_until_it_is_mended(root):

@@ -6,7 +6,7 @@ import os
 import shutil
 import sqlite3
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -19,7 +19,7 @@ from starlette.routing import Mount
 from tutti.jobs.lines import batched
 from tutti.orchestrator.tracking import bulk
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, sqlite_uri
-from tutti.orchestrator.tracking.runs import Point, Run, cut, milliseconds
+from tutti.orchestrator.tracking.runs import PASSING_TAGS, Point, Run, cut, milliseconds
 
 # Read on import. The first two keep MLflow from calling its makers, and the last two from waiting minutes for a server.
 for variable, value in {
@@ -49,6 +49,7 @@ class Held:
     status: str
     tags: dict[str, str]
     metrics: dict[str, float]
+    parameters: set[str]
     is_deleted: bool = False
 
 
@@ -87,9 +88,9 @@ class Experiment:
         while True:
             page = self._client.search_runs([self.id], f"tags.`{IDENTITY}` != ''", ViewType.ALL, page_token=token)
             for run in page:
-                info, tags = run.info, dict(run.data.tags)
-                held = Held(info.run_id, info.status, tags, dict(run.data.metrics), info.lifecycle_stage == "deleted")
-                runs[tags[IDENTITY]] = held
+                info, data, is_deleted = run.info, run.data, run.info.lifecycle_stage == "deleted"
+                held = Held(info.run_id, info.status, data.tags, data.metrics, set(data.params), is_deleted)
+                runs[data.tags[IDENTITY]] = held
             if not (token := page.token):
                 return runs
 
@@ -110,7 +111,9 @@ class Experiment:
                 self._update(self.runs.get(run.identity) or self._create(run), run)
 
     def _insert(self, database: sqlite3.Connection, run: Run) -> None:
-        held = Held(uuid4().hex, run.status, self._first_tags(run) | cut(run.tags), dict(run.metrics))
+        held = Held(
+            uuid4().hex, run.status, self._first_tags(run) | cut(run.tags), dict(run.metrics), set(run.parameters())
+        )
         folder = self._destination.artifacts / held.id / "artifacts"
         if run.artifacts:
             folder.mkdir(parents=True)
@@ -120,7 +123,7 @@ class Experiment:
 
     def _create(self, run: Run) -> Held:
         created = self._client.create_run(self.id, milliseconds(run.start), self._first_tags(run), run.name)
-        self.runs[run.identity] = Held(created.info.run_id, "RUNNING", dict(created.data.tags), {})
+        self.runs[run.identity] = Held(created.info.run_id, "RUNNING", dict(created.data.tags), {}, set())
         return self.runs[run.identity]
 
     def _first_tags(self, run: Run) -> dict[str, str]:
@@ -135,19 +138,22 @@ class Experiment:
                 run.artifacts(Path(folder))
                 self._client.log_artifacts(held.id, folder)
         scores = [Point(key, value, None, 0) for key, value in run.metrics.items() if held.metrics.get(key) != value]
-        self._log(held, [*run.points, *scores], {} if "kind" in held.tags else run.parameters(), cut(run.tags))
+        self._log(held, [*run.points, *scores], run.parameters(), cut(run.tags))
         held.metrics |= run.metrics
-        for key in {"failure", "trial_rank"} & (held.tags.keys() - run.tags.keys()):
-            self._client.delete_tag(held.id, key)
-            del held.tags[key]
+        self.drop_tags(held, PASSING_TAGS - run.tags.keys())
         self.set_status(held, run.status, run.end)
 
     def set_tags(self, held: Held, tags: Mapping[str, str]) -> None:
         self._log(held, [], {}, tags)
 
+    def drop_tags(self, held: Held, keys: Set[str]) -> None:
+        for key in keys & held.tags.keys():
+            self._client.delete_tag(held.id, key)
+            del held.tags[key]
+
     def _log(self, held: Held, points: Sequence[Point], settings: Mapping[str, str], tags: Mapping[str, str]) -> None:
         metrics = [Metric(point.curve, point.value, milliseconds(point.time), point.step) for point in points]
-        params = [Param(key, value) for key, value in settings.items()]
+        params = [Param(key, value) for key, value in settings.items() if key not in held.parameters]
         changed = [RunTag(key, value) for key, value in tags.items() if held.tags.get(key) != value]
         # Backwards, so that the tags, which say what has been written, go with the last batch.
         batches: Any = zip_longest(
@@ -159,6 +165,7 @@ class Experiment:
         for batch in reversed(list(batches)):
             self._client.log_batch(held.id, *batch)
         held.tags |= tags
+        held.parameters |= settings.keys()
 
     def set_status(self, held: Held, status: str, end: float | None = None) -> None:
         if held.status == status:

@@ -7,6 +7,7 @@ from tutti.orchestrator.reports.results import DEV, Report
 from tutti.orchestrator.tracking.runs import key_part
 
 NESTED, RANKED = "mlflow.sharedViewState.tutti", "mlflow.sharedViewState.tutti-ranked"
+NAME_COLUMN = "attributes.`Run Name`"
 
 
 def view_tags(report: Report) -> dict[str, str]:
@@ -14,8 +15,9 @@ def view_tags(report: Report) -> dict[str, str]:
     tests = [key_part(name) for name in report.test_sets]
     metrics = [f"{DEV}/bleu"] if tests else []
     metrics += [f"{name}/{score}" for name in tests or [DEV] for score in ("bleu", "gain", "p_value", "ter", "chrf")]
-    shown = [*(f"metrics.`{name}`" for name in metrics), "tags.`kind`"]
-    columns = {"selectedColumns": shown, "columnOrder": shown, "columnWidths": {"attributes.`Run Name`": 300}}
+    shown = [*(f"metrics.`{name}`" for name in metrics), "tags.`kind`", "tags.`verdict`"]
+    order = ["1", NAME_COLUMN, "runDateAndNestInfo", *shown]  # The first is MLflow's column of pins.
+    columns = {"selectedColumns": shown, "columnOrder": order, "columnWidths": {NAME_COLUMN: 270}}
     ranked = {"orderByKey": f"metrics.`{DEV}/bleu`", "orderByAsc": False, "searchFilter": "tags.latest = 'true'"}
     views = {NESTED: ("Scores", columns), RANKED: ("Best on dev first", columns | ranked)}
     return {

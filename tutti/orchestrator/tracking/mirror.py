@@ -124,6 +124,7 @@ class Mirror:
                 continue
             if held.status == "RUNNING" and held.tags.get(DRIVER) == record.id:
                 experiment.set_status(held, "KILLED")
+            experiment.drop_tags(held, {"verdict"})
             if (name := held.tags.get(SYSTEM)) in names:
                 experiment.set_tags(held, {"latest": "false", "mlflow.runName": f"{name} (earlier)"})
 

@@ -23,6 +23,9 @@ LONGEST_VALUE = 5000
 DECIMALS = 4
 """MLflow's table shows every digit, and cuts off what does not fit."""
 SCORES = ("bleu", "ter", "chrf", "nist", "bleu_margin", "length_ratio")
+PASSING_TAGS = {"failure", "trial_rank", "verdict"}
+"""Those that a run can lose again."""
+WINNER = "best on dev"
 ENDED: dict[str, Status] = {"finished": "FINISHED", "failed": "FAILED", "skipped": "FAILED"}
 
 
@@ -91,8 +94,8 @@ def _system_run(report: Report, result: Result, is_live: bool, origin: Mapping[s
         "RUNNING" if is_running else ENDED.get(result.state, "KILLED"),
         start=min((manifest["started"] for manifest in manifests), default=None),
         end=max((manifest["finished"] for manifest in manifests), default=None) if result.state == "finished" else None,
-        settings={"kind": system.kind} | {key: value for key, value in system.settings.items() if key != "resources"},
-        origin=origin,
+        settings=_settings(result),
+        origin={**origin, "mlflow.note.content": findings.point(result)},
         tags=_tags(report, result) | {"artifacts": identity([str(path) for path in files.values()])},
         metrics=_scores(report, result) | numbers("summary", result.summary),
         curves=system.steps,
@@ -101,6 +104,14 @@ def _system_run(report: Report, result: Result, is_live: bool, origin: Mapping[s
     if not is_running:
         run.metrics |= numbers("compute", asdict(result.compute))
     return run
+
+
+def _settings(result: Result) -> dict[str, Any]:
+    """A parameter cannot change, so what a job made of an `auto` stands beside it."""
+    settings = {key: value for key, value in result.system.settings.items() if key != "resources"}
+    chosen = {"last": result.summary.get("window"), **result.summary.get("recipe", {}), **result.summary}
+    resolved = {key: chosen[key] for key, value in settings.items() if value == "auto" and chosen.get(key) is not None}
+    return {"kind": result.system.kind} | settings | ({"resolved": resolved} if resolved else {})
 
 
 def _tags(report: Report, result: Result) -> dict[str, str]:
@@ -114,7 +125,7 @@ def _tags(report: Report, result: Result) -> dict[str, str]:
         "tuned_on": system.tuned_on,
         "trial_rank": system.trial and system.trial.rank,
         "failure": result.failure,
-        "mlflow.note.content": findings.point(result),
+        "verdict": result is report.winner and WINNER,
     }
     for name, output in result.outputs.items():
         tags |= {f"{key_part(name)}/{key}": value for key, value in output.scores.items() if key.endswith("signature")}
@@ -152,18 +163,15 @@ def _group_run(
     is_open = name in report.record.undecided or any(result.state in ("unfinished", "not run") for result in results)
     has_failed = not is_open and any(ENDED.get(one.state) == "FAILED" for one in results if not one.is_losing_trial)
     sort = "search" if best.system.trial else "grid"
+    tags = {"kind": f"{best.system.kind} {sort}", "best": best.name}
     return Run(
         identity(report.record.experiment, name),
         name,
         ("RUNNING" if is_live else "KILLED") if is_open else "FAILED" if has_failed else "FINISHED",
         start=min((run.start for run in runs if run.start), default=None),
         end=max((run.end for run in runs if run.end), default=None),
-        origin=origin,
-        tags={
-            "kind": f"{best.system.kind} {sort}",
-            "best": best.name,
-            "mlflow.note.content": f"A {sort} of {len(results)}. Its scores are those of the best on dev.",
-        },
+        origin={**origin, "mlflow.note.content": f"The scores of this {sort} are those of its best member on dev."},
+        tags=tags | ({"verdict": WINNER} if best is report.winner else {}),
         metrics=_scores(report, best),
     )
 
