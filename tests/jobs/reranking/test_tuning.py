@@ -95,7 +95,7 @@ def test_cross_validation_sees_through_features_of_pure_noise():
     lists, references = corrupted(sentences=80)
     noise = np.random.default_rng(0).normal(size=(20, len(lists.texts)))
     lists = NBest.of(lists.lists()).with_features({f"noise{index}": row for index, row in enumerate(noise)})
-    _, summary = tuned(lists, references, folds=4, average=False)
+    _, summary = tuned(lists, references, folds=4)
     assert summary["tuned"] > summary["first"] + 2
     assert summary["cross_validated"] < summary["first"]
 
@@ -105,6 +105,7 @@ def test_awkward_lists(method):
     lists = NBest.of([["", "a b c d", "a b"], ["e"], ["", ""], ["x", "f g h i"]]).with_features(
         {
             "score": np.array([-np.inf, -1, -2, 0, np.nan, np.nan, -np.inf, -3]),
+            "again": np.array([-np.inf, 0, -1, 1, 1, 1, -np.inf, -2]),
             "constant": np.full(8, 0.1),
             "by_list": np.array([1.1, 1.1, 1.1, 2, 3, 3, 4, 4]),
             "never": np.full(8, -np.inf),
@@ -112,7 +113,7 @@ def test_awkward_lists(method):
     )
     weights, summary = tuned(lists, [["a b c d", "e", "", "f g h i"]], method=method, folds=4)
     assert reranked(lists, weights).translations() == ["a b c d", "e", "", "f g h i"]
-    assert summary["constant"] == ["constant", "by_list", "never"]
+    assert summary["unused"] == ["again", "constant", "by_list", "never"]
 
 
 @pytest.mark.parametrize("method", METHODS)

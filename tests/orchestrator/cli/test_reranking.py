@@ -25,7 +25,7 @@ def files(tmp_path, monkeypatch):
         lists, [reference] = corrupted(sentences=30, size=6, seed=seed)
         write_lines(Path(f"{name}.nbest"), moses_lines(lists))
         write_lines(Path(f"{name}.ref"), reference)
-        write_lines(Path(f"{name}.scores"), map(str, lists.features["good"]))
+        write_lines(Path(f"{name}.scores"), map(str, lists.features["good"] ** 2))
     write_lines(Path("short"), ["one line"])
     Path("lm.arpa").write_text(ARPA)
 

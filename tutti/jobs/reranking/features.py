@@ -58,8 +58,8 @@ def numbers(lists: NBest, settings: MetricSettings) -> Columns:
 
 
 def consensus(lists: NBest, settings: MetricSettings) -> Columns:
-    """Expected BLEU and chrF against the list. Weights fall with rank, which means the same in every toolkit."""
-    log_weights = log_rank_weights(lists)[:, None]
+    """Expected BLEU and chrF against the list. A candidate weighs 1 / sqrt(rank), which needs no score."""
+    log_weights = log_rank_weights(lists)[:, None] / 2
     return {
         "bleu": expected_utility(lists, log_weights, "bleu", settings)[:, 0],
         "chrf": expected_utility(lists, log_weights, "chrf", settings)[:, 0],

@@ -19,32 +19,35 @@ def winners(scores: Floats, offsets: Indices) -> Indices:
     return rows
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def envelope(intercepts: Floats, slopes: Floats, offsets: Indices) -> tuple[Indices, Floats, Indices, Indices]:
     """Follow the winner of each list as x grows, where a candidate scores `intercept + x * slope`.
 
     Returns the winners far to the left, and for each change of winner its x, the row that leaves and the row that
     enters. Few candidates ever win, so finding each next one by a scan is faster than sorting the lines.
     """
-    first, count = offsets[:-1].copy(), 0
-    places, leaving, entering = np.empty(len(slopes)), np.empty(len(slopes), np.int64), np.empty(len(slopes), np.int64)
+    size, count = len(slopes), 0
+    first, leaving, entering = offsets[:-1].copy(), np.empty(size, np.int64), np.empty(size, np.int64)
+    places, crossings = np.empty(size), np.empty(np.diff(offsets).max())
     for index in range(len(first)):
         start, end = offsets[index], offsets[index + 1]
-        best = start
-        for row in range(start + 1, end):
-            if slopes[row] < slopes[best] or (slopes[row] == slopes[best] and intercepts[row] > intercepts[best]):
+        a, b, best = intercepts[start:end], slopes[start:end], 0
+        for row in range(len(b)):
+            if b[row] <= b[best] and (b[row] < b[best] or a[row] > a[best]):
                 best = row
-        first[index] = best
+        first[index] += best
         while True:
+            height, slope = a[best], b[best]
+            for row in range(len(b)):  # Without a branch, so that it is vectorised.
+                crossing = (height - a[row]) / (b[row] - slope)
+                crossings[row] = crossing if b[row] > slope else np.inf
             following, place = best, np.inf
-            for row in range(start, end):
-                if slopes[row] > slopes[best]:
-                    x = (intercepts[best] - intercepts[row]) / (slopes[row] - slopes[best])
-                    if x < place or (x == place and slopes[row] > slopes[following]):
-                        following, place = row, x
-            if place == np.inf:
+            for row in range(len(b)):
+                if crossings[row] < place:
+                    following, place = row, crossings[row]
+            if following == best:
                 break
-            places[count], leaving[count], entering[count] = place, best, following
+            places[count], leaving[count], entering[count] = place, start + best, start + following
             best, count = following, count + 1
     return first, places[:count], leaving[:count], entering[:count]
 
@@ -59,8 +62,8 @@ def best_step(
     first, places, leaving, entering = envelope(intercepts, slopes, offsets)
     if not len(places):
         return 0.0
-    order = np.argsort(places, kind="stable")
-    changes = statistics[entering[order]] - statistics[leaving[order]]
+    order = np.argsort(places)
+    changes = statistics.take(entering[order], axis=0) - statistics.take(leaving[order], axis=0)
     qualities = quality(np.cumsum(np.vstack([statistics[first].sum(axis=0), changes]), axis=0))
     edges = np.concatenate([[places.min() - 1], places[order], [places.max() + 1]])
     qualities[np.diff(edges) < 1e-9] = -np.inf  # Rounding would decide who wins in so narrow an interval.

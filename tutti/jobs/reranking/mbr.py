@@ -8,7 +8,7 @@ from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.settings import MbrSettings, Weighting
 
 WEIGHTINGS: dict[Weighting, tuple[tuple[str, ...], tuple[float, ...]]] = {
-    "rank": (("rank",), (1, 2, 0.7, 0.5, 0.25)),
+    "rank": (("rank",), (2, 4, 1, 0.5, 0.1)),
     "per-token": (("per_token",), (0.1, 0.2, 0.5, 1, 0.05, 0.02)),
     "logprob": (("logprob", "score"), (2, 5, 10, 1)),
     "uniform": ((), (1,)),

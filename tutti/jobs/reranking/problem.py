@@ -25,13 +25,13 @@ class Problem:
 
     @classmethod
     def of(cls, lists: NBest, statistics: Floats, objective: Objective) -> Self:
-        """Leaves out the features that are constant within every list, and gives the others unit variance."""
-        starts = lists.offsets[:-1]
-        varying = {
-            name: centred(values, lists.offsets)
-            for name, values in lists.features.items()
-            if (np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts)).max() > 1e-12
-        }
+        """Leaves out the features that are constant within lists or repeat another. The rest get unit variance."""
+        starts, varying = lists.offsets[:-1], dict[str, Floats]()
+        for name, values in sorted(lists.features.items(), key=lambda item: item[0] != "score"):
+            spread = (np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts)).max()
+            column = centred(values, lists.offsets)
+            if spread > 1e-12 and all(np.abs(column - other).max() > 1e-5 * spread for other in varying.values()):
+                varying[name] = column
         features = np.column_stack([np.empty((len(lists.texts), 0)), *varying.values()])
         scales = features.std(axis=0)
         return cls(tuple(varying), scales, np.asfortranarray(features / scales), lists.offsets, statistics, objective)
@@ -64,7 +64,10 @@ class Problem:
         return rows
 
     def quality(self, weights: Floats) -> float:
-        return float(self.objective.corpus(self.statistics[self.choices(weights)].sum(axis=0)))
+        return self.quality_by(self.features @ weights)
+
+    def quality_by(self, scores: Floats) -> float:
+        return float(self.objective.corpus(self.statistics[winners(scores, self.offsets)].sum(axis=0)))
 
     def subset(self, lists: Indices) -> Self:
         sizes = np.diff(self.offsets)[lists]

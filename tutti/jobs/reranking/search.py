@@ -21,14 +21,16 @@ from tutti.jobs.settings import Settings
 RESTART_TRIALS = 200
 REACH = 1.5
 """How far a weight may move from the start, where the beam's own score has weight 1."""
-SWEEPS = 10
+SWEEPS = 3
+STRETCHES = 40
+"""For the best point on dev, a restart is cut into so many stretches and the best trial of each is polished."""
 
 
 class Restart(Settings):
     qualities: list[float]
     """Of each trial."""
     weights: list[float]
-    """The best trial's, polished."""
+    """The best that polishing reached."""
 
 
 RESTARTS = TypeAdapter(dict[str, Restart])
@@ -69,21 +71,23 @@ def search(problem: Problem, settings: TuneSettings, study: Study) -> tuple[Floa
     digest = xxh3_64(problem.objective.target.encode())
     for array in (problem.features, problem.offsets, problem.statistics):
         digest.update(array.tobytes("A"))
-    restarts = []
+    restarts, polished = [], 1 if settings.average else STRETCHES
     for number, done in enumerate(range(0, settings.trials, RESTART_TRIALS)):
         trials = min(RESTART_TRIALS, settings.trials - done)
-        key = f"{digest.hexdigest()}-{settings.seed}-{number}-{trials}"
+        key = f"{digest.hexdigest()}-{settings.seed}-{number}-{trials}-{polished}"
         rng = np.random.default_rng([settings.seed, number])
-        restarts.append(study.restart(key, partial(restart, problem, trials, rng)))
+        restarts.append(study.restart(key, partial(restart, problem, trials, polished, rng)))
     study.save()
     points = [np.array(each.weights) for each in restarts]
     weights = np.mean(points, axis=0) if settings.average else max(points, key=problem.quality)
     return max(problem.start, weights, key=problem.quality), [q for each in restarts for q in each.qualities]
 
 
-def restart(problem: Problem, trials: int, rng: np.random.Generator) -> Restart:
+def restart(problem: Problem, trials: int, polished: int, rng: np.random.Generator) -> Restart:
     points, qualities = run_trials(problem, trials, int(rng.integers(2**31)))
-    return Restart(qualities=qualities, weights=polish(problem, points[np.argmax(qualities)], rng).tolist())
+    stretches = np.array_split(np.arange(trials), min(polished, trials))
+    best = [polish(problem, points[max(stretch, key=qualities.__getitem__)], rng) for stretch in stretches]
+    return Restart(qualities=qualities, weights=max(best, key=problem.quality).tolist())
 
 
 def run_trials(problem: Problem, trials: int, seed: int) -> tuple[list[Floats], list[float]]:
@@ -104,20 +108,15 @@ def run_trials(problem: Problem, trials: int, seed: int) -> tuple[list[Floats], 
 
 def polish(problem: Problem, weights: Floats, rng: np.random.Generator) -> Floats:
     """Exact line searches along each feature and as many random directions, until none gains."""
-    quality, size = problem.quality(weights), len(weights)
+    scores, size = problem.features @ weights, len(weights)
+    quality = problem.quality_by(scores)
     for _ in range(SWEEPS):
         before = quality
         for direction in [*rng.permutation(np.eye(size)), *rng.normal(size=(size, size)) / np.sqrt(size)]:
-            scores, slopes = problem.features @ weights, problem.features @ direction
+            slopes = problem.features @ direction
             step = best_step(scores, slopes, problem.offsets, problem.statistics, problem.objective.corpus)
-            moved = unit(problem, weights + step * direction)
-            if (reached := problem.quality(moved)) > quality:
-                weights, quality = moved, reached
+            if (reached := problem.quality_by(moved := scores + step * slopes)) >= quality:
+                weights, scores, quality = weights + step * direction, moved, reached
         if quality == before:
             break
-    return unit(problem, weights)
-
-
-def unit(problem: Problem, weights: Floats) -> Floats:
-    """Scaled so that scores have unit variance. Scale changes no choice, but it would skew an average."""
-    return weights / ((problem.features @ weights).std() or 1.0)
+    return weights / float(scores.std() or 1)  # Scale changes no choice, but it would skew an average.

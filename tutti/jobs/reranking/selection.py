@@ -1,5 +1,6 @@
 """From features and weights to a ranking, by the highest score or by the least Bayes risk."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -11,15 +12,18 @@ from tutti.jobs.metrics.table import metric
 from tutti.jobs.nbest import Floats, NBest
 from tutti.jobs.reranking.settings import Utility, Weights
 
+LOG_PROBABILITY = re.compile(r"logprob|member\d+")
 LARGEST = 1e30
 """Toolkits write the lowest float32 for minus infinity."""
 
 
 def prepared(lists: NBest) -> NBest:
-    """The lists as weights see them: with finite features, the log probability per token, and -log(rank)."""
+    """The lists as weights see them: with finite features, log probabilities per token, and -log(rank)."""
     columns = {name: finite(values, lists) for name, values in lists.features.items()}
-    if {"logprob", "length"} <= columns.keys():
-        columns["per_token"] = columns["logprob"] / np.maximum(columns["length"], 1)
+    if "length" in columns:
+        for name in filter(LOG_PROBABILITY.fullmatch, lists.features):
+            per_token = "per_token" if name == "logprob" else f"{name}_per_token"
+            columns[per_token] = columns[name] / np.maximum(columns["length"], 1)
     return replace(lists, features=columns | {"rank": log_rank_weights(lists)})
 
 

@@ -1,5 +1,6 @@
 """Fitting a reranker on lists with references, and the evidence for what it gains."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from tutti.jobs.reranking.search import Study, search
 from tutti.jobs.reranking.selection import expected_utility, linear_scores, prepared
 from tutti.jobs.reranking.settings import MbrSettings, StudyFile, TuneSettings, Weights
 from tutti.jobs.work import Work
+
+DECODER = re.compile(r"score|logprob|length|per_token|rank|truncated|member\d+(_per_token)?")
 
 Summary = dict[str, Any]
 Progress = Callable[[int, int], None]
@@ -76,7 +79,7 @@ def fit_weights(
         "tuned": objective.score(problem.statistics[problem.choices(weights)]),
         "cross_validated": None if held_out is None else objective.score(problem.statistics[held_out]),
         "features": describe_features(problem, weights),
-        "constant": [name for name in lists.features if name not in problem.names],
+        "unused": [name for name in lists.features if name not in problem.names],
         "trials": [round(objective.sign * quality, 4) for quality in history],
     }
     return Weights(weights=problem.named(weights), metric=metric), summary
@@ -146,7 +149,7 @@ def describe_lists(problem: Problem) -> Summary:
 
 def describe_features(problem: Problem, weights: Floats) -> dict[str, Any]:
     """For each feature: the quality lost without it, and its columns' weights for one standard deviation."""
-    groups = np.array([name.partition(".")[0] for name in problem.names])
+    groups = np.array(["decoder" if DECODER.fullmatch(name) else name.partition(".")[0] for name in problem.names])
     return {
         group: {
             "contribution": problem.quality(weights) - problem.quality(weights * (groups != group)),

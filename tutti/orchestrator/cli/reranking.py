@@ -223,7 +223,10 @@ def _print_report(summary: dict[str, Any]) -> None:
     width = max(map(len, ["Feature", *summary["features"]]))
     typer.echo(f"\n{'Feature':{width}}  Lost without it  Weights for one standard deviation")
     for name, feature in summary["features"].items():
-        weights = [f"{column.partition('.')[2]} {weight:+.2f}".strip() for column, weight in feature["weights"].items()]
+        weights = [
+            f"{column.removeprefix(name).lstrip('.')} {weight:+.2f}".strip()
+            for column, weight in feature["weights"].items()
+        ]
         typer.echo(f"{name:{width}}  {feature['contribution']:15.2f}  {', '.join(weights)}")
-    if summary["constant"]:
-        typer.echo(f"Left out, as constant in every list: {', '.join(summary['constant'])}")
+    if summary["unused"]:
+        typer.echo(f"Left out, as constant or equal to another: {', '.join(summary['unused'])}")
