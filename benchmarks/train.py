@@ -50,46 +50,48 @@ def show(title: str, timing: Timing) -> Timing:
     return timing
 
 
-def race(title: str, case: Case, options: argparse.Namespace, warm: int = 3) -> tuple[float, float]:
-    """Our target tokens a second, and the fastest peer's."""
-    rates = [
-        show(f"{title}, {name}", speed(name, case, options.seconds, warm)).rate for name in ["tutti", *options.peers]
-    ]
-    return rates[0], max(rates[1:])
+def race(title: str, case: Case, options: argparse.Namespace, warm: int = 3) -> tuple[dict[str, float], float]:
+    """Our target tokens a second by the figure's suffix, and the fastest peer's.
+
+    The plain figure is with Adam, as the peers have. Muon, our default, does more in each update and needs fewer.
+    """
+
+    def rate(name: str, **extra: str) -> float:
+        timing = speed(name, replace(case, extra=extra), options.seconds, warm)
+        return show(" ".join([f"{title},", name, *extra.values()]), timing).rate
+
+    ours = {"": rate("tutti", optimizer="adam"), "_muon": rate("tutti", optimizer="muon")}
+    return ours, max(rate(name) for name in options.peers if not (case.gpu and name == "marian"))
 
 
-def throughput(options: argparse.Namespace) -> dict[str, float]:
-    """With our default optimiser, and with Adam, which the peers use."""
-    case = Case(corpus("multi30k", 8000), shape_of("tiny"), 2000, threads=options.threads)
-    ours, theirs = race("tiny", case, options)
-    adam = show("tiny, tutti with Adam", speed("tutti", replace(case, extra={"optimizer": "adam"}), options.seconds))
-    return {"throughput": ours / theirs, "throughput_adam": adam.rate / theirs}
+def scaled(name: str, rates: dict[str, float], factor: float) -> dict[str, float]:
+    return {name + suffix: rate * factor for suffix, rate in rates.items()}
+
+
+def throughput(options: argparse.Namespace, text: str = "multi30k", figure: str = "throughput") -> dict[str, float]:
+    ours, theirs = race(text, Case(corpus(text, 8000), shape_of("tiny"), 2000, threads=options.threads), options)
+    return scaled(figure, ours, 1 / theirs)
 
 
 def elsewhere(options: argparse.Namespace) -> dict[str, float]:
     """The same on text that nothing was tuned for."""
-    figures = {}
-    for name in ("tatoeba", "paragraphs"):
-        ours, theirs = race(name, Case(corpus(name, 8000), shape_of("tiny"), 2000, threads=options.threads), options)
-        figures[f"throughput_{name}"] = ours / theirs
-    return figures
+    return throughput(options, "tatoeba", "tatoeba") | throughput(options, "paragraphs", "paragraphs")
 
 
 def base(options: argparse.Namespace) -> dict[str, float]:
-    case = Case(corpus("multi30k", 8000), shape_of("base"), 2000, threads=options.threads)
+    case = Case(corpus("multi30k", 8000), shape_of("base"), 4000, threads=options.threads)
     torch.set_num_threads(options.threads)
     limit = matrix_rate(2048, torch.float32, "cpu")
     ours, theirs = race("base", case, options, warm=1)
-    return {"base_share": ours * useful_flops(case) / limit, "base_throughput": ours / theirs}
+    return scaled("base_share", ours, useful_flops(case) / limit) | scaled("base_throughput", ours, 1 / theirs)
 
 
 def gpu(options: argparse.Namespace) -> dict[str, float]:
     """Marian is set up for a CPU alone, so it sits this out."""
-    options = argparse.Namespace(**vars(options) | {"peers": [name for name in options.peers if name != "marian"]})
     case = Case(corpus("multi30k", 32000), shape_of("big"), 25000, learning_rate=1e-4, gpu=True)
     limit = matrix_rate(8192, torch.bfloat16, "cuda")
     ours, theirs = race("big", case, options, warm=25)
-    return {"gpu_share": ours * useful_flops(case) / limit, "gpu_throughput": ours / theirs}
+    return scaled("gpu_share", ours, useful_flops(case) / limit) | scaled("gpu_throughput", ours, 1 / theirs)
 
 
 def time_to_quality(options: argparse.Namespace) -> dict[str, float]:

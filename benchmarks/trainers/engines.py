@@ -240,7 +240,7 @@ class Marian(Engine):
             "exponential-smoothing": 0.01,
             "cost-type": "ce-sum",
             "cpu-threads": case.threads,
-            "workspace": 2000,
+            "workspace": 6000 if shape["width"] > 256 else 2000,
             "seed": case.seed,
             "after": f"{case.updates}u",
             "disp-freq": 1,

@@ -63,12 +63,19 @@ class Loop:
         self.batches, self.recipe, self.validate = batches, recipe, validate
         self.leads = work.group.rank == 0
         self.optimizer = Optimizer(self.network, recipe)
-        self.weights = self.network.state_dict()
         self.best = {name: weight.to("cpu", copy=True) for name, weight in self.weights.items() if self.leads}
-        self.state = {"weights": self.weights, "optimizer": self.optimizer.state, "best": self.best}
         self.state_path = work.scratch / "state.safetensors"
         self.outcome, self.tally = Outcome(), Tally()
         self.saved_at = time.monotonic()
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        return self.network.state_dict()
+
+    @property
+    def state(self) -> dict[str, dict[str, Tensor]]:
+        """The live tensors that a resumed run needs."""
+        return {"weights": self.weights, "optimizer": self.optimizer.state, "best": self.best}
 
     def run(self, terminated: threading.Event) -> Outcome:
         self._start()
