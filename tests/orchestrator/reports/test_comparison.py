@@ -9,6 +9,7 @@ from rich.console import Console
 from tests.support.sketches import Sketch, pipeline
 from tutti.jobs.errors import InputError
 from tutti.orchestrator.reports.comparison import Pair, marked, print_comparison
+from tutti.orchestrator.reports.figures import as_json
 from tutti.orchestrator.reports.sheet import VERDICT, tally, write_sheet
 
 
@@ -72,6 +73,17 @@ def test_what_cannot_be_compared_is_refused(sketch, name, on, message):
 def test_a_search_is_compared_by_its_best_trial(sketch):
     pair = Pair.of(sketch.report(), "base", "sweep")
     assert (pair.names, pair.set_name) == (("base", "sweep/trial=1"), "test")
+
+
+def test_a_set_without_references_is_translated_and_left_to_people(tmp_path):
+    sketch = Sketch(tmp_path, sets=["dev", "blind"], lines=4).add("base", 0.5).add("other", 0.1)
+    sketch.record.sets["blind"].references = []
+    for system in sketch.record.systems.values():
+        system.sets["blind"].score = None
+    report = sketch.report()
+    assert Pair.of(report, "base", "other").set_name == "dev"
+    assert "people must judge them" in compared(sketch, Pair.of(report, "base", "other", "blind"))
+    assert list(as_json(report, {})["systems"]["other"]["sets"]["blind"]) == ["translations", "source", "references"]
 
 
 def judged(pair, path):

@@ -46,6 +46,11 @@ def test_the_table_fits_and_loses_no_figure(report, width, panels):
             assert all(f"{part.scores[name]:.2f}" in output for name in ("bleu", "ter", "chrf"))
 
 
+def test_a_name_keeps_its_figures_on_its_line_at_any_usual_width(report):
+    for width in range(70, 110):
+        assert not set(printed(report, width).splitlines()) & set(report.results), width
+
+
 def test_trials_that_lost_are_listed_on_request(report):
     assert "sweep/trial=0" not in printed(report)
     assert re.search(r"sweep/trial=2 .* pruned", printed(report, 160, all_trials=True))

@@ -38,25 +38,22 @@ def show(report: Report, console: Console, all_trials: bool = False) -> None:
 
 
 def _wrapped(lines: list[str], width: int) -> str:
-    """Names and paths stay whole."""
+    """Names, paths and equations stay whole."""
     wrapper = TextWrapper(
         min(width, WIDEST_PROSE), subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )
-    return "\n".join(wrapper.fill(printable(line)) for line in lines)
+    return "\n".join(wrapper.fill(printable(line).replace(" = ", "\0=\0")).replace("\0", " ") for line in lines)
 
 
 def _panels(table: Table, width: int) -> list[list[list[Column]]]:
-    """Each panel is some groups of columns. The compute, which is narrow, goes where there is room."""
-    groups, room = table.groups(), width - max(cell_len(printable(row.name)) for row in table.rows)
-    rest = groups.pop("", None)
-    panels: list[list[list[Column]]] = [[]]
-    for group in groups.values():
-        if panels[-1] and _width([*panels[-1], group]) > room:
+    """Each panel is some groups of columns. The compute ends the first, whose set has the fewest."""
+    groups, room = table.groups(), width - max(len("System"), *(cell_len(printable(row.name)) for row in table.rows))
+    panels = [[groups.pop("")] if "" in groups else []]
+    for index, group in enumerate(groups.values()):
+        if index and _width([*panels[-1], group]) > room:
             panels.append([])
         panels[-1].append(group)
-    if rest:
-        min(panels, key=_width).append(rest)
-    return panels
+    return [sorted(panel, key=lambda group: not group[0].group) for panel in panels]
 
 
 def _lines(rows: list[Row], panel: list[list[Column]], width: int) -> Iterator[Text]:
