@@ -72,7 +72,9 @@ def _check_tracked(path: Path) -> None:
     import sqlite3
 
     with closing(sqlite3.connect(path)) as database:
-        (count,) = database.execute("select count(distinct run_uuid) from metrics where key = 'train_loss'").fetchone()
+        (count,) = database.execute(
+            "select count(distinct run_uuid) from metrics where key like '%train_loss'"
+        ).fetchone()
     assert count == TRIALS, f"{path} has the curves of {count} trials."
 
 

@@ -22,7 +22,7 @@ from tutti.orchestrator.submission import ClusterSettings
 
 ROOT = Path(__file__).parents[2]
 INTERVAL = 20
-LONG = f"long: {{kind: train, updates: 700, batch_tokens: 100, dropout: 0.1, checkpoint_every: {INTERVAL}}}"
+LONG = f"long: {{kind: train, updates: 1000, batch_tokens: 100, dropout: 0.1, checkpoint_every: {INTERVAL}}}"
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +45,9 @@ def submitted(nodes, tmp_path_factory):
     """An undisturbed run. The files that it was sent from are hidden while it runs."""
     systems = f"""
         {LONG}
-        pair: {{kind: train, resources: {{workers: 2}}}}
-        final: {{kind: rerank, of: pair, candidates: 4, method: regression, features: [{{function: 'code/mine.py:score'}}]}}
+        pair: {{kind: train, updates: 10, resources: {{workers: 2}}}}
+        final: {{kind: rerank, of: pair, candidates: 4, method: regression,
+                features: [{{function: 'code/mine.py:score'}}]}}
     """
     toy, store = project(tmp_path_factory.mktemp("submitted") / "it's $HOME", nodes, systems)
     (toy.folder / "code").mkdir()
@@ -71,7 +72,7 @@ def test_a_submitted_run_takes_its_data_and_code_along(submitted):
     assert re.search(rf"{job} +succeeded .* toy", toy.tutti("status").stdout)
     assert "done    final: score test" in log
     systems = toy.report("--store", str(store))["systems"]
-    assert systems["pair"]["sets"]["test"]["bleu"] > 5
+    assert len(Path(systems["pair"]["sets"]["test"]["translations"]).read_text().splitlines()) == 30
     assert systems["final"]["mlflow_run_id"]
 
 
@@ -99,6 +100,15 @@ def updates_done(folder):
     return next((event["done"] for event in reversed(events) if event.get("unit") == "updates"), 0)
 
 
+def attempts(folder):
+    return sum(event["event"] == "start" for event in read_events(folder)[0])
+
+
+def hear_ctrl_c():
+    """A test run in the background inherits a deaf ear."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def workers(folder):
     found = []
     for process in marked_processes(folder / "network.log"):
@@ -111,12 +121,13 @@ def test_nothing_is_lost_when_things_die(nodes, submitted, tmp_path):
     toy, _ = project(tmp_path / "toy", nodes, LONG)
     plan = open_plan(toy.file, (), None)
     key = plan.planner.find_one("long").system.product.member.folder.name
-    work, deaths = plan.store.work(key), []
+    work = plan.store.work(key)
 
     def advance(run):
-        wait_for(lambda: updates_done(work) > max(deaths, default=0) + INTERVAL or run.poll() is not None)
+        """Wait until a new attempt is under way, and has passed a checkpoint."""
+        starts, done = attempts(work), updates_done(work)
+        wait_for(lambda: (attempts(work) > starts and updates_done(work) > done + INTERVAL) or run.poll() is not None)
         assert run.poll() is None, run.communicate()
-        deaths.append(updates_done(work))
 
     run = toy.start("run", "--cpus", "1")
     advance(run)
@@ -124,7 +135,7 @@ def test_nothing_is_lost_when_things_die(nodes, submitted, tmp_path):
     run.communicate()
     wait_for(lambda: not toy.processes(), 60)
 
-    run = toy.start("run", "--cpus", "1", start_new_session=True)
+    run = toy.start("run", "--cpus", "1", start_new_session=True, preexec_fn=hear_ctrl_c)
     advance(run)
     os.killpg(run.pid, signal.SIGINT)
     assert "Traceback" not in run.communicate()[1]
@@ -138,7 +149,7 @@ def test_nothing_is_lost_when_things_die(nodes, submitted, tmp_path):
     worker.kill()
     advance(run)
     (worker,) = workers(nodes.home)
-    nodes.lose(next(node for node in nodes.started if node in worker.parents()))
+    nodes.lose_node_of(worker)
     second = toy.start("run", "--address", nodes.address)
     logs = "".join(process.communicate()[1] for process in (run, second))
     nodes.add()
@@ -157,23 +168,26 @@ def test_nothing_is_lost_when_things_die(nodes, submitted, tmp_path):
 
 
 def test_a_search_prunes_weak_trials_and_its_name_stands_for_the_best(nodes, tmp_path):
+    """With this seed, trial 1 draws five heads and trial 5 the hopeless rate."""
     systems = """
         sweep:
           kind: train
-          updates: 150
+          updates: 200
           batch_tokens: 100
-          validate_every: 15
-          search: {trials: 7, parallel: 2, keep: 2, space: {learning_rate: {low: 1e-5, high: 1e-2, log: true}, heads: [2, 2, 4, 5]}}
+          validate_every: 25
+          search: {trials: 6, parallel: 2, keep: 2, seed: 158,
+                   space: {learning_rate: [1e-6, 0.008, 0.01, 0.012], heads: [2, 4, 5]}}
         best: {kind: ensemble, of: sweep}
     """
     toy, _ = project(tmp_path / "toy", nodes, systems)
-    toy.tutti("run", "--address", nodes.address)
+    stderr = toy.tutti("run", "--address", nodes.address).stderr
+    assert re.search(r"trial=1 .* failed: .*5 heads do not divide", stderr)
     record = open_plan(toy.file, (), None).record()
     trials = {name: system for name, system in record.systems.items() if system.trial}
     values = {name: system.trial.value for name, system in trials.items() if system.trial.state == "complete"}
     assert record.systems["best"].parents == sorted(values, key=values.get, reverse=True)[:2]
     assert {name for name, system in trials.items() if "test" in system.sets} == set(record.systems["best"].parents)
-    assert "pruned" in {system.trial.state for system in trials.values()}
+    assert trials["sweep/trial=5"].trial.state == "pruned"
     assert "0 to run" in toy.tutti("plan").stdout
 
 

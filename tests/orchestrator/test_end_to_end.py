@@ -50,7 +50,7 @@ def test_scores_equal_the_sacrebleu_commands(systems, name):
 
 def test_mlflow_has_each_score(finished, systems):
     assert {status for (status,) in finished.mlflow("select status from runs")} == {"FINISHED"}
-    logged = finished.mlflow("select run_uuid, value from latest_metrics where key = 'test_bleu'")
+    logged = finished.mlflow("select run_uuid, value from latest_metrics where key = 'test/bleu'")
     for name in ("base", "final"):
         assert dict(logged)[systems[name]["mlflow_run_id"]] == pytest.approx(
             systems[name]["sets"]["test"]["bleu"], abs=1e-4

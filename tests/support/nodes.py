@@ -1,16 +1,16 @@
-"""A Ray cluster of several nodes on loopback, started as users start theirs."""
+"""A Ray cluster of several nodes on loopback. It lives in a process of its own, which is this file run as a script."""
 
 import secrets
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 
-from tests.support.toy import guarded_environment, marked_processes, wait_for
+from tests.support.toy import guarded_environment, marked_processes
 
 
 def free_port():
@@ -18,72 +18,64 @@ def free_port():
         return server.getsockname()[1]
 
 
-@dataclass
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
 class Nodes:
-    home: Path
-    port: int = field(default_factory=free_port)
-    job_port: int = field(default_factory=free_port)
-    token: str = field(default_factory=secrets.token_hex)
-    started: list = field(default_factory=list)
+    """The head runs no steps. Each other node has one core."""
 
-    @property
-    def address(self):
-        return f"127.0.0.1:{self.port}"
-
-    @property
-    def client_environment(self):
-        return {"RAY_AUTH_TOKEN": self.token, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_TMPDIR": str(self.home)}
-
-    def add(self):
-        """The first is the head, which runs no steps. Each other has one core."""
-        head = ["--head", f"--port={self.port}", f"--dashboard-port={self.job_port}"]
-        role = [f"--address={self.address}"] if self.started else head
-        ports = ["--dashboard-agent-listen-port=0", "--min-worker-port=0", "--max-worker-port=0"]
-        command = [
-            "ray",
-            "start",
-            "--block",
-            *role,
-            *ports,
-            f"--num-cpus={min(len(self.started), 1)}",
-            "--object-store-memory=100000000",
-        ]
-        environment = guarded_environment(self.home / "network.log") | self.client_environment
+    def __init__(self, home):
+        self.home, self.job_port, self.raylets = home, free_port(), []
+        self.client_environment = {"RAY_AUTH_TOKEN": secrets.token_hex(), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        (home / "ray_bootstrap_config.yaml").write_text("{}")  # Ray then skips its cloud metadata probe.
+        environment = guarded_environment(home / "network.log") | self.client_environment
         environment |= {
-            "HOME": str(self.home),
+            "HOME": str(home),
+            "RAY_TMPDIR": str(home),
             "GLOO_SOCKET_IFNAME": "lo",
-            "PYTHONUNBUFFERED": "1",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "file:///dev/null",
             "RAY_health_check_period_ms": "500",
         }
-        log = self.home / f"node{len(self.started)}.log"
-        with log.open("w") as output:
-            node = psutil.Popen(command, env=environment, stdout=output, stderr=subprocess.STDOUT)
-        self.started.append(node)
-        wait_for(lambda: "--block" in log.read_text() or node.poll() is not None)
-        assert node.poll() is None, log.read_text()
-        return node
+        command = [sys.executable, "-u", "-m", __name__, str(self.job_port)]
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self.process = subprocess.Popen(command, cwd=Path(__file__).parents[2], env=environment, text=True, **streams)
+        self.address = self._answer()
 
-    def lose(self, node):
-        for process in [node, *node.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        node.wait()
+    def _answer(self):
+        return next(line for line in self.process.stdout if line.startswith("ready ")).split()[1]
+
+    def add(self):
+        print(file=self.process.stdin, flush=True)
+        self.raylets.append(psutil.Process(int(self._answer())))
+
+    def lose_node_of(self, worker):
+        raylet = next(raylet for raylet in self.raylets if raylet in worker.parents())
+        kill([raylet, *raylet.children(recursive=True)])
 
 
 @contextmanager
 def running_nodes(count):
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
-        nodes = Nodes(Path(folder))
-        (nodes.home / "ray_bootstrap_config.yaml").write_text("{}")  # Ray then skips its cloud metadata probe.
         try:
-            for _ in range(1 + count):
+            nodes = Nodes(Path(folder))
+            for _ in range(count):
                 nodes.add()
             yield nodes
         finally:
-            for process in marked_processes(nodes.home / "network.log"):
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            for node in nodes.started:
-                node.wait()
+            kill(marked_processes(Path(folder, "network.log")))
+        nodes.process.communicate()
+
+
+if __name__ == "__main__":
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster()
+    cluster.add_node(num_cpus=0, include_dashboard=True, dashboard_port=int(sys.argv[1]), dashboard_agent_listen_port=0)
+    print("ready", cluster.address)
+    for _ in sys.stdin:
+        node = cluster.add_node(num_cpus=1, wait=False, dashboard_agent_listen_port=0)
+        print("ready", node.all_processes["raylet"][0].process.pid)

@@ -4,15 +4,24 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, GetJsonSchemaHandler
 
 T = TypeVar("T")
 
 UNKEYED = "unkeyed"
 """Marks a setting that cannot change a result, so that changing it reruns nothing: `Annotated[int, UNKEYED]`."""
 
+
+class _OrAlone:
+    """Tells editors that a list of one may be written as its item."""
+
+    def __get_pydantic_json_schema__(self, core_schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler(core_schema)
+        return {"anyOf": [schema["items"], schema]}
+
+
 OneOrMore = Annotated[
-    tuple[T, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+    tuple[T, ...], _OrAlone(), BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 ]
 
 

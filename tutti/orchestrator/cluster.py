@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,7 +23,7 @@ from ray.exceptions import AuthenticationError, OutOfMemoryError, RayError
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
-from tutti.jobs.errors import InputError
+from tutti.jobs.errors import InputError, JobError
 from tutti.jobs.work import Group, Shard
 from tutti.orchestrator.capacity import Amount, Shape
 from tutti.orchestrator.worker import Failure, Order, Outcome, Worker
@@ -36,26 +37,53 @@ GB = 10**9
 MAX_NODES_OF_A_TYPE = 1000
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
+# Even so, Ray would print its account of each lost worker, and on standard output, which is for results.
+ray._private.worker._worker_logs_enabled = False
+
 
 @contextmanager
 def embedded(cpus: int | None = None) -> Iterator[None]:
     """A cluster of this machine alone, which ends with the block."""
     # The folder holds sockets, whose paths must be short.
     with tempfile.TemporaryDirectory(prefix="tutti", dir="/tmp", ignore_cleanup_errors=True) as folder:
-        # The API server asks the cloud providers' metadata addresses who hosts it, and no setting stops that.
-        with patch.object(Node, "start_api_server"):
+        _start(folder, cpus or min(int(get_num_cpus()), len(psutil.Process().cpu_affinity())))
+        try:
+            with _janitor(folder):
+                yield
+        finally:
+            ray.shutdown()
+
+
+def _start(folder: str, cpus: int) -> None:
+    # The API server asks the cloud providers' metadata addresses who hosts it, and no setting stops that.
+    with patch.object(Node, "start_api_server"):
+        try:
             ray.init(
                 address="local",
-                num_cpus=cpus or min(int(get_num_cpus()), len(psutil.Process().cpu_affinity())),
+                num_cpus=cpus,
                 object_store_memory=GB // 5,  # Steps pass files, not objects.
                 include_dashboard=False,
                 _temp_dir=folder,
                 **QUIET,
             )
+        except Exception as error:  # Ray raises a bare one when a busy machine makes it time out.
+            raise JobError(f"Ray did not start. {error}") from error
+
+
+@contextmanager
+def _janitor(folder: str) -> Iterator[None]:
+    """Cleans up if this process is killed. Ray would leave its folder, and its agents would linger for minutes."""
+    agents = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if child.parent().name() == "raylet" and "agent" in " ".join(child.cmdline()[:3]).lower():
+                agents.append(str(child.pid))
+    command = ["sh", "-c", 'read -r _; kill -9 "$@"; sleep 2; rm -rf "$0"', folder, *agents]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True) as janitor:
         try:
             yield
         finally:
-            ray.shutdown()
+            janitor.kill()
 
 
 @contextmanager

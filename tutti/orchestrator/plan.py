@@ -14,7 +14,8 @@ from tutti.jobs.errors import InputError
 from tutti.orchestrator.capacity import breadth
 from tutti.orchestrator.experiment import ExperimentFile
 from tutti.orchestrator.graph import Step
-from tutti.orchestrator.planner import Planned, Planner, Search, UndecidedError
+from tutti.orchestrator.planned import Planned, Search
+from tutti.orchestrator.planner import Planner, UndecidedError
 from tutti.orchestrator.records import Evaluation, RunRecord, SetRecord, StepRecord, SystemRecord, TrialRecord
 from tutti.orchestrator.store import Store
 

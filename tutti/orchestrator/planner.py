@@ -4,18 +4,17 @@ import hashlib
 import json
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tutti.jobs.errors import InputError
-from tutti.jobs.settings import paths_in
 from tutti.orchestrator.document import Keys
 from tutti.orchestrator.experiment import ExperimentFile, Range, Scoring, SearchSettings, Variant, circle
 from tutti.orchestrator.graph import Graph, Job
 from tutti.orchestrator.kinds.data import Data
 from tutti.orchestrator.kinds.system import Entry, System
 from tutti.orchestrator.kinds.table import KINDS
+from tutti.orchestrator.planned import Planned, Search
 from tutti.orchestrator.store import Store
 
 if TYPE_CHECKING:
@@ -30,48 +29,6 @@ MAX_CHAIN = 100
 
 class UndecidedError(Exception):
     """A system rests on a search that has not ended."""
-
-
-@dataclass
-class Planned:
-    system: System
-    sets: dict[str, tuple[Path, Path | None]] = field(default_factory=dict)
-    """For each set, the folders of its translations and of its score."""
-
-    def paths(self) -> list[Path]:
-        """All that must be in the store for it to be complete."""
-        product = self.system.product
-        return paths_in([product.steps, product.translator, product.feature, self.sets])
-
-
-@dataclass
-class Search:
-    variant: Variant
-    settings: SearchSettings
-    key: str
-    """Its study's. The budget is no part of it."""
-    metric: str
-    """The one that was asked for, or `logprob` for a model that does not translate."""
-    trials: dict[int, tuple["Trial", Planned | None]] = field(default_factory=dict)
-    """A trial whose settings do not go together has no system."""
-
-    @property
-    def sign(self) -> int:
-        """A study maximises."""
-        return -1 if self.metric == "ter" else 1
-
-    @property
-    def has_ended(self) -> bool:
-        return sum(trial.state != "running" for trial, _ in self.trials.values()) >= self.settings.trials
-
-    def winners(self) -> list[Planned]:
-        """Best first. Trials that drew the same settings count once."""
-        complete = [pair for pair in self.trials.values() if pair[0].value is not None] if self.has_ended else []
-        distinct: dict[str, Planned] = {}
-        for trial, planned in sorted(complete, key=lambda pair: -(pair[0].value or 0)):
-            if planned:
-                distinct.setdefault(json.dumps(trial.point, sort_keys=True), planned)
-        return list(distinct.values())[: self.settings.keep]
 
 
 class Planner:

@@ -28,7 +28,7 @@ def current_record(plan: Plan) -> RunRecord:
     record, path = plan.record(), records.path_of(plan.store, plan.id)
     if not path.exists():
         return record
-    last = RunRecord.model_validate_json(path.read_bytes())
+    last = records.load(path)
     return record.model_copy(update={"status": last.status, "time": last.time, "failures": last.failures})
 
 

@@ -12,8 +12,9 @@ from typing import Any, Literal
 from uuid import uuid4
 
 from filelock import Timeout
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
+from tutti.jobs.errors import InputError
 from tutti.jobs.files import replacing
 from tutti.orchestrator.store import LEASE_SECONDS, Store
 
@@ -108,10 +109,16 @@ def path_of(store: Store, run: str) -> Path:
     return store.root / "runs" / f"{run}.json"
 
 
+def load(path: Path) -> RunRecord:
+    try:
+        return RunRecord.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise InputError("This record of a run is damaged. Delete it: running again makes it anew.", path) from None
+
+
 def load_all(store: Store) -> list[RunRecord]:
     """Oldest first."""
-    records = [RunRecord.model_validate_json(path.read_bytes()) for path in store.root.glob("runs/*.json")]
-    return sorted(records, key=lambda record: record.time)
+    return sorted(map(load, store.root.glob("runs/*.json")), key=lambda record: record.time)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
 from tutti.jobs.work import read_events
 from tutti.orchestrator.plan import Plan
-from tutti.orchestrator.planner import Search
+from tutti.orchestrator.planned import Search
 from tutti.orchestrator.records import TrialState
 from tutti.orchestrator.scheduler import POLL_SECONDS, Scheduler
 from tutti.orchestrator.states import State, StepRun

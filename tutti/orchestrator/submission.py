@@ -132,6 +132,7 @@ def _receive(root: str, digest: str, file: str, *arguments: str) -> None:
                         continue
                 path.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(sent, path)
+        os.chdir(upload)  # Ray may delete the job's own folder while it runs.
         app(["run", str(upload / file), "--store", root, "--address", "auto", *arguments], prog_name="tutti")
 
 

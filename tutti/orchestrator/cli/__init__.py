@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from tutti.jobs.errors import DISK_FULL, InputError, JobError, is_disk_full
-from tutti.orchestrator.cli import evaluate, experiments, remote, reranking, review, translate
+from tutti.orchestrator.cli import evaluate, experiments, remote, reranking, review, starting, translate
 
 COMMANDS = {
-    "Experiments": (experiments.run, experiments.plan, experiments.gc),
+    "Experiments": (starting.init, experiments.plan, experiments.run, experiments.gc, starting.schema),
     "Clusters": (remote.submit, remote.status, remote.logs, remote.cancel),
     "Results": (review.report, review.compare, review.ui),
     "Translating": (translate.translate, translate.export),
