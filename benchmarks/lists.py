@@ -1,4 +1,4 @@
-"""50-best lists of Multi30k from an ensemble of three, and their features. Each is made when it is first asked for."""
+"""50-best lists of Multi30k, and their features. Each is made when it is first asked for."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,14 +16,14 @@ from tutti.jobs.reranking.settings import TEXT_FEATURES, FeatureSpec, TextFeatur
 from tutti.jobs.work import Work
 
 GERMAN = MetricSettings(language="de")
-ENSEMBLE = ("base", "deep", "wide")
-FEATURE_NAMES = ("r2l", "reverse", "lm", "ngrams", "smt", *TEXT_FEATURES)
+ENSEMBLE = ("base",)
+FEATURE_NAMES = ("r2l", "reverse", "ngrams", "smt", *TEXT_FEATURES)
 
 
 def multi30k_lists(part: str, features: tuple[str, ...] = ()) -> NBest:
     """Of `dev` or `test`, with these of `FEATURE_NAMES`."""
-    lists = _cached(part, lambda work: _decode(work, part)) / "nbest.parquet"
-    return load_with_features(lists, [_columns(name, part, lists) for name in features])
+    lists = _cached("-".join([*ENSEMBLE, part]), lambda work: _decode(work, part)) / "nbest.parquet"
+    return load_with_features(lists, [_columns(name, lists) for name in features])
 
 
 def references(part: str) -> list[list[str]]:
@@ -37,8 +37,9 @@ def _decode(work: Work, part: str) -> None:
     decode(work, system=system, text=corpus("multi30k") / f"{part}.source", count=50)
 
 
-def _columns(name: str, part: str, lists: Path) -> Path:
-    return _cached(f"{part}-{name}", lambda work: compute_feature(work, feature=_feature(name), lists=lists)) / FEATURES
+def _columns(name: str, lists: Path) -> Path:
+    label = f"{lists.parent.name}-{name}"
+    return _cached(label, lambda work: compute_feature(work, feature=_feature(name), lists=lists)) / FEATURES
 
 
 def _feature(name: str) -> FeatureSpec:

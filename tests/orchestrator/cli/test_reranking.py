@@ -1,6 +1,8 @@
 import json
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -54,6 +56,13 @@ def test_the_report_and_reranked_lists():
     assert [line.split(" ||| ")[1] for line in lines[::2]] == run(
         "rerank test.nbest -w weights.json"
     ).stdout.splitlines()
+
+
+def test_tracking():
+    subprocess.run([Path(sys.executable).with_name("tutti"), *TUNE.split(), "--track"], check=True)
+    with closing(sqlite3.connect(".tutti/mlflow.db")) as database:
+        [(logged,)] = database.execute("select value from latest_metrics where key like '%tuned'")
+    assert logged == pytest.approx(json.loads(Path("weights.json").read_text())["report"]["tuned"], abs=1e-3)
 
 
 def test_tokenised_candidates_are_pointed_out():

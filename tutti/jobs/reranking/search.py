@@ -22,8 +22,6 @@ RESTART_TRIALS = 200
 REACH = 1.5
 """How far a weight may move from the start, where the beam's own score has weight 1."""
 SWEEPS = 3
-STRETCHES = 40
-"""For the best point on dev, a restart is cut into so many stretches and the best trial of each is polished."""
 
 
 class Restart(Settings):
@@ -71,7 +69,7 @@ def search(problem: Problem, settings: TuneSettings, study: Study) -> tuple[Floa
     digest = xxh3_64(problem.objective.target.encode())
     for array in (problem.features, problem.offsets, problem.statistics):
         digest.update(array.tobytes("A"))
-    restarts, polished = [], 1 if settings.average else STRETCHES
+    restarts, polished = [], 1 if settings.average else polish_count(problem)
     for number, done in enumerate(range(0, settings.trials, RESTART_TRIALS)):
         trials = min(RESTART_TRIALS, settings.trials - done)
         key = f"{digest.hexdigest()}-{settings.seed}-{number}-{trials}-{polished}"
@@ -83,7 +81,13 @@ def search(problem: Problem, settings: TuneSettings, study: Study) -> tuple[Floa
     return max(problem.start, weights, key=problem.quality), [q for each in restarts for q in each.qualities]
 
 
+def polish_count(problem: Problem) -> int:
+    """For the best point on dev. Few lists make a rugged surface, on which polishing is both cheap and needed."""
+    return min(40, 2 + 50_000 // len(problem.features))
+
+
 def restart(problem: Problem, trials: int, polished: int, rng: np.random.Generator) -> Restart:
+    """Polishes the best trial of each stretch of the run. The best overall would all lie on one peak."""
     points, qualities = run_trials(problem, trials, int(rng.integers(2**31)))
     stretches = np.array_split(np.arange(trials), min(polished, trials))
     best = [polish(problem, points[max(stretch, key=qualities.__getitem__)], rng) for stretch in stretches]

@@ -1,5 +1,6 @@
 """`tutti mbr`, `tune` and `rerank`: choosing among any toolkit's candidates."""
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
@@ -123,7 +124,8 @@ def tune(
         score_files=len(scores),
     )
     kept = Study(study or output.with_suffix(".study.json"))
-    weights, summary = fit_weights(recipe.apply(lists, scoring, scores), references, settings, scoring, kept)
+    lists = recipe.apply(lists, scoring, scores)
+    weights, summary = fit_weights(lists, references, settings, scoring, kept, _print_progress)
     report = {key: value for key, value in summary.items() if key != "trials"} | {"settings": settings.model_dump()}
     write_json(output, WeightsFile(**dict(weights), recipe=recipe, report=report).model_dump(mode="json"))
     if as_json:
@@ -197,6 +199,11 @@ def _references(paths: list[Path], lists: "NBest", origin: Path, metric: "Metric
 def _write(lines: Iterable[str]) -> None:
     """As bytes, since `typer.echo` would strip escape sequences from the text."""
     typer.get_binary_stream("stdout").writelines(f"{line}\n".encode() for line in lines)
+
+
+def _print_progress(fits: int, total: int) -> None:
+    if sys.stderr.isatty():
+        typer.echo(f"Tuned. Cross-validating: fold {fits} of {total - 1}", err=True)
 
 
 def _print_scores(summary: dict[str, Any], err: bool = True) -> None:

@@ -141,7 +141,8 @@ def plan_rerank(context: Context, entry: Rerank) -> Product:
         for system in candidates.systems:
             candidates.add_members(system)
     tuning_set = context.data.sets[_tuning_set(context)]
-    lists, features = candidates.lists(tuning_set.source), candidates.columns(tuning_set.source)
+    lists = candidates.lists(tuning_set.source)
+    features = candidates.columns(tuning_set.source, lists)
     tuned = context.add(
         TUNE,
         "tune",
@@ -252,9 +253,9 @@ class Candidates:
         label = f"pool {self.context.describe(text)}"
         return self.context.add(POOL, label, systems=systems, whole_lines=whole_lines) / "nbest.parquet"
 
-    def columns(self, text: Path) -> tuple[Path, ...]:
+    def columns(self, text: Path, lists: Path) -> tuple[Path, ...]:
         """A step for each feature, so that adding one recomputes no other."""
-        lists, folders = self.lists(text), []
+        folders = []
         for name, feature in self.features:
             label = f"feature {name} {self.context.describe(text)}"
             if isinstance(feature, SetFiles):
@@ -268,7 +269,8 @@ class Candidates:
         weights = tuned / "weights.json"
 
         def decode(text: Path, count: int) -> Path:
-            label, lists, features = f"select {self.context.describe(text)}", self.lists(text), self.columns(text)
+            label, lists = f"select {self.context.describe(text)}", self.lists(text)
+            features = self.columns(text, lists)
             return self.context.add(RERANK, label, lists=lists, features=features, weights=weights, count=count)
 
         names = {f"f{index}": name for index, (name, _) in enumerate(self.features)}
