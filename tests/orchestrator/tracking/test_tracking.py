@@ -258,6 +258,7 @@ def test_the_work_goes_on_without_the_server_and_is_filled_in_later(tmp_path, ro
             track(sketch.save("interrupted"))
     (warning,) = warnings
     assert f"me:***@127.0.0.1:{port}" in warning
+    assert "Connection refused" in warning
     assert "secret" not in warning + sketch.store.log("tracking").read_text()
 
     def is_up():

@@ -52,7 +52,9 @@ class Destination:
         password = urlsplit(self.uri).password
         return text.replace(f":{password}@", ":***@") if password else text
 
-    def problem(self, error: Exception) -> str:
+    def problem(self, error: BaseException) -> str:
+        while deeper := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
+            error = deeper  # The first cause is the plain one: a connection refused, say.
         cause = " ".join(self.redacted(str(error)).split())[:200].rstrip(".")
         if self.is_own:
             return f"MLflow failed: {cause}. If {self.store.root / DATABASE} is damaged, delete it."
