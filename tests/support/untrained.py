@@ -20,22 +20,27 @@ def vocabulary():
 
 
 def make_member(seed=0, device="cpu", direction="left-to-right", **changes):
-    """The first number of each state is about 10, so the first column of the output layer acts as its bias."""
-    torch.manual_seed(seed)
+    """The first number of each state is 100, so the first column of the output layer acts as its bias."""
     shape = Shape(target_size=vocabulary().target.size, **SIZES | changes)
     network = build_network(shape)
     norm, output = network.norm if shape.architecture == "rnnsearch" else network.decoder_norm, network.output_weight
     with torch.no_grad():
-        output.normal_(std=0.05)
+        torch.manual_seed(seed)
+        for name, weight in sorted(network.named_parameters()):
+            if weight.ndim == 2:
+                weight.normal_(std=0.05 if "embedding" in name else 1.5 * weight.shape[1] ** -0.5)
+            elif "norm" not in name:
+                weight.normal_(std=0.2)
         output[:RESERVED] *= 0.1  # Bytes would spell different candidates alike.
         norm.weight *= 8
-        norm.bias[0], output[:, 0] = 10, 0
-        output[EOS, 0], output[RESERVED:, 0] = 1.3, 1
+        norm.weight[0], norm.bias[0], output[:, 0] = 0, 100, 0
+        output[EOS, 0], output[RESERVED:, 0] = 0.15, 0.1
     card = Card(shape=shape, direction=direction, source_length=30, target_length=30)
     return Member(network.to(device).eval(), card, vocabulary())
 
 
 def favour(member, tokens, by):
+    """Raise their logits by ten times `by`."""
     with torch.no_grad():
-        member.network.output_weight[tokens, 0] += by
+        member.network.output_weight[tokens, 0] += by / 10
     return member

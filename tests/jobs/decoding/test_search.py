@@ -1,5 +1,6 @@
 from collections import Counter
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,7 +8,8 @@ import torch
 
 from tests.support.untrained import SOURCES, make_member
 from tutti.jobs.data.vocabulary import BOS, EOS
-from tutti.jobs.decoding.beam import Beam, FusedBeam
+from tutti.jobs.decoding.beam import Beam, FusedBeam, Pruned
+from tutti.jobs.decoding.ensemble import Extensions
 from tutti.jobs.decoding.sampling import Sampler
 from tutti.jobs.decoding.search import search
 from tutti.jobs.decoding.settings import DecodeSettings
@@ -122,3 +124,13 @@ def test_samples_that_share_rows_stay_independent(device):
         second = (next_logprobs(member, source, [word])[1, [EOS, *WORDS]] / 3).softmax(0)
         for rest, share in zip([(), *zip(WORDS)], second, strict=True):
             assert seen[word, *rest] / trials == pytest.approx(1 - (1 - float(chance * share)) ** width, abs=0.04)
+
+
+def test_pruning_keeps_the_ending_against_which_it_prunes():
+    steps = [([-1.0, -6.0, -4.0], [WORDS[0], EOS, WORDS[1]]), ([-13.0, -14.5, -torch.inf], WORDS)]
+    extensions = (
+        Extensions(torch.tensor([logprobs]), None, torch.tensor([tokens]), None) for logprobs, tokens in steps
+    )
+    pruned = Pruned(SimpleNamespace(width=3, room=torch.tensor([3]), extend=lambda *_: next(extensions)), 1.0)
+    kept = [pruned.extend(None, None).logprobs[0].isfinite().tolist() for _ in steps]
+    assert kept == [[True, True, False], [True, False, False]]

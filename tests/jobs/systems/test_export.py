@@ -45,7 +45,7 @@ def test_a_reranked_ensemble_translates_elsewhere_without_its_store(decoder, tmp
     spec = Reranker(systems=((Search(system=decoder, count=8),),), features=features, weights=store / "weights.json")
     lines = [*SOURCES, "", "A dog runs. " * 12]
     expected = System(spec.load()).nbest(lines, 3)
-    assert expected.translations() != System(decoder.load()).nbest(lines, 8).translations()
+    assert expected.lists() != System(decoder.load()).nbest(lines, 8).top(3).lists()
 
     export(spec, tmp_path / "out")
     shutil.rmtree(store)

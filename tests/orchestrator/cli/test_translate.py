@@ -47,9 +47,10 @@ def test_moses_lists_are_numbered_through_the_chunks(monkeypatch):
 
 
 def test_the_beam_can_be_changed():
-    wide = tutti.load("model").nbest(LINES, 40).translations()
-    assert run("translate model --beam 40", "\n".join(LINES)).stdout.splitlines() == wide
-    assert run("translate model --beam 1", "\n".join(LINES)).stdout.splitlines() != wide
+    lines = [f"{a} {b}" for a in SOURCES for b in SOURCES]
+    wide = tutti.load("model").nbest(lines, 40).translations()
+    assert run("translate model --beam 40", "\n".join(lines)).stdout.splitlines() == wide
+    assert run("translate model --beam 1", "\n".join(lines)).stdout.splitlines() != wide
 
 
 def test_truncation_is_reported_by_line():

@@ -84,5 +84,5 @@ class Pruned:
         ended = extensions.tokens == EOS
         self.best_score = self.best_score.maximum(logprobs.where(ended, -torch.inf).amax(1, keepdim=True) / divisor)
         leader = logprobs.amax(1, keepdim=True).maximum(self.best_score * divisor)
-        logprobs.masked_fill_(logprobs < leader - MARGIN, -torch.inf)
+        logprobs.masked_fill_(~ended & (logprobs < leader - MARGIN), -torch.inf)
         return extensions

@@ -1,5 +1,6 @@
 """Running a network without gradients: its fastest form, batches within a budget of tokens, and a batch a thread."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
@@ -58,12 +59,12 @@ def batch_budget(networks: Sequence[Frozen]) -> int:
 
 
 def map_batches(function: Callable[[list[int]], T], sizes: Sequence[int], budget: int, frozen: Frozen) -> list[T]:
-    """Call `function` on batches of indices of like size, each within the budget unless it is a single item.
+    """Call `function` on batches of indices of like size, each of about the budget or less.
 
     On a CPU each thread takes whole batches, which wastes less than sharing every small operation.
     """
     threads = torch.get_num_threads() if frozen.device.type == "cpu" else 1
-    batches = _batches(sizes, budget, most=-(-len(sizes) // threads))
+    batches = plan_batches(sizes, budget, threads)
 
     def run(batch: list[int]) -> T:
         with torch.inference_mode(), torch.autocast(frozen.device.type, torch.bfloat16, enabled=frozen.bf16):
@@ -79,14 +80,19 @@ def map_batches(function: Callable[[list[int]], T], sizes: Sequence[int], budget
         torch.set_num_threads(threads)
 
 
-def _batches(sizes: Sequence[int], budget: int, most: int) -> list[list[int]]:
-    """Largest first, so that a lack of memory shows at once and the threads end together."""
-    order = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
-    batches, start = [], 0
-    while start < len(order):
-        count = max(1, min(most, budget // sizes[order[start]]))
-        batches.append(order[start : start + count])
-        start += count
+def plan_batches(sizes: Sequence[int], budget: int, threads: int) -> list[list[int]]:
+    """Equal shares of the work, as many for each thread. The largest go first, so a lack of memory shows at once."""
+    total = sum(sizes)
+    shares = math.ceil(total / budget / threads) * threads
+    batches: list[list[int]] = []
+    done, current = 0, -1
+    for index in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
+        share = done * shares // total
+        # Attention may pad all items to the first, so a giant gets few companions.
+        if share != current or len(batches[-1]) * sizes[batches[-1][0]] > 3 * budget:
+            batches.append([])
+        batches[-1].append(index)
+        done, current = done + sizes[index], share
     return batches
 
 

@@ -126,8 +126,8 @@ class Translator:
             return Beam(self.ensemble, len(sources), width)
         if not self.settings.fast:
             return FusedBeam(self.ensemble, len(sources), width)
-        first = self.members[0]
-        listed = first.shortlist and first.shortlist.choices(sources, first.target.size, copy=first.vocabulary.joint)
+        first, shortlist = self.members[0], self.members[0].shortlist
+        listed = shortlist.choices(sources, first.target.size, copy=first.vocabulary.joint) if shortlist else None
         beam = FusedBeam(self.ensemble, len(sources), width, listed)
         return Pruned(beam, self.settings.length_penalty) if count == 1 else beam
 
