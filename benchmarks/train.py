@@ -20,7 +20,8 @@ RECIPES = {
     "tutti": {"batch_tokens": 1000},
     "sockeye": {"batch_tokens": 1000, "learning_rate": 3e-3, "warmup": 200},
     "eole": {"batch_tokens": 1200, "learning_rate": 3e-3, "warmup": 200},
-    "marian": {"batch_tokens": 1000, "learning_rate": 1.5e-3, "warmup": 400},
+    # Marian has no schedule that ends at zero, so a running average of the weights does that work.
+    "marian": {"batch_tokens": 1000, "learning_rate": 1.5e-3, "warmup": 400, "extra": {"exponential-smoothing": 0.01}},
 }
 
 

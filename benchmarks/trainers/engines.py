@@ -203,8 +203,6 @@ class Eole(Engine):
 
 
 class Marian(Engine):
-    """It has no schedule that ends at zero, so a running average of the weights does that work."""
-
     report = re.compile(r"Cost \S+ \* ([\d,]+) @")
 
     def python(self):
@@ -237,7 +235,6 @@ class Marian(Engine):
             "lr-decay-inv-sqrt": case.warmup,
             "optimizer-params": "0.9 0.98 1e-9",
             "clip-norm": 0,
-            "exponential-smoothing": 0.01,
             "cost-type": "ce-sum",
             "cpu-threads": case.threads,
             "workspace": 6000 if shape["width"] > 256 else 2000,
