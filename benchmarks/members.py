@@ -22,12 +22,9 @@ SHAPE = {"encoder_layers": 3, "decoder_layers": 2, "width": 128, "heads": 4, "fe
 RECIPE = {"epochs": 5, "batch_tokens": 1500, "dropout": 0.05, "learning_rate": 0.01, "keep_checkpoints": 0}
 MEMBERS: dict[str, tuple[str, LanguageModelSettings]] = {
     "base": ("multi30k", TrainSettings(**SHAPE, **RECIPE)),
-    "deep": ("multi30k", TrainSettings(preset="tiny", init="normal", seed=2, **RECIPE)),
-    "wide": ("multi30k", TrainSettings(**SHAPE | {"width": 192, "heads": 6}, init="orthogonal", seed=3, **RECIPE)),
     "r2l": ("multi30k", TrainSettings(**SHAPE, direction="right-to-left", seed=4, **RECIPE)),
     "reverse": ("multi30k", TrainSettings(**SHAPE, direction="target-to-source", seed=5, **RECIPE)),
     "rnnsearch": ("multi30k", TrainSettings(architecture="rnnsearch", width=128, **RECIPE)),
-    "lm": ("multi30k", LanguageModelSettings(decoder_layers=3, width=128, feed_forward=512, **RECIPE)),
     "tatoeba": ("tatoeba", TrainSettings(**SHAPE, **RECIPE)),
 }
 
