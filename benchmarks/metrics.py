@@ -26,7 +26,8 @@ GERMAN = MetricSettings(language="de")
 LONG_LIST = 1024
 
 FASTCHRF = """
-import json, sys, time
+import json, os, sys, time
+os.environ.setdefault("RAYON_NUM_THREADS", str(min(2, len(os.sched_getaffinity(0)))))
 from fastchrf import pairwise_chrf
 lists = json.load(sys.stdin)
 started = time.perf_counter()
@@ -47,26 +48,27 @@ def main(arguments: list[str]) -> dict[str, float]:
         with ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn")) as pool:
             return {"systems": len(systems), "equal_sentences": sum(pool.map(check, systems))}
 
-    from benchmarks.lists import multi30k_lists
-
-    captions = multi30k_lists("test").lists()
     paragraphs = [list(row) for row in zip(*map(read_lines, systems), strict=True)]
-    figures = compare(captions, read_lines(harness.data("multi30k") / "test_2016_flickr.de.gz"), every=5)
-    long = compare(paragraphs, read_lines(harness.data("wmt24-en-de") / "refA.de"), every=10)
-    return figures | {f"wmt24_{name}": value for name, value in long.items()} | long_list()
+    long = compare(paragraphs[::20], read_lines(harness.data("wmt24-en-de") / "refA.de")[::20])
+    return compare(*captions()) | {f"wmt24_{name}": value for name, value in long.items()} | long_list()
 
 
-def compare(lists: Lists, references: list[str], every: int) -> dict[str, float]:
-    """Each ratio is of two runs on the same lists. The slower the peer, the fewer of the lists it is given."""
-    return {
-        "mbr_chrf": mbr_chrf(lists[::every]),
-        "mbr_bleu": mbr_bleu(lists[:: every * 2]),
-        "ter": ter(lists[:: every * 2], references[:: every * 2]),
-    }
+def captions() -> tuple[Lists, list[str]]:
+    """A member's 50-best lists for every fifth sentence of Multi30k's test set, and their references."""
+    from benchmarks.members import corpus, member
+    from tutti.jobs.decoding.settings import Decoder
+
+    sources, references = (read_lines(corpus("multi30k") / f"test.{side}")[::5] for side in ("source", "target"))
+    return Decoder(members=(member("base"),)).load().nbest(sources, 50).joined().lists(), references
+
+
+def compare(lists: Lists, references: list[str]) -> dict[str, float]:
+    """Each ratio is of two runs on the same lists."""
+    return {"mbr_chrf": mbr_chrf(lists), "mbr_bleu": mbr_bleu(lists), "ter": ter(lists, references)}
 
 
 def mbr_chrf(lists: Lists) -> float:
-    """fastChrF has all the cores. Its time is that of the call alone."""
+    """fastChrF's time is that of the call alone, on two threads unless RAYON_NUM_THREADS says otherwise."""
     python = harness.peer("fastchrf", ["fastchrf==0.2.1"])
     done = subprocess.run([python, "-c", FASTCHRF], input=json.dumps(lists).encode(), capture_output=True, check=True)
     return ratio(

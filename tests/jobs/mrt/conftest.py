@@ -39,7 +39,7 @@ class Toy:
     @cache  # noqa: B019
     def member(self, architecture="transformer", direction="left-to-right"):
         shape = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "heads": 2, "feed_forward": 64}
-        updates = 80 if architecture == "transformer" else 40
+        updates = 65 if architecture == "transformer" else 40
         budget = {"updates": updates, "batch_tokens": 200, "learning_rate": 0.01, "keep_checkpoints": 0}
         settings = TrainSettings(architecture=architecture, direction=direction, **shape, **budget)
         work = Work(self.folder / f"{architecture}-{direction}")
@@ -47,7 +47,7 @@ class Toy:
         return work.folder
 
     def arguments(self, start=None, **settings):
-        settings = MrtSettings(**{"updates": 20, "batch_sentences": 16, "samples": 8, "learning_rate": 1e-3} | settings)
+        settings = MrtSettings(**{"updates": 20, "batch_sentences": 16, "samples": 8, "learning_rate": 3e-3} | settings)
         return {"settings": settings, "start": start or self.member(), "decode": DecodeSettings(beam=1), **self.data}
 
     def finetune(self, work, start=None, **settings):

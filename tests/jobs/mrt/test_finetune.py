@@ -30,7 +30,7 @@ def plugin(folder, expression):
 
 @pytest.mark.parametrize(("loss", "gain"), [("bleu", 3), ("chrf", 3), ("ter", -2), ("nist", 0.1)])
 def test_each_loss_moves_its_own_metric_and_the_risk_falls(toy, tmp_path, loss, gain):
-    summary = toy.finetune(Work(tmp_path), loss=loss, updates=30)
+    summary = toy.finetune(Work(tmp_path), loss=loss, updates=30, validate_every=10)
     assert (summary[f"dev_{loss}"] - summary["start"][f"dev_{loss}"]) / gain > 1
     risks = curve(tmp_path, "risk")
     assert sum(risks[-10:]) < sum(risks[:10])
@@ -43,7 +43,7 @@ def test_each_loss_moves_its_own_metric_and_the_risk_falls(toy, tmp_path, loss, 
     "member", [("rnnsearch", "left-to-right"), ("transformer", "right-to-left"), ("transformer", "target-to-source")]
 )
 def test_any_member_improves(toy, tmp_path, member):
-    summary = toy.finetune(Work(tmp_path), toy.member(*member), updates=30)
+    summary = toy.finetune(Work(tmp_path), toy.member(*member), updates=30, validate_every=10)
     assert summary["dev_bleu"] > summary["start"]["dev_bleu"] + 2
 
 
@@ -51,7 +51,7 @@ def test_a_users_loss_is_what_the_model_learns(toy, tmp_path):
     loss = plugin(
         tmp_path, "[('three' in s and '三' in r) * t.count('三') for s, t, r in zip(sources, translations, references)]"
     )
-    summary = toy.finetune(Work(tmp_path), loss=loss, updates=10, validate_every=2, learning_rate=1e-3)
+    summary = toy.finetune(Work(tmp_path), loss=loss, updates=10, validate_every=2)
     assert summary["dev_task_loss"] < 0.8 * summary["start"]["dev_task_loss"]
 
 

@@ -13,6 +13,7 @@ from tutti.jobs.models.member import Member
 from tutti.jobs.models.packed import Packed
 from tutti.jobs.mrt import risk as module
 from tutti.jobs.mrt.finetune import build_risk
+from tutti.jobs.mrt.losses import MetricLoss
 from tutti.jobs.mrt.settings import MrtSettings
 from tutti.jobs.training.batches import Batch, Examples
 
@@ -62,7 +63,7 @@ def test_on_a_whole_space_the_loss_and_gradient_are_the_exact_expected_risks(
 ):
     member = Member.load(toy.member(architecture, direction), torch.device("cpu"))
     space = ["".join(text) for length in (1, 2, 3) for text in product("一二三", repeat=length)]
-    risk = objective(toy, member, alpha=alpha, token_loss_weight=weight)
+    risk = objective(toy, member, alpha=alpha, token_loss_weight=weight, length_credit=0)
     risk.find = lambda sources, _: [member.target_ids(space) for _ in sources]
     loss, curves = risk.loss(batch_of(member, PAIRS))
 
@@ -109,3 +110,17 @@ def test_the_reference_is_a_candidate_only_when_asked(toy, include, weight, expe
     risk = objective(toy, member, alpha=1e-6, include_reference=include, token_loss_weight=weight)
     risk.find = lambda sources, _: [member.target_ids(["八"])]
     assert np.isclose(risk.loss(batch_of(member, PAIRS[:1]))[1]["risk"].item(), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("length", [1, 2, 5, 40])
+def test_the_length_credit_favours_longer_text_but_never_over_the_reference(toy, length):
+    reference = " ".join(f"w{place}" for place in range(length))
+    texts = [reference, reference.rpartition(" ")[0], *(reference + " x" * extra for extra in (1, 2, 30))]
+    plain, credited = (
+        MetricLoss("bleu", toy.data["metric"], [], credit)(texts, np.zeros(5, int), [""], [[reference]])
+        for credit in (0, 0.2)
+    )
+    assert credited.argmin() == 0
+    assert np.array_equal(credited[:2], plain[:2])
+    assert (credited[2:] < plain[2:]).all()
+    assert credited[-1] == pytest.approx(plain[-1] * np.exp(0.2))

@@ -7,8 +7,9 @@ them looks past a space, so here each distinct word goes through them once.
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import chain, count
+from operator import iadd
 from typing import Self
 
 import numpy as np
@@ -76,8 +77,8 @@ def word_splitter(tokenizer: str) -> Splitter:
 
 
 def _word_by_word(tokenize: Callable[[str], str]) -> Splitter:
-    tokenized = lru_cache(1 << 17)(lambda word: word if word.isalnum() else tokenize(f" {word} "))
-    return lambda text: " ".join(map(tokenized, text.split())).split()
+    tokens = lru_cache(1 << 17)(lambda word: [word] if word.isalnum() else tokenize(f" {word} ").split())
+    return lambda text: reduce(iadd, map(tokens, text.split()), [])
 
 
 class _SpacedCharacters(dict[int, str]):

@@ -26,7 +26,7 @@ from tutti.jobs.training.validation import Validation
 from tutti.jobs.work import Work
 
 UPDATES, EPOCHS = 1000, 5
-RATES = {"adam": 3e-4, "muon": 5e-4}
+RATES = {"adam": 1e-4, "muon": 5e-4}
 """At width 128."""
 PASS_TOKENS = {"cpu": 8192, "cuda": 32768}
 NIST_SENTENCES = 30_000
@@ -66,8 +66,8 @@ def build_risk(member: Member, settings: MrtSettings, examples: Examples, scorin
         rows = np.random.default_rng(0).permutation(len(examples.target_lengths))[:NIST_SENTENCES]
         yield from member.target_texts(examples.batch(rows).references)
 
-    loss = settings.loss
-    delta: Loss = UserLoss(loss) if isinstance(loss, Plugin) else MetricLoss(loss, scoring, references())
+    loss, credit = settings.loss, settings.length_credit
+    delta: Loss = UserLoss(loss) if isinstance(loss, Plugin) else MetricLoss(loss, scoring, references(), credit)
     return Risk(member, settings, delta, given(settings.pass_tokens, PASS_TOKENS[member.network.device.type]))
 
 

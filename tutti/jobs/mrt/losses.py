@@ -20,13 +20,20 @@ class Loss(Protocol):
 
 
 class MetricLoss:
-    def __init__(self, name: MetricName, settings: MetricSettings, corpus: Iterable[str]) -> None:
+    def __init__(self, name: MetricName, settings: MetricSettings, corpus: Iterable[str], length_credit: float) -> None:
         """A batch is too small to say how informative an n-gram is, so NIST learns that from `corpus`."""
         self.metric = Nist(settings, corpus) if name == "nist" else metric(name, settings)
         self.scale = (-1 if self.metric.higher_is_better else 1) / (10 if name == "nist" else 100)
+        self.length_credit = length_credit if name == "bleu" else 0.0
 
     def __call__(self, texts: Sequence[str], owners: Indices, sources: Sequence[str], references: References) -> Floats:
-        return self.scale * self.metric.sentence(self.metric.statistics(texts, references, owners))
+        statistics = self.metric.statistics(texts, references, owners)
+        losses = self.scale * self.metric.sentence(statistics)
+        if not self.length_credit:
+            return losses
+        # In a corpus a long sentence makes up for a short one. Sentence BLEU forgets that, and so favours short text.
+        length, reference_length = statistics[:, :2].T
+        return np.asarray(losses * np.exp(np.clip(1 - reference_length / np.maximum(length, 1), 0, self.length_credit)))
 
 
 class UserLoss:

@@ -144,7 +144,7 @@ def _token_loss(logprobs: Tensor, lists: Lists, references: list[Ids]) -> Tensor
     """The sum of the references' mean negative log likelihoods."""
     places = lists.starts + [each.index(ids) for each, ids in zip(lists.sequences, references, strict=True)]
     places, lengths = upload(np.stack([places, [len(ids) + 1 for ids in references]]), logprobs.device)
-    return -(logprobs[places] / lengths).sum()
+    return -logprobs.index_select(0, places).div(lengths).sum()
 
 
 def in_passes(

@@ -26,6 +26,9 @@ class MrtSettings(Settings):
     loss: MetricName | Plugin = "bleu"
     """A sentence metric, or `file.py:function`, which is given lists of sources, translations and references and
     returns a loss for each."""
+    length_credit: Annotated[float, Field(ge=0, le=1)] = 0.2
+    """For `bleu`: how far the log of the brevity penalty may rise above zero. At 0, plain sentence BLEU, the output
+    tends to shrink."""
     alpha: PositiveFloat = 0.005
     """The sharpness of Q. Near zero all candidates weigh alike, and at one they weigh as their probabilities."""
     samples: Annotated[int, Field(ge=2, le=1000)] = 8
@@ -48,8 +51,8 @@ class MrtSettings(Settings):
     """The most candidate tokens in one backward pass. Fewer need less memory, and give the same gradient."""
     max_length: PositiveInt = 128
     """Sentences of more tokens than this are left out."""
-    optimizer: OptimizerName = "adam"
-    """AdamW for all weights, or Muon for the layers' matrices."""
+    optimizer: OptimizerName = "muon"
+    """Muon for the layers' matrices with AdamW for the rest, or AdamW for all."""
     learning_rate: PositiveFloat | Auto = "auto"
     """The rate at the end of the warm-up. By default it follows from the width and the optimiser."""
     schedule: Schedule = "linear"
