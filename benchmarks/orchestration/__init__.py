@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import sqlite3
 import subprocess
 import sys
 import time
@@ -69,8 +70,6 @@ def sweep() -> dict[str, float]:
 
 
 def _check_tracked(path: Path) -> None:
-    import sqlite3
-
     with closing(sqlite3.connect(path)) as database:
         (count,) = database.execute(
             "select count(distinct run_uuid) from metrics where key like '%train_loss'"

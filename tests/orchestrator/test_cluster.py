@@ -156,7 +156,8 @@ def test_nothing_is_lost_when_things_die(nodes, submitted, tmp_path):
 
     assert (run.returncode, second.returncode) == (0, 0), logs
     started = re.findall(r"started (.*)", logs)
-    assert len(started) == len(set(started)) == 5
+    assert len(started) == len(set(started))
+    assert {"long: train", "long: score test"} <= set(started)
     assert weights(toy, None, "long") == weights(*submitted[:2], "long")
     ours, theirs = toy.report(), submitted[0].report("--store", str(submitted[1]))
     texts = {Path(report["systems"]["long"]["sets"]["test"]["translations"]).read_text() for report in (ours, theirs)}

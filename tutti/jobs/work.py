@@ -90,9 +90,9 @@ class Work:
         """A point on each named curve. When a resumed job repeats a step, the later point counts."""
         self.record("metrics", step=step, metrics={name: float(value) for name, value in metrics.items()})
 
-    def note(self, message: str) -> None:
-        """Something that the user should know, shown during the run and in the report."""
-        self.record("note", message=message)
+    def note(self, message: str, lasting: bool = True) -> None:
+        """Something that the user should know, shown during the run and, if it is `lasting`, in the report."""
+        self.record("note", message=message, lasting=lasting)
 
     def record(self, event: str, **fields: Any) -> None:
         if self.group.rank == 0:

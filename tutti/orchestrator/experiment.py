@@ -13,7 +13,7 @@ from pydantic import Field, PositiveInt, model_validator
 from tutti.jobs.data.settings import DataSettings
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.errors import InputError, suggestion
-from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.settings import MetricSettings, Scoring
 from tutti.jobs.settings import Settings
 from tutti.orchestrator.document import Document, Keys, merged, nested
 from tutti.orchestrator.kinds.system import Entry
@@ -72,17 +72,6 @@ class Sweep(Settings):
     """For each setting (a dotted key), a list of values. Every combination becomes a system."""
     search: SearchSettings | None = None
     """Let Optuna choose settings."""
-
-
-class Scoring(Settings):
-    """How translations are scored."""
-
-    tokenize: str | None = None
-    """A sacreBLEU tokeniser. By default the usual one for the target language."""
-    lowercase: bool = False
-    """Ignore case in BLEU, chrF and NIST."""
-    ter_case_sensitive: bool = False
-    """Make TER mind case, which sacreBLEU's does not by default."""
 
 
 class Experiment(Settings):

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tutti.jobs.errors import InputError
+from tutti.jobs.metrics.settings import Scoring
 from tutti.orchestrator.document import Keys
-from tutti.orchestrator.experiment import ExperimentFile, Range, Scoring, SearchSettings, Variant, circle
+from tutti.orchestrator.experiment import ExperimentFile, Range, SearchSettings, Variant, circle
 from tutti.orchestrator.graph import Graph, Job
 from tutti.orchestrator.kinds.data import Data
 from tutti.orchestrator.kinds.system import Entry, System

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from tutti.jobs.settings import Settings
 from tutti.orchestrator.experiment import Experiment, Sweep
 from tutti.orchestrator.kinds.table import KINDS
 
@@ -15,7 +16,7 @@ TYPES = {"integer": "whole number", "string": "text", "boolean": "true, false", 
 
 
 def _definitions() -> dict[str, Schema]:
-    models = [Experiment, Sweep, *(kind.entry for kind in KINDS.values())]
+    models: list[type[Settings]] = [Experiment, Sweep, *(kind.entry for kind in KINDS.values())]
     return dict(models_json_schema([(model, "validation") for model in models])[1]["$defs"])
 
 

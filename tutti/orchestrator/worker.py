@@ -97,7 +97,7 @@ class Worker:
 
 
 def _history(events: list[dict[str, Any]]) -> dict[str, Any]:
-    notes = dict.fromkeys(event["message"] for event in events if event["event"] == "note")
+    notes = dict.fromkeys(event["message"] for event in events if event.get("lasting"))
     return {"started": events[0]["time"], "finished": time.time(), "notes": list(notes), **_compute(events)}
 
 

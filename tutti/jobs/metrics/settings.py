@@ -17,15 +17,18 @@ TOKENIZERS: dict[str, TokenizerName] = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-
 MECAB_MODULES = {"ja-mecab": "MeCab", "ko-mecab": "mecab_ko"}
 
 
-class MetricSettings(Settings):
-    language: Language
-    """The language of the translations."""
+class Scoring(Settings):
     tokenize: TokenizerName = "auto"
     """sacreBLEU's tokeniser for BLEU and NIST. `auto` takes the one that suits the language."""
     lowercase: bool = False
     """Ignore case in BLEU, chrF and NIST."""
     ter_case_sensitive: bool = False
     """Count a difference of case as an edit. As in sacreBLEU, TER ignores case by default."""
+
+
+class MetricSettings(Scoring):
+    language: Language
+    """The language of the translations."""
 
     @property
     def tokenizer(self) -> TokenizerName:

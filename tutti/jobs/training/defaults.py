@@ -49,9 +49,12 @@ def choose_updates(settings: LanguageModelSettings, epochs: float, per_epoch: in
     return min(settings.updates or by_epochs, by_epochs) if settings.epochs != "auto" else settings.updates or by_epochs
 
 
-def choose_dropout(settings: LanguageModelSettings, epochs: float, tokens: int, parameters: int) -> float:
-    """Nothing is learnt by heart before it has been seen a few times, or by a model too small to hold it."""
-    room = min(1.0, (parameters / tokens / 3) ** 0.4)
+def choose_dropout(settings: LanguageModelSettings, epochs: float, updates: int, tokens: int, parameters: int) -> float:
+    """Nothing is learnt by heart before it has been seen a few times, or by a model too small to hold it.
+
+    Dropout also slows learning, which a run of few updates cannot afford.
+    """
+    room = min(1.0, (parameters / tokens / 3) ** 0.4) * min(1.0, updates / 2000)
     return given(settings.dropout, round(min(max(0.1 * math.log2(epochs / 3), 0.0), 0.3) * room, 2))
 
 

@@ -101,7 +101,7 @@ class Loop:
     def _start(self) -> None:
         if self.state_path.exists():
             self.outcome = load_state(self.state_path, self.state)
-            self.work.note(f"Resumed at update {self.outcome.updates:,}.")
+            self.work.note(f"Resumed at update {self.outcome.updates:,}.", lasting=False)
         elif self.recipe.validate_start:
             self._check_dev()
         if self.leads:

@@ -83,7 +83,7 @@ def prepare(
         examples, member, tokens=batch_tokens, seed=settings.seed, subword_sampling=settings.subword_sampling
     )
     updates = defaults.choose_updates(settings, epochs, batches.per_epoch)
-    network.dropout = defaults.choose_dropout(settings, updates / batches.per_epoch, tokens, network.size)
+    network.dropout = defaults.choose_dropout(settings, updates / batches.per_epoch, updates, tokens, network.size)
     on_gpu = network.device.type == "cuda"
     if on_gpu and defaults.given(settings.compile, 6 * network.size * updates * batch_tokens > defaults.COMPILE_FLOPS):
         network.compile_layers()

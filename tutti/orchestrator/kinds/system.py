@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from tutti.jobs.settings import Settings
 from tutti.orchestrator.graph import Job, Resources
@@ -26,7 +26,8 @@ class Entry(Settings):
     def only(self, settings: type[S]) -> S:
         """The job's own settings, without the names and resources, which must stay out of keys."""
         names = settings.model_fields
-        return settings.model_construct(self.model_fields_set & set(names), **{n: getattr(self, n) for n in names})
+        values = {name: getattr(self, name) for name in names}
+        return cast(S, settings.model_construct(self.model_fields_set & set(names), **values))
 
 
 @dataclass(frozen=True)

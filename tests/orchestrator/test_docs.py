@@ -1,0 +1,59 @@
+"""What the docs show is what the product takes."""
+
+import re
+from pathlib import Path
+
+import jsonschema
+import pytest
+from ruamel.yaml import YAML
+
+from tests.conftest import EVERY_KIND
+from tests.support.toy import Toy
+from tutti.orchestrator import reference
+from tutti.orchestrator.project import open_plan
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+load = YAML(typ="safe").load
+
+
+def test_the_page_of_settings_is_current():
+    assert (ROOT / "docs/settings.md").read_text() == reference.markdown() + "\n", "Run `tutti schema --markdown`."
+
+
+def test_the_json_schema_takes_good_files_and_refuses_a_misspelt_key(tmp_path):
+    validator = jsonschema.Draft202012Validator(reference.json_schema())
+    good = load(Toy.create(tmp_path, EVERY_KIND).file)
+    validator.validate(good)
+    validator.validate(load(ROOT / "experiments.yaml"))
+    good["systems"]["base"]["epohcs"] = 3
+    assert not validator.is_valid(good)
+
+
+def test_init_writes_a_quickstart_that_plans_and_overwrites_nothing(tmp_path):
+    toy = Toy.create(tmp_path, "base: {kind: train}")
+    toy.tutti("init", "new")
+    assert "final: tune" in toy.tutti("plan", "new/experiments.yaml").stdout
+    assert "there already" in toy.tutti("init", status=2).stderr
+    assert "name: toy" in toy.file.read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_examples_are_valid(page):
+    text, schema = page.read_text(), reference.json_schema()
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    for example in map(load, re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)):
+        if example.keys() <= schema["properties"].keys():
+            schema.pop("required", None)
+            schema["$defs"]["DataSettings"].pop("required", None)
+            jsonschema.validate(example, schema)
+
+
+def test_the_examples_of_sweeps_plan(tmp_path):
+    toy = Toy.create(tmp_path, "base: {kind: train}")
+    examples = re.findall(r"```yaml\nsystems:\n(.*?)```", (ROOT / "docs/experiments.md").read_text(), re.DOTALL)
+    assert examples
+    for example in examples:
+        toy.set_systems(example)
+        assert open_plan(toy.file, (), None).rehearsed
