@@ -47,7 +47,9 @@ class Toy:
         return work.folder
 
     def arguments(self, start=None, **settings):
-        settings = MrtSettings(**{"updates": 20, "batch_sentences": 16, "samples": 8, "learning_rate": 3e-3} | settings)
+        # Large batches of samples near the greedy output, so that a few updates show a gain above the noise.
+        usual = {"updates": 20, "batch_sentences": 48, "samples": 8, "temperature": 0.5, "learning_rate": 2e-3}
+        settings = MrtSettings(**usual | settings)
         return {"settings": settings, "start": start or self.member(), "decode": DecodeSettings(beam=1), **self.data}
 
     def finetune(self, work, start=None, **settings):

@@ -20,7 +20,7 @@ def curve(folder, name):
 
 
 def notes(folder):
-    return " ".join(event.get("message", "") for event in read_events(folder)[0])
+    return "".join(event.get("message", "") for event in read_events(folder)[0])
 
 
 def plugin(folder, expression):
@@ -30,7 +30,7 @@ def plugin(folder, expression):
 
 @pytest.mark.parametrize(("loss", "gain"), [("bleu", 3), ("chrf", 3), ("ter", -2), ("nist", 0.1)])
 def test_each_loss_moves_its_own_metric_and_the_risk_falls(toy, tmp_path, loss, gain):
-    summary = toy.finetune(Work(tmp_path), loss=loss, updates=30, validate_every=10)
+    summary = toy.finetune(Work(tmp_path), loss=loss, validate_every=5)
     assert (summary[f"dev_{loss}"] - summary["start"][f"dev_{loss}"]) / gain > 1
     risks = curve(tmp_path, "risk")
     assert sum(risks[-10:]) < sum(risks[:10])
@@ -43,7 +43,7 @@ def test_each_loss_moves_its_own_metric_and_the_risk_falls(toy, tmp_path, loss, 
     "member", [("rnnsearch", "left-to-right"), ("transformer", "right-to-left"), ("transformer", "target-to-source")]
 )
 def test_any_member_improves(toy, tmp_path, member):
-    summary = toy.finetune(Work(tmp_path), toy.member(*member), updates=30, validate_every=10)
+    summary = toy.finetune(Work(tmp_path), toy.member(*member), validate_every=5)
     assert summary["dev_bleu"] > summary["start"]["dev_bleu"] + 2
 
 
@@ -93,7 +93,7 @@ def test_a_resumed_run_ends_with_the_same_weights(toy, tmp_path):
             if done == 7:
                 raise KeyboardInterrupt
 
-    settings = {"updates": 10, "dropout": 0.1, "token_loss_weight": 0.1}
+    settings = {"updates": 10, "validate_every": 10, "dropout": 0.05, "token_loss_weight": 0.1}
     whole = toy.finetune(Work(tmp_path / "whole"), **settings)
     with pytest.raises(KeyboardInterrupt):
         toy.finetune(Crashing(tmp_path / "crashed"), **settings)
