@@ -232,7 +232,9 @@ class DataSettings(Settings):
     """Every choice is made on this set."""
     tune: SetSettings | None = None
     """Fits the rerankers in place of dev."""
-    test: Annotated[dict[str, SetSettings], BeforeValidator(_named)] = Field(default={})
+    test: Annotated[
+        dict[str, SetSettings], BeforeValidator(_named, json_schema_input_type=SetSettings | dict[str, SetSettings])
+    ] = Field(default={})
     """A test set, or several by name. One without a `target` is translated and not scored."""
     corpora: dict[str, OneOrMore[CorpusSettings]] = Field(default={})
     """Further corpora by name, which a system lists in its own `corpora`."""
