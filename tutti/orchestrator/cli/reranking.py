@@ -214,7 +214,7 @@ def _print_scores(summary: dict[str, Any], err: bool = True) -> None:
     for key, label, remark in (
         ("first", "first candidates", ""),
         ("tuned", "tuned", "optimistic: fitted on these sentences"),
-        ("cross_validated", "cross-validated", "what to expect on new text"),
+        ("cross_validated", "cross-validated", "what to expect on more text like this"),
         ("oracle", "oracle", ""),
     ):
         if summary.get(key) is not None:
