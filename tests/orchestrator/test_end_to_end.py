@@ -68,10 +68,11 @@ def test_a_run_stays_on_loopback_and_leaves_no_process(finished):
     wait_for(lambda: not finished.processes(), 20)
 
 
-def test_translate_gives_what_the_run_gave(finished, systems):
+@pytest.mark.parametrize("name", ["final", "twins/seed=2"])
+def test_translate_gives_what_the_run_gave(finished, systems, name):
     source = (finished.folder / "test.en").read_text()
-    expected = Path(systems["final"]["sets"]["test"]["translations"]).read_text()
-    assert finished.tutti("translate", "final", stdin=source).stdout == expected
+    expected = Path(systems[name]["sets"]["test"]["translations"]).read_text()
+    assert finished.tutti("translate", name, stdin=source).stdout == expected
 
 
 def test_a_second_run_computes_nothing_and_imports_neither_ray_nor_torch(moved):

@@ -63,11 +63,10 @@ def export(
 
 
 def _spec(system: str, file: Path, overrides: list[str] | None, store: Path | None) -> "SystemSpec":
-    """A bare word is a system of the experiments file if there is one, so that an old export never stands in for it."""
     from tutti.jobs.errors import InputError
     from tutti.jobs.systems.export import read_export
 
-    if "/" not in system and system not in (".", "..") and (file.exists() or not Path(system).is_dir()):
+    if not _is_folder(system, file):
         from tutti.orchestrator.project import system_spec
 
         spec: SystemSpec = system_spec(system, file, overrides, store)
@@ -75,6 +74,18 @@ def _spec(system: str, file: Path, overrides: list[str] | None, store: Path | No
     if overrides:
         raise InputError("--set changes an experiments file, not an exported system. See --beam and --fast.")
     return read_export(Path(system))
+
+
+def _is_folder(system: str, file: Path) -> bool:
+    """A bare word is a system of the experiments file if there is one, so that an old export never stands in for it.
+
+    A slash may be a path's, or that of a name such as `twins/seed=2`.
+    """
+    if system.startswith((".", "/")) or system.endswith("/"):
+        return True
+    if "/" in system:
+        return Path(system).is_dir() or not file.exists()
+    return Path(system).is_dir() and not file.exists()
 
 
 def _warn_of_truncation(lists: "NBest", done: int) -> None:
