@@ -7,7 +7,7 @@ run: install
 	$(BIN)/tutti run experiments.yaml
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 check: install
 	$(BIN)/ruff check .

@@ -26,6 +26,14 @@ final:     {kind: rerank, of: ensemble, candidates: 8, method: optuna, trials: 6
 """
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Two halves of about equal length, so that each costly fixture is built once."""
+    for item in items:
+        has_own_ray = item.path.stem in ("test_cluster", "test_scheduler", "test_slurm")
+        item.add_marker(pytest.mark.xdist_group("ray" if has_own_ray else "rest"))
+
+
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory):
     """One real run of every kind of system, with the `sockets` that it opened. Tests must leave it as they find it."""

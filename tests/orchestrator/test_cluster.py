@@ -18,6 +18,7 @@ from tests.support.toy import Toy, marked_processes, wait_for
 from tutti.jobs.work import read_events
 from tutti.orchestrator.preflight import complaint
 from tutti.orchestrator.project import open_plan
+from tutti.orchestrator.study import Study
 from tutti.orchestrator.submission import ClusterSettings
 
 ROOT = Path(__file__).parents[2]
@@ -169,7 +170,7 @@ def test_nothing_is_lost_when_things_die(nodes, submitted, tmp_path):
 
 
 def test_a_search_prunes_weak_trials_and_its_name_stands_for_the_best(nodes, tmp_path):
-    """With this seed, trial 1 draws five heads and trial 5 the hopeless rate."""
+    """With this seed, trial 1 draws five heads for a width of 32, and trial 5 the hopeless rate."""
     systems = """
         sweep:
           kind: train
@@ -177,10 +178,16 @@ def test_a_search_prunes_weak_trials_and_its_name_stands_for_the_best(nodes, tmp
           batch_tokens: 100
           validate_every: 25
           search: {trials: 6, parallel: 2, keep: 2, seed: 158,
-                   space: {learning_rate: [1e-6, 0.008, 0.01, 0.012], heads: [2, 4, 5]}}
+                   space: {learning_rate: [1e-6, 0.008, 0.01, 0.012], heads: [2, 4, 5], width: [32, 40]}}
         best: {kind: ensemble, of: sweep}
     """
     toy, _ = project(tmp_path / "toy", nodes, systems)
+    plan = open_plan(toy.file, (), None)
+    plan.store.create()
+    journal = plan.store.study(plan.planner.searches["sweep"].key)
+    Study(journal, plan.planner.searches["sweep"].settings).ask(0)
+    with journal.open("a") as file:  # As a run leaves it that is killed in its first trial.
+        file.write('{"op_code": 5, "wor')
     stderr = toy.tutti("run", "--address", nodes.address).stderr
     assert re.search(r"trial=1 .* failed: .*5 heads do not divide", stderr)
     record = open_plan(toy.file, (), None).record()

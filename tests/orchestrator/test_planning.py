@@ -58,6 +58,8 @@ def systems(toy, text, *overrides):
         ("../a: {kind: train}", 0, "A system's name is"),
         ("a: {kind: train, search: {space: {widht: [32]}}}", 0, "Did you mean 'width'?"),
         ("a: {kind: train, search: {space: {seed: [1]}}}\nb: {kind: mrt, of: a, lsos: ter}", 1, "Did you mean 'loss'?"),
+        ("a: {kind: train, search: {space: {init: [uniform, orthogonl]}}}", 0, "not 'orthogonl'"),
+        ("a: {kind: train, search: {space: {seed: [1]}}}\nb: {kind: average, of: a/trial=2}", 1, "the search itself"),
         ("a: {kind: train\nb: {kind: train}", 1, "not valid YAML"),
     ],
 )
@@ -166,6 +168,10 @@ def test_names_places_resources_and_stated_defaults_are_no_part_of_a_key(toy, tm
     assert set(keys(other, "systems.one.seed=1", "systems.one.resources={cpus: 2}", "name=new").values()) == before
 
 
+def test_a_setting_that_changes_no_result_changes_no_key(toy):
+    assert keys(toy, "defaults.decode.batch_tokens=500") == keys(toy)
+
+
 def test_a_new_test_set_changes_no_key(toy):
     toy.set_systems(BASE + "final: {kind: rerank, of: base, features: [reverse, length]}")
     tests = "data.test={test: {source: test.en, target: test.de}, more: {source: more.en, target: more.de}}"
@@ -207,6 +213,20 @@ def test_what_rests_on_a_search_waits_for_it(toy):
     plan = open_plan(toy.file, (), None)
     assert plan.planner.undecided == ["a", "b"]
     assert not [step for step in plan.steps() if step.job.neural]
+
+
+def test_a_baseline_that_a_search_would_spoil_is_refused_before_it(toy):
+    toy.set_systems("a: {kind: train, search: {keep: 2, space: {seed: [1, 2, 3]}}}")
+    with pytest.raises(InputError, match="stands for 2 systems"):
+        keys(toy, "baseline=a")
+
+
+def test_a_study_starts_anew_when_any_input_in_its_space_changes(toy):
+    toy.set_systems("a: {kind: ngram-lm, search: {space: {corpora: [[train], [train], [train, more]]}}}")
+    before = open_plan(toy.file, (), None).record().studies
+    assert open_plan(toy.file, ["systems.a.search.trials=50"], None).record().studies == before
+    (toy.folder / "more.de").write_text("Ein anderer Text.\n")
+    assert open_plan(toy.file, (), None).record().studies != before
 
 
 def test_planning_imports_nothing_heavy(toy):

@@ -1,6 +1,7 @@
 """The scheduler on a real, embedded Ray, with stand-in jobs."""
 
 import os
+from contextlib import closing
 from itertools import combinations
 from unittest.mock import patch
 
@@ -11,6 +12,7 @@ from tests.support.stand_ins import DIE, RAISE, RANKS, SLEEP, SQUARES
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
 from tutti.orchestrator import privacy
+from tutti.orchestrator.autoscaling import possible_nodes
 from tutti.orchestrator.capacity import breadth
 from tutti.orchestrator.graph import Graph, Resources
 from tutti.orchestrator.progress import Progress
@@ -40,12 +42,12 @@ def calls(tmp_path):
     return tmp_path / "calls"
 
 
-def scheduler_of(graph):
+def scheduler_of(graph, possible=()):
     from tutti.orchestrator.pool import Pool
     from tutti.orchestrator.scheduler import Scheduler
 
     steps = list(graph.steps.values())
-    scheduler = Scheduler(graph.store, Pool(graph.store.root), breadth(steps), Progress(Console()))
+    scheduler = Scheduler(graph.store, Pool(graph.store.root, possible), breadth(steps), Progress(Console()))
     scheduler.add(steps)
     return scheduler
 
@@ -97,11 +99,34 @@ def test_a_group_has_one_rank_for_each_gpu(graph, calls):
     assert lines[0][2] == lines[1][2] != "None"
 
 
-@pytest.mark.parametrize("resources", [Resources(gpus=3), Resources(cpus=4), Resources(memory=1e6)])
+@pytest.mark.parametrize(
+    "resources", [Resources(gpus=3), Resources(gpus=2, workers=3), Resources(cpus=4), Resources(memory=1e6)]
+)
 def test_a_request_that_no_node_can_meet_is_refused(graph, calls, resources):
     graph.add(RANKS, "greedy", resources=resources, calls=str(calls))
     with pytest.raises(InputError, match=r"'greedy' asks for .* which the nodes cannot give"):
         scheduler_of(graph)
+
+
+def test_a_request_that_an_autoscaler_can_meet_waits_for_its_node(graph, calls, tmp_path):
+    launcher = tmp_path / "cluster.yaml"
+    types = "{head: {resources: {CPU: 3}}, big: {resources: {CPU: 8, GPU: 4}, max_workers: 2, node_config: {}}}"
+    launcher.write_text(f"{{max_workers: 9, head_node_type: head, available_node_types: {types}}}")
+    possible = possible_nodes(launcher)
+    assert [node[:2] for node in possible] == [(3, 0), (8, 4), (8, 4)]
+    folder = graph.add(RANKS, "greedy", resources=Resources(gpus=8), calls=str(calls))
+    with closing(scheduler_of(graph, possible)) as scheduler:
+        scheduler.advance()
+        assert scheduler.runs[folder.name].state is State.WAITING
+        assert [crew.shape.workers for crew in scheduler.pool.starting] == [8]
+
+
+def test_a_file_edited_after_planning_leaves_no_result_under_the_old_key(graph, tmp_path):
+    (path := tmp_path / "mine.py").write_text("before")
+    folder = graph.add(SLEEP, "reader", name=path)
+    path.write_text("after")
+    assert "mine.py: This file has changed" in finish(scheduler_of(graph))["reader"].failure.message
+    assert not folder.exists()
 
 
 def test_finished_shards_survive_a_failure(graph, calls, tmp_path):

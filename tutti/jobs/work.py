@@ -3,6 +3,7 @@
 A job is a function `job(work, **arguments)`. After a crash it is called again with the folder as it was left.
 """
 
+import errno
 import json
 import shutil
 import time
@@ -35,7 +36,11 @@ class Shard:
             self.function(draft, self.item)
             for path in filter(Path.is_file, draft.rglob("*")):
                 flush(path)
-            draft.rename(self.folder)
+            try:
+                draft.rename(self.folder)
+            except OSError as error:  # A worker that was given up for lost may have finished it after all.
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
@@ -73,7 +78,8 @@ class Work:
         """
         scratch = self.scratch
         shards = [Shard(function, item, scratch / stage / f"{index:05}") for index, item in enumerate(items)]
-        self.run_shards([shard for shard in shards if not shard.folder.exists()])
+        done = set(scratch.glob(f"{stage}/*"))  # A listing, because NFS remembers for a while that a name was missing.
+        self.run_shards([shard for shard in shards if shard.folder not in done])
         return [shard.folder for shard in shards]
 
     def run_shards(self, shards: list[Shard]) -> None:

@@ -1,13 +1,15 @@
 """Amounts of cores, GPUs and memory: what a cluster has, and what a step takes of it."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from tutti.jobs.errors import InputError
 from tutti.orchestrator.graph import Step
 
+GB = 10**9
 DEFAULT_MEMORY = 1.0
 """In GB: a worker with torch and a small model."""
 MAX_DEFAULT_CPUS = 8
@@ -18,6 +20,11 @@ class Amount(NamedTuple):
     cpus: float = 0
     gpus: float = 0
     memory: float = 0
+
+    @classmethod
+    def of(cls, resources: Mapping[str, float]) -> Self:
+        """From Ray's names."""
+        return cls(resources.get("CPU", 0), resources.get("GPU", 0), resources.get("memory", 0) / GB)
 
     @classmethod
     def total(cls, amounts: Iterable["Amount"]) -> Self:
@@ -77,7 +84,9 @@ class Shapes:
         return shape
 
     def can_hold(self, shape: Shape) -> bool:
-        return sum(node.holds(shape.each) for node in self.nodes) >= shape.workers
+        per_gpu = int(1 / shape.each.gpus + 1e-6) if shape.each.gpus else 0  # A fraction cannot span two.
+        places = (min(node.holds(shape.each), node.gpus * per_gpu if per_gpu else math.inf) for node in self.nodes)
+        return sum(places) >= shape.workers
 
 
 def breadth(steps: Iterable[Step]) -> int:

@@ -17,15 +17,14 @@ from uuid import uuid4
 import psutil
 import ray
 from ray._private.node import Node
-from ray._private.state import state
 from ray._private.utils import get_num_cpus
-from ray.exceptions import AuthenticationError, OutOfMemoryError, RayError
+from ray.exceptions import AuthenticationError, OutOfMemoryError, RayError, RayTaskError
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from tutti.jobs.errors import InputError, JobError
 from tutti.jobs.work import Group, Shard
-from tutti.orchestrator.capacity import Amount, Shape
+from tutti.orchestrator.capacity import GB, Amount, Shape
 from tutti.orchestrator.worker import Failure, Order, Outcome, Worker
 
 if TYPE_CHECKING:
@@ -33,8 +32,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-GB = 10**9
-MAX_NODES_OF_A_TYPE = 1000
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 # Even so, Ray would print its account of each lost worker, and on standard output, which is for results.
@@ -117,23 +114,11 @@ def job_server(address: str) -> "JobSubmissionClient":
 
 
 def nodes() -> list[Amount]:
-    """The nodes that there are, or those that an autoscaler may supply if they are more."""
-    alive = [_amount(node["Resources"]) for node in ray.nodes() if node["Alive"]]
-    groups = getattr(state.get_cluster_config(), "node_group_configs", ())
-    possible = []
-    for group in groups:
-        count = MAX_NODES_OF_A_TYPE if group.max_count < 0 else min(group.max_count, MAX_NODES_OF_A_TYPE)
-        # An autoscaler seldom knows the memory of a node that it has not started.
-        possible += [_amount({"memory": 1000 * GB, **group.resources})] * count
-    return possible if len(possible) > len(alive) else alive
-
-
-def _amount(resources: dict[str, float]) -> Amount:
-    return Amount(resources.get("CPU", 0), resources.get("GPU", 0), resources.get("memory", 0) / GB)
+    return [Amount.of(node["Resources"]) for node in ray.nodes() if node["Alive"]]
 
 
 def on_every_node(function: Callable[[], T]) -> dict[str, T]:
-    """By the node's name. Nodes that run no steps are left out."""
+    """By the node's name. Nodes that run no steps, or have just been lost, are left out."""
     calls = {
         f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})": _call_on(node["NodeID"], function)
         for node in ray.nodes()
@@ -143,8 +128,10 @@ def on_every_node(function: Callable[[], T]) -> dict[str, T]:
     for name, call in calls.items():
         try:
             results[name] = ray.get(call)
-        except RayError as error:
+        except RayTaskError as error:
             raise InputError(f"Node {name} cannot run Tutti: {str(error).strip().splitlines()[-1]}") from None
+        except RayError:
+            continue
     return results
 
 
@@ -194,7 +181,8 @@ class Crew:
         except OutOfMemoryError:
             return Outcome(Failure("memory", "Its worker ran out of memory."))
         except RayError as error:
-            return Outcome(Failure("death", f"Its worker died. {' '.join(str(error).splitlines()[-1:])}"))
+            last_line = "".join(str(error).splitlines()[-1:])
+            return Outcome(Failure("death", f"Its worker was lost ({last_line.split('. ')[0].rstrip('.')})."))
         outcome = result if isinstance(result, Outcome) else Outcome()
         return outcome if outcome.failure or not self.calls else None
 

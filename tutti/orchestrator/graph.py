@@ -6,7 +6,7 @@ paths around: one inside the store makes a dependency, and any other is an outsi
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -104,14 +104,19 @@ class Graph:
             case Path():
                 return f"file:{self.store.digest(value)}"
             case BaseModel():
-                fields = type(value).model_fields
-                return {
-                    name: self._identity(item, needs)
-                    for name, item in value
-                    if name == "kind" or (item != fields[name].default and UNKEYED not in fields[name].metadata)
-                }
+                return dict(self._differences(value, needs))
             case dict():
                 return {name: self._identity(item, needs) for name, item in value.items()}
             case list() | tuple():
                 return [self._identity(item, needs) for item in value]
         return value
+
+    def _differences(self, settings: BaseModel, needs: dict[str, Step]) -> Iterator[tuple[str, Any]]:
+        for name, info in type(settings).model_fields.items():
+            value = getattr(settings, name)
+            if name == "kind":
+                yield name, value
+            elif value != info.default and UNKEYED not in info.metadata:
+                identity = self._identity(value, needs)
+                if identity != self._identity(info.default, {}):  # They may differ only in what is unkeyed.
+                    yield name, identity

@@ -39,7 +39,8 @@ class Plan:
         self.started = time.time()
         identity = [self.file.name, self.version, [step.key for step in self.rehearsed], self.file.document.content]
         self.id = hashlib.sha256(json.dumps(identity, default=str).encode()).hexdigest()[:8]
-        self.baseline()
+        self._baseline(self.planner)
+        self._baseline(rehearsal)
 
     def replan(self) -> None:
         """After a search has ended, for the systems that waited for it."""
@@ -72,18 +73,18 @@ class Plan:
     def open_searches(self) -> list[Search]:
         return [search for search in self.planner.searches.values() if not search.has_ended]
 
-    def baseline(self) -> str | None:
+    def _baseline(self, planner: Planner) -> str | None:
         name = self.file.settings.baseline
         if name is None:
-            return next((one.system.name for one in self._wanted(self.planner) if one.sets), None)
+            return next((one.system.name for one in self._wanted(planner) if one.sets), None)
 
         def refusal(message: str) -> InputError:
             return self.file.document.error(message, ("baseline",))
 
         group = name.partition("/")[0]
-        if group in self.file.sweeps and group not in self.planner.groups:
+        if group in self.file.sweeps and group not in planner.groups:
             return None
-        planned = self.planner.find_one(name, refusal)
+        planned = planner.find_one(name, refusal)
         if not planned.sets:
             raise refusal(f"'{name}' does not translate from source to target, so it has no scores to compare with.")
         return planned.system.name
@@ -118,7 +119,7 @@ class Plan:
             status="planned",
             languages=data.languages,
             metric=self.file.metric.model_dump(mode="json"),
-            baseline=self.baseline(),
+            baseline=self._baseline(self.planner),
             digests={str(path): digest for path, digest in self.store.digests.items()},
             data={title: folder.name for title, folder in data.summaries().items()},
             sets=sets,

@@ -18,11 +18,13 @@ class Planned:
     system: System
     sets: dict[str, tuple[Path, Path | None]] = field(default_factory=dict)
     """For each set, the folders of its translations and of its score."""
+    objective: Path | None = None
+    """For a search's trial, the folder whose summary judges it."""
 
     def paths(self) -> list[Path]:
         """All that must be in the store for it to be complete."""
         product = self.system.product
-        return paths_in([product.steps, product.translator, product.feature, self.sets])
+        return paths_in([product.steps, product.translator, product.feature, self.sets, self.objective])
 
 
 @dataclass

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ SCORE = Job("score", "tutti.jobs.metrics.scoring:score")
 LIKELIHOOD = Job("likelihood", "tutti.jobs.metrics.likelihood:likelihood", neural=True)
 
 MAX_CHAIN = 100
+MAX_DRAWS = 100
 
 
 class UndecidedError(Exception):
@@ -61,6 +63,8 @@ class Planner:
             raise UndecidedError(group)
         members = self.groups[group]
         found = members if name == group else [one for one in members if f"{one.system.name}/".startswith(f"{name}/")]
+        if not found and self.file.sweeps[group].search:
+            raise refusal(f"Name the search itself, '{group}', which stands for its best `keep` trials.")
         if not found:
             raise refusal(self.file.unknown(name, [one.system.name for one in members]))
         return found
@@ -68,7 +72,8 @@ class Planner:
     def find_one(self, name: str, refusal: Callable[[str], Exception] = InputError) -> Planned:
         first, *others = self.find(name, refusal)
         if others:
-            raise refusal(f"'{name}' stands for {len(others) + 1} systems. Name one, such as '{first.system.name}'.")
+            fix = "Give it `keep: 1`" if self._stand_ins else f"Name one, such as '{first.system.name}'"
+            raise refusal(f"'{name}' stands for {len(others) + 1} systems. {fix}.")
         return first
 
     def _plan_group(self, name: str) -> None:
@@ -137,64 +142,69 @@ class Planner:
         text = translations / "translations.txt"
         return self.graph.add(SCORE, label, translations=text, references=tuple(references), settings=metric)
 
-    def trial(self, variant: Variant, name: str, point: dict[str, Any]) -> tuple[Planned, Path]:
-        """A search's trial, which sees dev alone, and the folder whose summary judges it."""
-        planned = self._plan(variant.at(point, name))
-        product, dev = planned.system.product, self.data.sets["dev"]
-        self._evaluate(planned, ["dev"])
-        if "dev" in planned.sets and (score := planned.sets["dev"][1]):
-            return planned, score
-        if product.decode and product.reverse:
-            return planned, self._score(planned, "dev", product.decode(dev.references[0], 1), [dev.source])
-        label = f"{planned.system.name}: likelihood of dev"
-        return planned, self.graph.add(
-            LIKELIHOOD, label, feature=product.feature, source=dev.source, reference=dev.references[0]
-        )
-
     def _search(self, variant: Variant, settings: SearchSettings) -> list[Planned]:
         if variant.name in self.searches:
             return self.searches[variant.name].winners()
-        stand_ins = self._valid_trials(variant, settings)
-        planned, objective = next(stand_ins)
+        stand_ins = self._cover(variant, settings)
         if self._stand_ins:
-            return [planned, *(other for _, (other, _) in zip(range(settings.keep - 1), stand_ins, strict=False))]
-        # The stand-in's key covers the data and every setting outside the space.
-        identity = json.dumps([objective.name, settings.model_dump(include={"space", "metric", "seed", "prune"})])
-        metric = settings.metric if planned.system.product.decode else "logprob"
+            distinct = list({planned.objective: planned.system for planned in stand_ins}.values())[: settings.keep]
+            points = [{key: system.point[key] for key in settings.space} for system in distinct]
+            return [self._trial(variant, f"{variant.name}/trial=any{n}", point) for n, point in enumerate(points)]
+        # The stand-ins' keys cover the data, every setting outside the space, and all that the space names.
+        keys = [planned.objective and planned.objective.name for planned in stand_ins]
+        identity = json.dumps([keys, settings.model_dump(include={"space", "metric", "seed", "prune"})])
+        metric = settings.metric if stand_ins[0].system.product.decode else "logprob"
         search = Search(variant, settings, hashlib.sha256(identity.encode()).hexdigest()[:20], metric)
         self.searches[variant.name] = search
         if (journal := self.graph.store.study(search.key)).exists():
             from tutti.orchestrator.study import Study
 
             for trial in Study(journal, settings).trials():
-                self.enter(search, trial)
+                with suppress(InputError):
+                    self.enter(search, trial)
         return search.winners()
 
-    def enter(self, search: Search, trial: "Trial") -> Path | InputError:
-        """Plan a trial of a search. Returns the folder that judges it, or why its settings do not go together."""
+    def enter(self, search: Search, trial: "Trial") -> Planned:
+        """Plan a trial of a search. It is entered even if its settings do not go together, which raises."""
         search.trials[trial.number] = trial, None
         if not trial.point:
-            return InputError("It has no settings yet.")
-        try:
-            planned, objective = self.trial(search.variant, f"{search.variant.name}/trial={trial.number}", trial.point)
-        except InputError as error:
-            return error
+            raise InputError("It has no settings yet.")
+        planned = self._trial(search.variant, f"{search.variant.name}/trial={trial.number}", trial.point)
         search.trials[trial.number] = trial, planned
-        return objective
+        return planned
 
-    def _valid_trials(self, variant: Variant, settings: SearchSettings) -> Iterator[tuple[Planned, Path]]:
-        """Trials at fixed points of the space. If none of many is valid, the space is at fault."""
+    def _trial(self, variant: Variant, name: str, point: dict[str, Any]) -> Planned:
+        """A trial sees dev alone."""
+        planned = self._plan(variant.at(point, name))
+        product, dev = planned.system.product, self.data.sets["dev"]
+        self._evaluate(planned, ["dev"])
+        if "dev" in planned.sets:
+            planned.objective = planned.sets["dev"][1]
+        elif product.decode:
+            planned.objective = self._score(planned, "dev", product.decode(dev.references[0], 1), [dev.source])
+        else:
+            texts: dict[str, Any] = {"source": dev.source, "reference": dev.references[0]}
+            planned.objective = self.graph.add(
+                LIKELIHOOD, f"{name}: likelihood of dev", feature=product.feature, **texts
+            )
+        return planned
+
+    def _cover(self, variant: Variant, settings: SearchSettings) -> list[Planned]:
+        """A valid trial for each choice and each end of a range. A value that goes with no others is refused."""
         generator = random.Random(0)
-        errors: list[InputError] = []
-        tries = 50 + settings.keep
-        for number in range(tries):
-            point = {key: _pick(values, generator.random()) for key, values in settings.space.items()}
-            try:
-                yield self.trial(variant, variant.name + "/another" * (number - len(errors)), point)
-            except InputError as error:
-                errors.append(error)
-        if len(errors) == tries:
-            raise errors[0]
+        choices = {key: [of.low, of.high] if isinstance(of, Range) else of for key, of in settings.space.items()}
+
+        def trial_with(fixed: dict[str, Any]) -> Planned:
+            point = {key: values[int(generator.random() * len(values))] for key, values in choices.items()}
+            return self._trial(variant, variant.name, point | fixed)
+
+        def valid_trial_with(fixed: dict[str, Any]) -> Planned:
+            for _ in range(MAX_DRAWS):
+                with suppress(InputError):
+                    return trial_with(fixed)
+            return trial_with(fixed)
+
+        return [valid_trial_with({key: value}) for key, values in choices.items() for value in values]
 
     def _translator(self, name: str) -> tuple[Callable[[Path, int], Path], bool]:
         """For a corpus that is `translated_by` a system: how to plan that, and whether it goes in reverse."""
@@ -217,12 +227,6 @@ class Planner:
 
     def describe(self, text: Path) -> str:
         return self._set_names.get(text, "a corpus")
-
-
-def _pick(values: Range | list[Any], share: float) -> Any:
-    if isinstance(values, list):
-        return values[int(share * len(values))]
-    return values.high if share > 0.5 else values.low
 
 
 class _Context:

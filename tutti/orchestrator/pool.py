@@ -1,6 +1,7 @@
 """The actors of a run. They are kept between steps, because starting one and importing torch takes seconds."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,14 +23,21 @@ MAX_FAILED_STARTS = 10
 @dataclass
 class Pool:
     root: Path
-    nodes: list[Amount] = field(default_factory=cluster.nodes)
+    possible: Sequence[Amount] = ()
+    """The nodes that an autoscaler may start. A crew that waits for room is what makes it do so."""
     starting: dict[Crew, float] = field(default_factory=dict)
     idle: dict[Crew, float] = field(default_factory=dict)
     """Like `starting`, with the time since when."""
     busy: dict[Crew, Any] = field(default_factory=dict)
     """With the caller's note of what it works on."""
     _failed_starts: int = 0
-    _surveyed: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        self._survey()
+
+    def _survey(self) -> None:
+        self.nodes: Sequence[Amount] = self.possible or cluster.nodes()
+        self._surveyed = time.monotonic()
 
     def free(self) -> Amount:
         """What is not at work."""
@@ -76,7 +84,7 @@ class Pool:
     def wait(self, seconds: float) -> list[tuple[Any, Outcome]]:
         """The note and outcome of each order that has ended."""
         if time.monotonic() - self._surveyed > 2:
-            self.nodes, self._surveyed = cluster.nodes(), time.monotonic()
+            self._survey()
         if not (crews := [*self.starting, *self.busy]):
             time.sleep(seconds)
             return []

@@ -1,12 +1,13 @@
 """A run: do what the plan lacks, and keep its record and MLflow up to date."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 from tutti.orchestrator import privacy, records
+from tutti.orchestrator.capacity import Amount
 from tutti.orchestrator.plan import Plan
 from tutti.orchestrator.preflight import check_nodes
 from tutti.orchestrator.progress import Progress
@@ -28,7 +29,9 @@ class Run:
         self._searches: dict[str, SearchRun] = {}
         self._open: list[SearchRun] = []
 
-    def execute(self, address: str | None = None, cpus: int | None = None) -> RunRecord:
+    def execute(
+        self, address: str | None = None, cpus: int | None = None, possible: Sequence[Amount] = ()
+    ) -> RunRecord:
         """On the cluster at `address`, or on an embedded one. Ray starts only if there is something to do."""
         plan = self.plan
         with records.live(plan.store, plan.id):
@@ -39,7 +42,7 @@ class Run:
                     with _cluster(address, cpus):
                         if address:
                             check_nodes(plan.store, plan.rehearsed)
-                        self._work()
+                        self._work(possible)
                 else:
                     self._console.print(f"{UNDER_WAY} All {len(plan.steps())} steps are in the store.")
             except BaseException as error:
@@ -48,13 +51,12 @@ class Run:
                 raise
             return self._save("failed" if self.failures or plan.planner.undecided else "finished")
 
-    def _work(self) -> None:
-        from tutti.orchestrator.capacity import Amount
+    def _work(self, possible: Sequence[Amount]) -> None:
         from tutti.orchestrator.pool import Pool
         from tutti.orchestrator.scheduler import Scheduler
 
         plan, progress = self.plan, Progress(self._console)
-        scheduler = self._scheduler = Scheduler(plan.store, Pool(plan.store.root), plan.breadth, progress)
+        scheduler = self._scheduler = Scheduler(plan.store, Pool(plan.store.root, possible), plan.breadth, progress)
         for step in plan.rehearsed if plan.planner.searches else ():
             if not plan.store.is_done(step.key):
                 scheduler.shapes.of(step)

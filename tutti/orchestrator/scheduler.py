@@ -9,6 +9,7 @@ from itertools import count
 
 from filelock import Timeout
 
+from tutti.jobs.settings import paths_in
 from tutti.jobs.work import Shard, Work, read_events
 from tutti.orchestrator.capacity import Amount, Shape, Shapes
 from tutti.orchestrator.graph import Step
@@ -19,8 +20,8 @@ from tutti.orchestrator.worker import Failure, Order, Outcome
 
 POLL_SECONDS = 0.5
 MAX_DEATHS = 3
-"""In a row, each soon after the start. A worker that lives longer was probably lost through no fault of its job."""
-SOON_SECONDS = 600
+SAVED_SECONDS = 1800
+"""Training that has lasted this long has saved some progress, so its earlier deaths no longer count."""
 NODE_PATIENCE_SECONDS = 300
 """How long a step waits for a lost node that it cannot do without."""
 
@@ -165,7 +166,8 @@ class Scheduler:
     def _order_for(self, step: Step) -> Order:
         manifest = {"kind": step.job.kind, "version": step.job.version, "label": step.label}
         manifest |= {"identity": step.identity, "needs": [need.key for need in step.needs]}
-        return Order(step.key, step.job.function, step.arguments, manifest)
+        digests = {path: self.store.digest(path) for path in paths_in(step.arguments) if not self.store.key_of(path)}
+        return Order(step.key, step.job.function, step.arguments, manifest, digests)
 
     def _settle(self, task: Task, outcome: Outcome) -> None:
         run = task.run
@@ -189,7 +191,8 @@ class Scheduler:
 
     def _retry_or_fail(self, task: Task, failure: Failure) -> None:
         run = task.run
-        deaths = task.deaths + 1 if time.monotonic() - task.started < SOON_SECONDS else 1
+        has_advanced = run.step.job.grouped and time.monotonic() - task.started > SAVED_SECONDS
+        deaths = 1 if has_advanced else task.deaths + 1
         if failure.cause not in ("death", "memory") or deaths > MAX_DEATHS:
             self._read_events(run)
             self._end(run, State.FAILED, failure)

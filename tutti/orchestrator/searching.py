@@ -1,9 +1,10 @@
 """Drives a search: proposes trials to the scheduler, stops the weak ones, and tells the study how each ended."""
 
+import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from filelock import Timeout
 
@@ -11,20 +12,22 @@ from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
 from tutti.jobs.work import read_events
 from tutti.orchestrator.plan import Plan
-from tutti.orchestrator.planned import Search
+from tutti.orchestrator.planned import Planned, Search
 from tutti.orchestrator.records import TrialState
 from tutti.orchestrator.scheduler import POLL_SECONDS, Scheduler
 from tutti.orchestrator.states import State, StepRun
-from tutti.orchestrator.study import Study
+from tutti.orchestrator.study import Study, mend
 
 
 @dataclass
 class RunningTrial:
-    objective: Path
+    planned: Planned
     steps: list[StepRun]
     training: StepRun | None
-    """The step that pruning would stop."""
-    curve: dict[int, float] = field(default_factory=dict)
+    """The step whose curve the pruner judges."""
+    checks: dict[int, float] = field(default_factory=dict)
+    """Dev BLEU by update."""
+    updates: float = math.inf
     events_read: int = 0
 
 
@@ -63,60 +66,69 @@ class SearchRun:
             self._lease.acquire(blocking=False)
         except Timeout:
             return None
-        self._study = Study(self._plan.store.study(self.search.key), self.search.settings)
+        mend(journal := self._plan.store.study(self.search.key))
+        self._study = Study(journal, self.search.settings)
         for trial in self._study.trials():
-            self._planner.enter(self.search, trial)
+            with suppress(InputError):
+                self._planner.enter(self.search, trial)
         ended = {number for number, (trial, _) in self.search.trials.items() if trial.state != "running"}
         self._to_start = [number for number in reversed(range(self.search.settings.trials)) if number not in ended]
         return self._study
 
     def _start(self, study: Study, number: int) -> None:
-        objective = self._planner.enter(self.search, study.ask(number))
-        planned = self.search.trials[number][1]
-        if isinstance(objective, InputError) or planned is None:
-            self._end(study, number, "failed", f"{objective}")
+        try:
+            planned = self._planner.enter(self.search, study.ask(number))
+        except InputError as error:
+            self._end(study, number, "failed", str(error))
             return
-        steps = self._planner.graph.closure([objective, *planned.paths()])
+        steps = self._planner.graph.closure(planned.paths())
         self._save()
-        known = set(self._scheduler.open)
         self._scheduler.add(steps)
         runs = [self._scheduler.runs[step.key] for step in steps]
         own = {folder.name for folder in planned.system.product.steps}
         training = next((run for run in runs if run.step.job.grouped and run.step.key in own), None)
-        # A step that something else asked for first is not this trial's to stop.
-        self._running[number] = RunningTrial(
-            objective, runs, None if training and training.step.key in known else training
-        )
+        self._running[number] = RunningTrial(planned, runs, training)
 
     def _follow(self, study: Study, number: int) -> None:
         trial = self._running[number]
-        if self._is_weak(study, number) and trial.training and trial.training.state is State.RUNNING:
-            self._scheduler.stop(trial.training.step.key)
-        if failed := next((run for run in trial.steps if run.failure), None):
-            if failed.failure and failed.failure.cause == "job" and failed.step.job.grouped:
-                self.excused.add(failed.step.key)
+        failed = next((run for run in trial.steps if run.failure), None)
+        if trial.training and self._is_weak(study, number, trial.training):
+            self._end(study, number, "pruned", "it was under the median")
+            if not (self._is_in_plan(trial.training) or any(trial.training in t.steps for t in self._running.values())):
+                self._scheduler.stop(trial.training.step.key)
+        elif failed and failed.failure:
+            if failed is trial.training and failed.failure.cause == "job":
+                if not self._is_in_plan(failed):
+                    self.excused.add(failed.step.key)
                 self._end(study, number, "failed", failed.failure.message)
-            else:  # A bug or a full disk says nothing of the settings. The next run takes the trial up again.
+            else:  # A bug, a full disk or a failed parent says nothing of the settings. The next run tries again.
                 self._broken = True
                 del self._running[number]
         elif any(run.state.is_lost for run in trial.steps):
-            self._end(study, number, "pruned", "it was under the median")
-        elif all(run.state is State.DONE for run in trial.steps):
-            score = read_json(trial.objective / "summary.json")[self.search.metric]
+            self._end(study, number, "pruned", "an equal trial was pruned")
+        elif all(run.state is State.DONE for run in trial.steps) and trial.planned.objective:
+            score = read_json(trial.planned.objective / "summary.json")[self.search.metric]
             self._end(study, number, "complete", f"dev {self.search.metric} {score:.2f}", self.search.sign * score)
 
-    def _is_weak(self, study: Study, number: int) -> bool:
-        trial, store = self._running[number], self._plan.store
-        if not (self.search.settings.prune and trial.training):
+    def _is_in_plan(self, run: StepRun) -> bool:
+        """Whether a system that is no trial needs it too."""
+        return run.step in self._plan.steps()
+
+    def _is_weak(self, study: Study, number: int, training: StepRun) -> bool:
+        """Every check is judged, in order, so the verdict does not depend on when the events are read."""
+        trial, store, key = self._running[number], self._plan.store, training.step.key
+        if not self.search.settings.prune:
             return False
-        key = trial.training.step.key
-        folder = store.folder(key) if trial.training.state is State.DONE else store.work(key)
+        folder = store.folder(key) if training.state is State.DONE else store.work(key)
         events, trial.events_read = read_events(folder, trial.events_read)
-        checks = {
-            event["step"]: event["metrics"]["dev_bleu"] for event in events if "dev_bleu" in event.get("metrics", ())
-        }
-        trial.curve |= checks
-        return bool(checks) and study.is_weak(number, list(trial.curve.values()))
+        for event in events:
+            if event.get("unit") == "updates":
+                trial.updates = event["total"]
+            elif "dev_bleu" in event.get("metrics", ()) and (update := event["step"]) not in trial.checks:
+                trial.checks[update] = event["metrics"]["dev_bleu"]
+                if study.is_weak(number, len(trial.checks) - 1, trial.checks[update]) and update < trial.updates:
+                    return True
+        return False
 
     def _end(self, study: Study, number: int, state: TrialState, reason: str, value: float | None = None) -> None:
         study.tell(number, state, value)

@@ -1,6 +1,7 @@
 """A search's Optuna study, on a journal in the store."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,12 +61,10 @@ class Study:
             trial._suggest(key, distribution)
         return self._trial(self._study.get_trials(deepcopy=False)[number])
 
-    def is_weak(self, number: int, curve: list[float]) -> bool:
+    def is_weak(self, number: int, check: int, value: float) -> bool:
         trial = self._live(number)
-        reported = self._study.get_trials(deepcopy=False)[number].intermediate_values
-        for check, value in enumerate(curve):
-            if check not in reported:
-                trial.report(value, check)
+        if check not in self._study.get_trials(deepcopy=False)[number].intermediate_values:
+            trial.report(value, check)
         return trial.should_prune()
 
     def tell(self, number: int, state: TrialState, value: float | None = None) -> None:
@@ -79,6 +78,12 @@ class Study:
         point = {key: json.loads(value) if isinstance(value, str) else value for key, value in trial.params.items()}
         value = trial.value if trial.state == OptunaState.COMPLETE else None
         return Trial(trial.number, point if len(point) == len(self._space) else {}, STATES[trial.state], value)
+
+
+def mend(journal: Path) -> None:
+    """Drop a last line that a crash or a full disk cut short. Optuna would append to it, and then refuse the whole."""
+    if journal.exists():
+        os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
 
 
 def _distribution(values: Range | list[Any]) -> BaseDistribution:

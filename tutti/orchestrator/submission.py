@@ -7,6 +7,7 @@ runs from there: `python -m tutti.orchestrator.submission` is that first part.
 import glob
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -21,6 +22,7 @@ from pydantic import Field, field_validator
 from tutti.jobs.errors import InputError
 from tutti.jobs.settings import Settings
 from tutti.orchestrator import privacy, records
+from tutti.orchestrator.autoscaling import possible_nodes
 from tutti.orchestrator.document import Document
 from tutti.orchestrator.store import Store, checksum
 
@@ -64,11 +66,16 @@ class ClusterSettings(Settings):
 
 
 def submit(
-    server: "JobSubmissionClient", cluster: ClusterSettings, document: Document, arguments: Sequence[str]
+    server: "JobSubmissionClient",
+    cluster: ClusterSettings,
+    launcher: Path,
+    document: Document,
+    arguments: Sequence[str],
 ) -> str:
     """Returns the job's id."""
-    file = Path(os.path.abspath(document.path))  # noqa: PTH100 (links must stay as they are named)
-    files = sorted({file, *_local_files(document.content, file.parent)})
+    file, launcher = (Path(os.path.abspath(path)) for path in (document.path, launcher))  # noqa: PTH100 (keeps links)
+    scales = bool(possible_nodes(launcher))
+    files = sorted({file, *[launcher] * scales, *_local_files(document.content, file.parent)})
     if (total := sum(path.stat().st_size for path in files)) > MAX_UPLOAD:
         largest = ", ".join(map(str, sorted(files, key=lambda path: -path.stat().st_size)[:3]))
         raise InputError(
@@ -81,6 +88,8 @@ def submit(
     names = [path.relative_to(root) for path in files]
     digest = hashlib.sha256(repr([*map(str, names), *map(checksum, files)]).encode()).hexdigest()[:20]
     command = ["python", "-m", __name__, cluster.store, digest, str(file.relative_to(root)), *arguments]
+    if scales:
+        command.append(f"--autoscaler={launcher.relative_to(root)}")
     with TemporaryDirectory() as staged:
         # Numbered, since Ray would leave out files that are named like those that it ignores.
         for index, path in enumerate(files):
@@ -108,10 +117,8 @@ def _local_files(value: Any, folder: Path) -> Iterator[Path]:
         for item in value.values() if isinstance(value, dict) else value:
             yield from _local_files(item, folder)
     elif isinstance(value, str) and not value.startswith(("/", "~")):
-        module, code, _ = value.partition(".py:")
-        # A user's function may import the modules beside it.
-        patterns = [str(Path(glob.escape(module)).parent / "*.py")] if code else [glob.escape(value), value]
-        for pattern in patterns:
+        written = re.sub(r"(?<=\.py):\w+$", "", value)  # A user's function is named as file.py:function.
+        for pattern in (glob.escape(written), written):
             for name in glob.glob(pattern, root_dir=folder, recursive=True):  # noqa: PTH207
                 if (path := Path(os.path.normpath(folder / name))).is_file():
                     yield path

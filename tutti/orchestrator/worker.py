@@ -26,6 +26,8 @@ class Order:
     function: str
     arguments: dict[str, Any]
     manifest: dict[str, Any]
+    digests: dict[Path, str]
+    """Of its outside files, as its key saw them."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class Worker:
         work.folder.mkdir(exist_ok=True)
         module, function = order.function.split(":")
         job = getattr(import_module(module), function)
+        self._check_files(order)
         work.record("start", cpus=self.cpus * group.size, gpus=self.gpus * group.size)
         try:
             job(work, **order.arguments)
@@ -93,7 +96,16 @@ class Worker:
             with suppress(OSError):
                 work.record("end")
         if group.rank == 0:
+            self._check_files(order)
             self.store.publish(order.key, order.manifest | _history(read_events(work.folder)[0]))
+
+    def _check_files(self, order: Order) -> None:
+        """A file that is edited while a run goes on must not leave its results under the old contents' key."""
+        self.store.digests.clear()
+        for path, digest in order.digests.items():
+            if not path.exists() or self.store.digest(path) != digest:
+                self.store.remove(self.store.work(order.key))
+                raise InputError("This file has changed since the run began. Run again.", path)
 
 
 def _history(events: list[dict[str, Any]]) -> dict[str, Any]:
@@ -123,6 +135,8 @@ def _failure(error: Exception) -> Failure:
             return Failure("input", str(error))
         case JobError():
             return Failure("job", str(error))
+        case RuntimeError() if "gloo" in str(error).lower() or type(error).__module__.startswith("torch.distributed"):
+            return Failure("death", "Its group lost a worker.")  # The survivors notice before Ray does.
         case _ if is_disk_full(error):
             return Failure("error", DISK_FULL)
     return Failure("error", f"{type(error).__name__}: {error}")

@@ -48,10 +48,15 @@ def run(
         str | None, typer.Option(metavar="HOST:PORT", help="Join this Ray cluster, or `auto` for the one running here.")
     ] = None,
     cpus: Annotated[int | None, typer.Option(min=1, help="Cores to use, without --address. By default all.")] = None,
+    autoscaler: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --address: a launcher file, whose node types may be started."),
+    ] = None,
 ) -> None:
     """Run whatever is not yet in the store, then print the results."""
     from rich.console import Console
 
+    from tutti.orchestrator.autoscaling import possible_nodes
     from tutti.orchestrator.project import open_plan
     from tutti.orchestrator.reports.terminal import print_report
     from tutti.orchestrator.running import Run
@@ -59,6 +64,9 @@ def run(
 
     if address and cpus:
         raise typer.BadParameter("A cluster has its own number of cores. Leave out --cpus or --address.")
+    if autoscaler and not address:
+        raise typer.BadParameter("Only a running cluster has an autoscaler. Add --address.")
+    possible = possible_nodes(autoscaler) if autoscaler else []
     file, systems = file_and_systems(file, only, more)
     planned = open_plan(file, overrides, store, systems)
     planned.planner.data.check()
@@ -66,7 +74,7 @@ def run(
     console = plain_console(stderr=True)
     with tracked(planned.store, None, lambda message: console.print(f"warning: {message}", style="yellow")) as track:
         running = Run(planned, console, track)
-        record = running.execute(address, cpus)
+        record = running.execute(address, cpus, possible)
     print_report(planned.store, record, Console())
     if record.status == "failed":
         raise typer.Exit(_explain_failure(running, console))

@@ -41,7 +41,7 @@ def submit(
     settings = submission.ClusterSettings.read(cluster, store)
     arguments = [f"--only={name}" for name in systems] + [f"--set={override}" for override in overrides or ()]
     server = settings.server()
-    job = submission.submit(server, settings, document, arguments)
+    job = submission.submit(server, settings, cluster, document, arguments)
     print(job, flush=True)
     if wait:
         _await_checks(server, job)
