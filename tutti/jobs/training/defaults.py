@@ -18,7 +18,7 @@ COMPILE_FLOPS = 1e17
 
 
 def given(value: T | Literal["auto"], default: T) -> T:
-    return default if value == "auto" else value  # type: ignore[return-value]
+    return default if value == "auto" else value
 
 
 def choose_shape(settings: LanguageModelSettings, tokens: int, source_size: int | None, target_size: int) -> Shape:
