@@ -1,5 +1,6 @@
 """A checked plan: the systems that were asked for, and the steps that they need."""
 
+import gc
 import hashlib
 import json
 import time
@@ -48,9 +49,13 @@ class Plan:
         self._planned(self.planner)
 
     def _planned(self, planner: Planner) -> Planner:
-        for name in self.only or self.file.sweeps:
-            with suppress(UndecidedError):
-                planner.find(name, lambda message: InputError(message, "--only"))
+        gc.disable()  # Planning makes lasting objects, which the collector would sweep again and again.
+        try:
+            for name in self.only or self.file.sweeps:
+                with suppress(UndecidedError):
+                    planner.find(name, lambda message: InputError(message, "--only"))
+        finally:
+            gc.enable()
         return planner
 
     def steps(self) -> list[Step]:
