@@ -86,14 +86,18 @@ def test_submit_hears_of_data_that_the_cluster_cannot_see(nodes, tmp_path):
     assert re.search(r"over the limit.*train\.en", toy.tutti("submit", status=2).stderr)
 
 
-def test_cancel_ends_a_run_and_frees_the_cluster(nodes, tmp_path):
+def test_a_run_is_tracked_where_the_cluster_file_says_and_cancel_ends_it(nodes, tmp_path):
     toy, store = project(tmp_path / "toy", nodes, "endless: {kind: train, updates: 1000000}")
+    launcher, team = toy.folder / "cluster.yaml", tmp_path / "team.db"
+    launcher.write_text(launcher.read_text().replace("{store", f"{{tracking_uri: 'sqlite:///{team}', store"))
     job = toy.tutti("submit").stdout.strip()
     wait_for(lambda: any(updates_done(folder) for folder in store.glob("work/*")))
     assert job in toy.tutti("cancel").stdout
     toy.tutti("logs", job, "--follow", status=1)
     assert "stopped" in toy.tutti("status", job).stdout
     wait_for(lambda: not workers(nodes.home))
+    assert team.exists()
+    assert not (store / "mlflow.db").exists()
 
 
 def updates_done(folder):
