@@ -133,7 +133,7 @@ class ExperimentFile:
         defaults = self.settings.defaults
         for key in defaults.keys() - {*KINDS, "decode"}:
             raise document.error(f"There is no such kind. {suggestion(key, [*KINDS, 'decode'])}", ("defaults", key))
-        self.decode = document.validate(DecodeSettings, defaults.get("decode", {}), [("defaults", "decode")])
+        document.validate(DecodeSettings, defaults.get("decode", {}), [("defaults", "decode")])
         self.sweeps = {name: self._sweep(name) for name in self.settings.systems}
         sizes = {name: math.prod(map(len, sweep.grid.values())) for name, sweep in self.sweeps.items()}
         self.check_size(sum(sizes.values()), max(sizes, key=sizes.__getitem__))

@@ -236,7 +236,7 @@ class _Context:
         self._planner, self._variant = planner, variant
         self._resources = entry.resources if entry else None
         self.name, self.graph, self.data = variant.name, planner.graph, planner.data
-        self.metric, self.default_decode = planner.file.metric, planner.file.decode
+        self.metric = planner.file.metric
         self.describe = planner.describe
         self.parents: dict[str, None] = {}
 

@@ -9,7 +9,6 @@ from tutti.jobs.settings import Settings
 from tutti.orchestrator.graph import Job, Resources
 
 if TYPE_CHECKING:
-    from tutti.jobs.decoding.settings import DecodeSettings
     from tutti.jobs.metrics.settings import MetricSettings
     from tutti.orchestrator.graph import Graph
     from tutti.orchestrator.kinds.data import Data
@@ -84,7 +83,6 @@ class Context(Protocol):
     graph: "Graph"
     data: "Data"
     metric: "MetricSettings"
-    default_decode: "DecodeSettings"
 
     def add(self, job: Job, action: str = "", /, *, cost: float = 1.0, **arguments: Any) -> Path:
         """`Graph.add`, with this system's resources, and its name before `action` as the label."""

@@ -98,7 +98,7 @@ def _follow(destination: Destination, run: str) -> None:
         return bool(select.select([sys.stdin], [], [], seconds)[0])
 
     def load() -> RunRecord:
-        return RunRecord.model_validate_json(records.path_of(store, run).read_bytes())
+        return records.load(records.path_of(store, run))
 
     # A run with nothing to do should not wait for MLflow to be imported.
     if has_ended_within(1) and (state := destination.state(load())) and state == Ledger.load(store).settled:
