@@ -65,7 +65,7 @@ def fast_quality(case):
 
 def ensemble(case):
     """Three copies of one member. Marian cannot compute our layers, so both sides search for a fixed length."""
-    cases = at_widths(at_fixed_length(case, case.members * 3), 256, 32)
+    cases = at_widths(at_fixed_length(case, case.members * 3), 1000, 64)
     return {"ensemble": min(ratio(replace(each, batches=each.batches[:2]), "marian") for each in cases)}
 
 

@@ -24,8 +24,6 @@ MEMBERS: dict[str, tuple[str, LanguageModelSettings]] = {
     "base": ("multi30k", TrainSettings(**SHAPE, **RECIPE)),
     "r2l": ("multi30k", TrainSettings(**SHAPE, direction="right-to-left", seed=4, **RECIPE)),
     "reverse": ("multi30k", TrainSettings(**SHAPE, direction="target-to-source", seed=5, **RECIPE)),
-    "rnnsearch": ("multi30k", TrainSettings(architecture="rnnsearch", width=128, **RECIPE)),
-    "tatoeba": ("tatoeba", TrainSettings(**SHAPE, **RECIPE)),
 }
 
 

@@ -15,13 +15,19 @@ from tutti.jobs.data.vocabulary import Vocabulary
 from tutti.jobs.models.settings import PRESETS
 
 TARGET_BLEU = 30
-OUR_UPDATES, GROWTH = 1000, 1.15
+OUR_UPDATES, GROWTH = 520, 1.1
+ROTARY = {"model.embeddings.position_encoding_type": "Rotary", "model.rope_config": {"rotary_theta": 1000}}
 RECIPES = {
     "tutti": {"batch_tokens": 1000},
-    "sockeye": {"batch_tokens": 1000, "learning_rate": 3e-3, "warmup": 200},
-    "eole": {"batch_tokens": 1200, "learning_rate": 3e-3, "warmup": 200},
+    "sockeye": {
+        "batch_tokens": 1000,
+        "learning_rate": 5e-3,
+        "warmup": 300,
+        "extra": {"gradient-clipping-type": "norm"},
+    },
+    "eole": {"batch_tokens": 1200, "learning_rate": 3e-3, "warmup": 200, "extra": ROTARY},
     # Marian has no schedule that ends at zero, so a running average of the weights does that work.
-    "marian": {"batch_tokens": 1000, "learning_rate": 1.5e-3, "warmup": 400, "extra": {"exponential-smoothing": 0.01}},
+    "marian": {"batch_tokens": 1000, "learning_rate": 3e-3, "warmup": 300, "extra": {"exponential-smoothing": 0.02}},
 }
 
 
@@ -54,14 +60,14 @@ def show(title: str, timing: Timing) -> Timing:
 def race(title: str, case: Case, options: argparse.Namespace, warm: int = 3) -> tuple[dict[str, float], float]:
     """Our target tokens a second by the figure's suffix, and the fastest peer's.
 
-    The plain figure is with Adam, as the peers have. Muon, our default, does more in each update and needs fewer.
+    The plain figure is with our defaults. Its twin does the peers' own arithmetic: Adam, and on a CPU float32.
     """
 
-    def rate(name: str, **extra: str) -> float:
+    def rate(name: str, **extra: object) -> float:
         timing = speed(name, replace(case, extra=extra), options.seconds, warm)
-        return show(" ".join([f"{title},", name, *extra.values()]), timing).rate
+        return show(f"{title}, {name}{' like them' if extra else ''}", timing).rate
 
-    ours = {"": rate("tutti", optimizer="adam"), "_muon": rate("tutti", optimizer="muon")}
+    ours = {"": rate("tutti"), "_like_for_like": rate("tutti", optimizer="adam", mixed_precision=case.gpu)}
     return ours, max(rate(name) for name in options.peers if not (case.gpu and name == "marian"))
 
 

@@ -83,7 +83,7 @@ def updater(member: Member, objective: Objective, batches: Batches, recipe: Reci
         ):
             gradients.compute(batches[number], number + 1)
             gradients.clip()
-            optimizer.step(gradients.of, recipe.rate(number + 1))
+            optimizer.step(gradients.of, recipe.rate(number + 1), gradients.threads)
         if member.network.device.type == "cuda":
             torch.cuda.synchronize()
         return time.perf_counter() - started

@@ -7,6 +7,8 @@ import json
 import re
 import sys
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 from benchmarks.harness import peer
@@ -185,8 +187,11 @@ class Eole(Engine):
             "report_every": 1,
             "seed": case.seed,
             "model": model,
-            "training": training | case.extra,
+            "training": training,
         }
+        for name, value in case.extra.items():
+            *sections, key = name.split(".")
+            reduce(getitem, sections, configuration)[key] = value
         (folder / "eole.yaml").write_text(json.dumps(configuration, indent=1))
         return [self.python(), "-m", "eole.bin.main", "train", "-config", "eole.yaml"]
 

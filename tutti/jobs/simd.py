@@ -1,7 +1,7 @@
 """Vectors of 16 lanes for numba, whose own vectoriser gives up on short loops and has no `exp`.
 
-They are plain LLVM vectors, so they compile to whatever the processor has: AVX2, AVX-512 or NEON. Numba's cache does
-not notice a change to this file, so delete `__pycache__` after one.
+They are plain LLVM vectors, so they compile to whatever the processor has: AVX2, AVX-512 or NEON. Numba's cache
+notices no change to a file that a kernel calls into, such as this one, so delete `__pycache__` after one.
 """
 
 import operator
@@ -62,6 +62,53 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, index, vector), build
 
 
+def _masked(name: str, builder: Any, vector: Any, count: Any, *arguments: Any) -> Any:
+    """Call LLVM's masked load or store, with `arguments` around the mask of the first `count` lanes."""
+    limit = _spread(builder, builder.trunc(count, ir.IntType(32)))
+    mask = builder.icmp_signed("<", _lanes(range(LANES)), limit)
+    if name == "load":
+        result, values = vector, [*arguments, ir.IntType(32)(4), mask, ir.Constant(vector, None)]
+    else:
+        result, values = ir.VoidType(), [*arguments, ir.IntType(32)(4), mask]
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.{name}.v16f32.p0"), values)
+
+
+@intrinsic
+def load_some(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """Like `load`, for float32, with zeros after the first `count` lanes. Memory is not read there."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        result = cgutils.alloca_once(builder, vector := context.get_value_type(FLOATS))
+        with builder.if_else(_whole(builder, arguments[2]), likely=True) as (whole, part):
+            with whole:
+                builder.store(builder.load(address, align=4), result)
+            with part:
+                builder.store(_masked("load", builder, vector, arguments[2], address), result)
+        return builder.load(result)
+
+    return FLOATS(array, index, types.int64), build
+
+
+@intrinsic
+def store_some(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, (count, vector) = _address(context, builder, signature, arguments), arguments[2:]
+        with builder.if_else(_whole(builder, count), likely=True) as (whole, part):
+            with whole:
+                builder.store(vector, address, align=4)
+            with part:
+                _masked("store", builder, vector.type, count, vector, address)
+
+    return types.void(array, index, types.int64, vector), build
+
+
+def _whole(builder: Any, count: Any) -> Any:
+    """Masks are slow on some processors, so they are kept for the edges."""
+    return builder.icmp_signed(">=", count, count.type(LANES))
+
+
 def _operation(signature: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     """Turns `build(builder, *values)` into a function of one or two values that numba can call."""
 
@@ -76,11 +123,13 @@ def _operation(signature: Callable[..., Any]) -> Callable[[Callable[..., Any]], 
     return define
 
 
-@_operation(lambda a: INTEGERS(a) if a == types.int32 else FLOATS(types.float32))
-def spread(builder: Any, value: Any) -> Any:
-    """One value in every lane: an int32 as it is, and any other number as a float32."""
+def _spread(builder: Any, value: Any) -> Any:
     empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
     return builder.shuffle_vector(builder.insert_element(empty, value, ir.IntType(32)(0)), empty, _lanes([0] * LANES))
+
+
+spread = _operation(lambda a: INTEGERS(a) if a == types.int32 else FLOATS(types.float32))(_spread)
+"""One value in every lane: an int32 as it is, and any other number as a float32."""
 
 
 @_operation(lambda a, b: a(a, b))
@@ -114,6 +163,23 @@ def maximum(builder: Any, a: Any, b: Any) -> Any:
 @_operation(lambda a: FLOATS(a))
 def floats(builder: Any, vector: Any) -> Any:
     return builder.sitofp(vector, ir.VectorType(ir.FloatType(), LANES))  # Which leaves floats as they are.
+
+
+@_operation(lambda a, b: INTEGERS(a, b))
+def paired(builder: Any, low: Any, high: Any) -> Any:
+    """Two vectors rounded to 16-bit integers, in the halves of each lane."""
+    rounder = _spread(builder, ir.FloatType()(1.5 * 2**23))  # A sum with this has the integer in its lowest bits.
+    whole = ir.VectorType(ir.IntType(32), LANES)
+    low, high = (builder.bitcast(builder.fadd(each, rounder, flags=["contract"]), whole) for each in (low, high))
+    return builder.or_(builder.and_(low, _lanes([0xFFFF] * LANES)), builder.shl(high, _lanes([16] * LANES)))
+
+
+@_operation(lambda a: a(a))
+def inverse_roots(builder: Any, vector: Any) -> Any:
+    root = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(vector.type, [vector.type]), "llvm.sqrt.v16f32"
+    )
+    return builder.fdiv(_spread(builder, ir.FloatType()(1)), builder.call(root, [vector]))
 
 
 @_operation(lambda a: types.float32(a))

@@ -34,7 +34,9 @@ def test_fast_search_normalises_over_the_shortlist_of_a_saved_member(tmp_path, w
     size = member.target.size
     member.shortlist = Shortlist.learn(*random_pairs(size, 100), size, size)
     member.save(tmp_path)
-    system = Translator([Member.load(tmp_path, torch.device("cpu"))] * 2, DecodeSettings(fast=True, beam=width))
+    system = Translator(
+        [Member.load(tmp_path, torch.device("cpu"))] * 2, DecodeSettings(fast=True, shortlist=True, beam=width)
+    )
     sources, expected = member.source_ids(SOURCES), []
     for source, (best,) in zip(sources, system.candidates(sources, 1), strict=True):
         listed = member.shortlist.choices([source], size, copy=True)[0].tolist()

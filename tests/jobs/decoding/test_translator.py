@@ -6,7 +6,7 @@ import torch
 
 from tests.support.untrained import SOURCES, favour, make_member
 from tutti.jobs.data.vocabulary import EOS
-from tutti.jobs.decoding.cache import Cache
+from tutti.jobs.decoding.cache import FusedCache
 from tutti.jobs.decoding.scoring import log_probabilities
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.translator import Translator
@@ -148,11 +148,24 @@ def test_weights_that_are_not_numbers_are_reported(device, search):
         translator(member, search=search).translate(SOURCES)
 
 
-def test_pruning_computes_fewer_rows_and_seldom_changes_the_best(monkeypatch):
-    rows, step = [], Cache.step
-    monkeypatch.setattr(Cache, "step", lambda cache, *columns: rows.append(len(columns[0])) or step(cache, *columns))
-    system, lines = translator(make_member(12), fast=True, beam=12), [f"{a} {b}" for a in SOURCES for b in SOURCES]
-    full, computed = system.nbest(lines, 2).translations(), sum(rows)
+@pytest.mark.parametrize("count", [1, 20])
+def test_the_fast_mode_computes_fewer_rows_for_lists_as_full_and_seldom_changes_the_best(monkeypatch, count):
+    rows, step = [], FusedCache.step
+    monkeypatch.setattr(FusedCache, "step", lambda cache, *each: rows.append(len(each[0])) or step(cache, *each))
+    lines = [f"{a} {b}" for a in SOURCES for b in SOURCES]
+    exact, computed = translator(make_member(12), beam=20).nbest(lines, count), sum(rows)
     rows.clear()
-    assert np.mean(np.equal(system.translate(lines), full)) >= 0.8
+    fast = translator(make_member(12), beam=20, fast=True).nbest(lines, count)
+    assert np.mean(np.equal(fast.translations(), exact.translations())) >= 0.8
+    assert len(fast.texts) >= 0.95 * len(exact.texts)
     assert sum(rows) < computed
+
+
+@pytest.mark.parametrize("changes", [{}, {"width": 64}, {"feed_forward": 40}])
+def test_the_fused_step_gives_the_networks_own_lists(changes):
+    fused, plain = (translator(make_member(3, **changes), beam=6) for _ in range(2))
+    assert bool(fused.ensemble.members[0].stepper) == ("feed_forward" not in changes)
+    plain.ensemble.members[0].stepper = None
+    found, expected = fused.nbest(SOURCES, 6), plain.nbest(SOURCES, 6)
+    assert found.texts == expected.texts
+    np.testing.assert_allclose(found.features["logprob"], expected.features["logprob"], atol=2e-3)

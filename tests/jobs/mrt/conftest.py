@@ -39,7 +39,7 @@ class Toy:
     @cache  # noqa: B019
     def member(self, architecture="transformer", direction="left-to-right"):
         shape = {"encoder_layers": 1, "decoder_layers": 1, "width": 32, "heads": 2, "feed_forward": 64}
-        updates = 65 if architecture == "transformer" else 40
+        updates = 42 if architecture == "transformer" else 40
         budget = {"updates": updates, "batch_tokens": 200, "learning_rate": 0.01, "keep_checkpoints": 0}
         settings = TrainSettings(architecture=architecture, direction=direction, **shape, **budget)
         work = Work(self.folder / f"{architecture}-{direction}")

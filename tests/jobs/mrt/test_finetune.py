@@ -123,7 +123,9 @@ def test_on_a_gpu_the_risk_falls_in_bf16_and_passes_change_nothing(toy, tmp_path
     toy.finetune(Work(tmp_path), toy.member(architecture), candidates=candidates, batch_sentences=600, updates=4)
     assert curve(tmp_path, "risk")[-1] < curve(tmp_path, "risk")[0]
     for name, tokens in [("whole", 10_000), ("passes", 20)]:
-        toy.finetune(Work(tmp_path / name), toy.member(architecture), updates=1, pass_tokens=tokens, bf16=False)
+        toy.finetune(
+            Work(tmp_path / name), toy.member(architecture), updates=1, pass_tokens=tokens, mixed_precision=False
+        )
     assert curve(tmp_path / "passes", "gradient_norm") == pytest.approx(
         curve(tmp_path / "whole", "gradient_norm"), rel=0.05
     )

@@ -37,7 +37,7 @@ def gradient(folder, member, **changes):
 @pytest.mark.parametrize(("bf16", "tolerance"), [(False, 2e-3), (True, 0.1)])
 def test_the_gradient_is_the_cpus(tmp_path, changes, bf16, tolerance):
     expected = gradient(tmp_path, make_member(**changes))
-    found = gradient(tmp_path, make_member(device="cuda", **changes), bf16=bf16)
+    found = gradient(tmp_path, make_member(device="cuda", **changes), mixed_precision=bf16)
     assert (found - expected).norm() < tolerance * expected.norm()
 
 

@@ -9,6 +9,7 @@ from tests.support.lessons import notes
 from tests.support.untrained import make_member
 from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.errors import JobError
+from tutti.jobs.models import products
 from tutti.jobs.models.forcing import force
 from tutti.jobs.training.batches import Batch
 from tutti.jobs.training.gradients import Gradients
@@ -17,7 +18,7 @@ from tutti.jobs.training.optimizer import orthogonalise
 from tutti.jobs.training.recipe import Recipe
 from tutti.jobs.work import Work
 
-RECIPE = Recipe(updates=1, learning_rate=1, validate_every=1, threaded=True)
+RECIPE = Recipe(updates=1, learning_rate=1, validate_every=1, mixed_precision=False)
 
 
 @pytest.fixture
@@ -61,6 +62,16 @@ def test_the_gradient_is_plain_torchs_however_the_batch_is_split(tmp_path, batch
     torch.testing.assert_close(found, plain(network, batch, 0.1), atol=2e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_in_mixed_precision_it_is_within_a_hundredth(tmp_path, batch, threads, monkeypatch):
+    monkeypatch.setattr(products, "gains_by_integers", lambda: True)
+    network = make_member().network
+    torch.set_num_threads(threads)
+    found, _ = computed(tmp_path, Likelihood(network, 0.1), batch, mixed_precision=True)
+    expected, _ = plain(network, batch, 0.1)
+    assert 1e-5 < (found - expected).norm() / expected.norm() < 1e-2
+
+
 def test_the_smoothed_loss_has_torchs_value(batch):
     network = make_member().network
     logits = force(network, batch.source(network.device), batch.target(network.device)) @ network.output_weight.T
@@ -86,13 +97,17 @@ def test_clipping_bounds_the_norm_and_leaves_a_small_gradient_alone(tmp_path, ba
         assert gradients.flat.norm() == pytest.approx(min(clip, norm), rel=1e-3)
 
 
-def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values():
+@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
+def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values(shape, mixed, monkeypatch):
+    monkeypatch.setattr(products, "gains_by_integers", lambda: True)
     torch.manual_seed(0)
-    left, _, right = torch.linalg.svd(torch.randn(16, 40), full_matrices=False)
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
     matrix = left * torch.logspace(0, -1.3, 16) @ right
-    result, nothing = orthogonalise(torch.stack([1e-4 * matrix, 0 * matrix]))
+    with products.mixed_precision(matrix.device, mixed):
+        result, nothing = orthogonalise(torch.stack([1e-4 * matrix, 0 * matrix]))
     values = left.T @ result @ right.T
-    torch.testing.assert_close(values, values.diag().diag(), atol=1e-3, rtol=0)
+    torch.testing.assert_close(values, values.diag().diag(), atol=2e-2 if mixed else 1e-3, rtol=0)
     assert 0.6 < values.diag().min() < values.diag().max() < 1.4
     assert not nothing.any()
 

@@ -22,16 +22,15 @@ from tutti.jobs.training.recipe import Recipe
 from tutti.jobs.work import Group, Work
 
 LENGTHS = {"uneven": [30, 2, 3, 9, 1, 4], "too few to go round": [5, 8]}
-RUN = {"dropout": 0.0, "optimizer": "adam", "select": "loss", "validate_every": 6}
+RUN = {"dropout": 0.0, "optimizer": "adam", "select": "loss", "validate_every": 6, "mixed_precision": False}
+RECIPE = Recipe(updates=1, learning_rate=1, validate_every=1, mixed_precision=False)
 
 
 def gradients(work):
     network, found = make_member().network, {}
     for name, lengths in LENGTHS.items():
         sentences = Sentences.of([np.arange(length) + 270 for length in lengths])
-        with Gradients(
-            work, network, Likelihood(network, 0.1), Recipe(updates=1, learning_rate=1, validate_every=1)
-        ) as each:
+        with Gradients(work, network, Likelihood(network, 0.1), RECIPE) as each:
             each.compute(Batch(sentences, sentences), 1)
         found[name] = each.flat
     return found

@@ -12,8 +12,10 @@ from tutti.jobs.decoding.reach import ranks
 from tutti.jobs.nbest import Indices
 from tutti.jobs.simd import LANES
 
-MARGIN = 2.0
+MARGIN = 2.5
 """How far a log probability may fall behind before it is pruned."""
+SHARE, LEAST_GROWING = 0.8, 8
+"""Of the places of a narrowed beam."""
 
 
 class Beam:
@@ -51,11 +53,11 @@ class FusedBeam(Beam):
         super().__init__(ensemble, sentences, width)
         self.outputs = [member.output for member in ensemble.members if isinstance(member.output, PanelLinear)]
         self.mixture, self.listed = (np.array(ensemble.weights, np.float32), ensemble.geometric), listed
-        columns = (np.diff(listed[1]).max() // LANES + 2) * LANES if listed else len(self.outputs[0].bias)
+        columns = (np.diff(listed[1]).max() // LANES + 2) * LANES if listed else self.outputs[0].columns
         self.logits = torch.empty(len(self.outputs), ensemble.chunks(sentences * width)[0].stop, columns).numpy()
 
-    def _best(self, states: list[Tensor], rows: Rows) -> Extensions:
-        places = len(self.room), self.width
+    def extend(self, states: list[Tensor], rows: Rows) -> Extensions:
+        places = self.room.shape[0], self.width
         members = np.zeros((*places, len(states)), np.float32)
         best = np.full(places, -np.inf, np.float32), np.zeros(places, np.int64), np.zeros(places, np.int64), members
         allowed, room, arrays = self.ensemble.allowed.numpy(), self.room.numpy(), [column.numpy() for column in rows]
@@ -63,10 +65,11 @@ class FusedBeam(Beam):
             some = tuple(array[chunk] for array in arrays)
             for output, x, logits in zip(self.outputs, states, self.logits, strict=True):
                 if self.listed:
-                    output.write_listed(x[chunk], some[0], self.listed, logits)
+                    output.write_listed(x.numpy()[chunk], some[0], self.listed, logits)
                 else:
-                    output.write(x[chunk], logits)
+                    output.write(x.numpy()[chunk], logits)
             offer(self.logits, chunk.start, some, self.listed, self.mixture, allowed, room, best)
+        room -= ((best[2] == EOS) & (best[0] > -np.inf)).sum(1)
         return Extensions(*map(torch.from_numpy, best))
 
 
@@ -85,4 +88,19 @@ class Pruned:
         self.best_score = self.best_score.maximum(logprobs.where(ended, -torch.inf).amax(1, keepdim=True) / divisor)
         leader = logprobs.amax(1, keepdim=True).maximum(self.best_score * divisor)
         logprobs.masked_fill_(~ended & (logprobs < leader - MARGIN), -torch.inf)
+        return extensions
+
+
+class Narrowed:
+    """A beam in which only the best share of the places may grow. Endings still fill them all, so lists stay full."""
+
+    def __init__(self, beam: Beam) -> None:
+        self.beam, self.width = beam, beam.width
+        self.growing = min(beam.width, max(LEAST_GROWING, round(SHARE * beam.width)))
+
+    def extend(self, states: list[Tensor], rows: Rows) -> Extensions:
+        extensions = self.beam.extend(states, rows)
+        logprobs, grows = extensions.logprobs, extensions.tokens != EOS
+        bar = logprobs.where(grows, -torch.inf).topk(self.growing).values[:, -1:]
+        logprobs.masked_fill_(grows & (logprobs < bar), -torch.inf)
         return extensions

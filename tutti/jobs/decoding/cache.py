@@ -1,11 +1,14 @@
 """The prefixes of a search, one step at a time."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from tutti.jobs.decoding.cpu.step import Stepper
+from tutti.jobs.decoding.inference import Frozen
 from tutti.jobs.decoding.reach import Reach, source_slots
 from tutti.jobs.models.network import Network, Recurrence
 from tutti.jobs.models.packed import Packed
@@ -66,6 +69,39 @@ class Cache:
         grown = _on_huge_pages(shape) if slots.is_cpu else slots.new_empty(shape)
         grown[: len(slots)] = slots
         return grown
+
+
+class FusedCache(Cache):
+    """The same for a network that has a `Stepper`."""
+
+    def __init__(self, network: Network, source: Packed, width: int, stepper: Stepper) -> None:
+        super().__init__(network, source, width)
+        self.stepper, self.room = stepper, 0
+        self.trail, (self.slots, self.lengths) = self.paths.numpy(), (each.numpy() for each in self.sources)
+        self.arrays: list[Any] = []
+
+    def step(self, tokens: Tensor, parents: Tensor, owners: Tensor) -> Tensor:
+        groups, position, used = owners.numpy(), self.trail.shape[1], self.used
+        rows = np.arange(len(groups))
+        self.trail = np.concatenate([self.trail[parents.numpy()], (rows + used)[:, None]], axis=1)
+        self.used += len(rows)
+        if self.room < self.used:
+            self._grow()
+        past, source = (self.trail, rows, np.full(len(rows), position + 1)), (self.slots, groups, self.lengths[groups])
+        return self.stepper(tokens.numpy(), position, self.arrays, used, past, source)
+
+    def _grow(self) -> None:
+        self.arrays = []
+        for layer, memory in enumerate(zip(self.memory.keys, self.memory.values, strict=True)):
+            keys, values = self.layers.get(layer) or (memory[0][:0], memory[1][:0])
+            own = self.layers[layer] = self._grown(keys), self._grown(values)
+            self.arrays.append([tuple(each.contiguous().numpy() for each in pair) for pair in (own, memory)])
+            self.room = len(own[0])
+
+
+def cache_for(frozen: Frozen, source: Packed, width: int) -> Cache:
+    network, stepper = frozen.network, frozen.stepper
+    return FusedCache(network, source, width, stepper) if stepper else Cache(network, source, width)
 
 
 def _on_huge_pages(shape: tuple[int, ...]) -> Tensor:

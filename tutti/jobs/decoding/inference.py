@@ -10,7 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from tutti.jobs.decoding.cpu.linear import PanelLinear
+from tutti.jobs.decoding.cpu.step import Stepper
 from tutti.jobs.models.network import Network
+from tutti.jobs.models.products import has_bfloat16
 
 T = TypeVar("T")
 
@@ -36,7 +38,7 @@ class Frozen:
 
     def __init__(self, network: Network, fast: bool = False, bf16: bool = True) -> None:
         self.device = network.device
-        self.bf16 = bf16 and self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.bf16 = bf16 and has_bfloat16(self.device)
 
         def product(weight: Tensor, bias: Tensor | None, logits: bool = False) -> nn.Module:
             if self.device.type == "cpu":
@@ -48,6 +50,7 @@ class Frozen:
         memo |= {id(m): product(m.weight, m.bias) for m in network.modules() if isinstance(m, nn.Linear)}
         self.network = deepcopy(network, memo).eval()
         self.output = product(network.output_weight, None, logits=True)
+        self.stepper = Stepper.of(self.network)
 
 
 def batch_budget(networks: Sequence[Frozen]) -> int:

@@ -53,10 +53,10 @@ class Sampler:
     def _propose_fused(self, output: PanelLinear, states: Tensor, rules: Tensor, draws: Tensor) -> Proposals:
         """The same choice for one member on a CPU, which is most of minimum risk training's search."""
         chunks, shaping = self.ensemble.chunks(len(states)), (float(self.settings.temperature), self.settings.epsilon)
-        logits = np.empty((chunks[0].stop, len(output.bias)), np.float32)
+        logits = np.empty((chunks[0].stop, output.columns), np.float32)
         tokens, logprobs = np.empty(draws.shape, np.int64), np.empty(draws.shape, np.float32)
         for rows in chunks:
-            output.write(states[rows], logits)
+            output.write(states.numpy()[rows], logits)
             draw(logits, self._masks, rules[rows].numpy(), draws[rows].numpy(), shaping, tokens[rows], logprobs[rows])
         return Proposals(*map(torch.from_numpy, (tokens, logprobs, logprobs[..., None])))
 

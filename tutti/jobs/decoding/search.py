@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from tutti.jobs.data.vocabulary import BOS, EOS
-from tutti.jobs.decoding.cache import Cache
+from tutti.jobs.decoding.cache import cache_for
 from tutti.jobs.decoding.ensemble import FIRST, FREE, LAST, Ensemble, Extensions, Rows
 from tutti.jobs.models.packed import Packed, upload
 from tutti.jobs.nbest import Floats, Indices
@@ -50,7 +50,7 @@ class Hypotheses:
 
 def search(ensemble: Ensemble, sources: Sequence[Packed], limits: Indices, strategy: Strategy) -> Hypotheses:
     """`sources` is the batch as each member reads it, and `limits` the most tokens that a sentence gets before EOS."""
-    caches = [Cache(m.network, source, strategy.width) for m, source in zip(ensemble.members, sources, strict=True)]
+    caches = [cache_for(m, source, strategy.width) for m, source in zip(ensemble.members, sources, strict=True)]
     last, shortest = upload(limits, ensemble.device), limits.min()
     owners = parents = torch.arange(len(limits), device=ensemble.device)
     tokens, logprobs = torch.full_like(owners, BOS), torch.zeros(len(limits), device=ensemble.device)

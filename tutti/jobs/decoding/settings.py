@@ -38,16 +38,20 @@ class DecodeSettings(Settings):
     split_above: PositiveInt | Literal["auto"] = "auto"
     """A source of more tokens is split at sentence ends. By default, half as long again as long training sentences."""
     fast: bool = False
-    """On a CPU, do less work: 16-bit integers, a shortlist of the vocabulary, and pruning if one candidate will do."""
+    """On a CPU, do less work: multiply 16-bit integers, and prune the beam."""
+    shortlist: bool = False
+    """With `fast`: search only the tokens that came with the source's in training. It suits a large vocabulary."""
     bf16: bool = True
     """On a GPU, multiply in bfloat16."""
     batch_tokens: Annotated[PositiveInt | Literal["auto"], UNKEYED] = "auto"
     """Source tokens times beam width in a batch, which bounds the memory. By default it suits the device and model."""
 
     @model_validator(mode="after")
-    def _sampling_settings_need_sampling(self) -> Self:
+    def _settings_suit_the_search(self) -> Self:
         if self.search == "beam" and (self.top_k or self.epsilon or self.temperature != 1):
             raise ValueError("top_k, epsilon and temperature apply to sampling. Add 'search: sample'.")
+        if self.shortlist and not (self.fast and self.search == "beam"):
+            raise ValueError("shortlist applies to a fast beam search. Add 'fast: true', and leave out 'search'.")
         return self
 
     def width(self, count: int) -> int:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tutti.jobs.decoding.beam import Beam, FusedBeam, Pruned
+from tutti.jobs.decoding.beam import Beam, FusedBeam, Narrowed, Pruned
 from tutti.jobs.decoding.ensemble import Ensemble
 from tutti.jobs.decoding.inference import Frozen, batch_budget, map_batches
 from tutti.jobs.decoding.sampling import Sampler
@@ -124,12 +124,13 @@ class Translator:
             return Sampler(self.ensemble, sources, width, steps, self.settings)
         if self.ensemble.device.type != "cpu":
             return Beam(self.ensemble, len(sources), width)
-        if not self.settings.fast:
-            return FusedBeam(self.ensemble, len(sources), width)
-        first, shortlist = self.members[0], self.members[0].shortlist
+        first = self.members[0]
+        shortlist = first.shortlist if self.settings.shortlist else None
         listed = shortlist.choices(sources, first.target.size, copy=first.vocabulary.joint) if shortlist else None
         beam = FusedBeam(self.ensemble, len(sources), width, listed)
-        return Pruned(beam, self.settings.length_penalty) if count == 1 else beam
+        if not self.settings.fast:
+            return beam
+        return Pruned(beam, self.settings.length_penalty) if count == 1 else Narrowed(beam)
 
     def _columns(self, found: Hypotheses, limits: Indices) -> dict[str, Floats]:
         lengths = np.fromiter(map(len, found.tokens), np.float64) + 1

@@ -100,15 +100,18 @@ def _softmax_gradient(weights: Any, gradient: Any, rows: int, columns: int) -> N
 
 
 @njit(error_model="numpy")
-def _buffer(rows: int, keys: Any) -> Any:
-    """With a column for each key of the longest sentence, and room for vectors to run over."""
-    return np.zeros((rows, np.diff(keys).max() + 2 * LANES), np.float32)
+def _buffers(size: int, queries: Any, keys: Any) -> tuple[Any, Any]:
+    """For transposed keys and for weights: a column for each key of the longest sentence, and room to run over."""
+    rows = columns = 0
+    for end in range(1, len(keys)):
+        rows, columns = max(rows, queries[end] - queries[end - 1]), max(columns, keys[end] - keys[end - 1])
+    return np.zeros((size, columns + 2 * LANES), np.float32), np.zeros((rows, columns + 2 * LANES), np.float32)
 
 
 @njit(f"void({'f4[:,:,:], ' * 4}i8[::1], i8[::1], b1)", cache=True, nogil=True, error_model="numpy")
 def _forward(query: Any, key: Any, value: Any, out: Any, queries: Any, keys: Any, causal: bool) -> None:
     _, heads, size = query.shape
-    transposed, weights = _buffer(size, keys), _buffer(np.diff(queries).max(), keys)
+    transposed, weights = _buffers(size, queries, keys)
     for sentence in range(len(queries) - 1):
         q, k = slice(queries[sentence], queries[sentence + 1]), slice(keys[sentence], keys[sentence + 1])
         rows, columns = q.stop - q.start, k.stop - k.start
@@ -132,7 +135,7 @@ def _backward(
     causal: bool,
 ) -> None:
     _, heads, size = query.shape
-    transposed, weights = _buffer(size, keys), _buffer(np.diff(queries).max(), keys)
+    transposed, weights = _buffers(size, queries, keys)
     to_scores = np.zeros_like(weights)
     for sentence in range(len(queries) - 1):
         q, k = slice(queries[sentence], queries[sentence + 1]), slice(keys[sentence], keys[sentence + 1])

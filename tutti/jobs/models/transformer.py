@@ -14,6 +14,7 @@ from tutti.jobs.models.attention import attend
 from tutti.jobs.models.dropout import dropout
 from tutti.jobs.models.network import Memory, Network, Prefixes
 from tutti.jobs.models.packed import Packed
+from tutti.jobs.models.products import Linear
 from tutti.jobs.models.settings import Init, Shape
 
 Attend = Callable[..., Tensor]
@@ -47,14 +48,14 @@ class Block(nn.Module):
         super().__init__()
         self.heads = shape.heads
         self.norm = nn.LayerNorm(shape.width)
-        self.output = nn.Linear(inner, shape.width, bias=False)
+        self.output = Linear(inner, shape.width)
 
     @fusable
     def add(self, x: Tensor, inner: Tensor, rate: float) -> Tensor:
         return dropout(self.output(inner), rate, residual=x)
 
     @fusable
-    def project(self, x: Tensor, linear: nn.Linear) -> Tensor:
+    def project(self, x: Tensor, linear: Linear) -> Tensor:
         return linear.forward(self.norm(x))
 
     def split(self, projected: Tensor, count: int) -> tuple[Tensor, ...]:
@@ -64,7 +65,7 @@ class Block(nn.Module):
 class SelfAttention(Block):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape, shape.width)
-        self.query_key_value = nn.Linear(shape.width, 3 * shape.width, bias=False)
+        self.query_key_value = Linear(shape.width, 3 * shape.width)
 
     def forward(self, x: Tensor, rate: float, attend: Attend) -> Tensor:
         return self.add(x, attend(*self.split(self.project(x, self.query_key_value), 3)).flatten(1), rate)
@@ -73,8 +74,15 @@ class SelfAttention(Block):
 class SourceAttention(Block):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape, shape.width)
-        self.query = nn.Linear(shape.width, shape.width, bias=False)
-        self.key_value = nn.Linear(shape.width, 2 * shape.width, bias=False)
+        self.query = Linear(shape.width, shape.width)
+        self.key_value = Linear(shape.width, 2 * shape.width)
+
+    @torch.no_grad()
+    def start_by_copying(self, share: float) -> None:
+        """Attend to what is alike, at first the nearby positions, and pass it on (after Trockman and Kolter 2023)."""
+        key, value = self.key_value.weight.chunk(2)
+        key.copy_(self.query.weight)
+        self.output.weight.copy_(share * value.T)
 
     def remember(self, encoded: Tensor) -> tuple[Tensor, ...]:
         return self.split(self.key_value(encoded), 2)
@@ -86,7 +94,7 @@ class SourceAttention(Block):
 class FeedForward(Block):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape, shape.feed_forward)
-        self.inner = nn.Linear(shape.width, shape.feed_forward, bias=False)
+        self.inner = Linear(shape.width, shape.feed_forward)
 
     @fusable
     def forward(self, x: Tensor, rate: float) -> Tensor:
@@ -138,11 +146,13 @@ class Transformer(Network):
                 block.compiled = True
 
     def initialise(self, init: Init) -> None:
-        """Each block starts by adding nothing, so a deep stack trains as readily as a shallow one."""
+        """Most blocks start by adding nothing, so a deep stack trains as readily as a shallow one."""
         super().initialise(init)
-        for name, weight in self.named_parameters():
-            if name.endswith("output.weight"):
-                nn.init.zeros_(weight)
+        for block in self.modules():
+            if isinstance(block, SourceAttention):
+                block.start_by_copying(share=1 / len(self.decoder))
+            elif isinstance(block, Block):
+                nn.init.zeros_(block.output.weight)
 
     def _embed(self, embedding: nn.Embedding, tokens: Tensor, positions: Tensor) -> Tensor:
         width = self.shape.width

@@ -25,7 +25,7 @@ from tutti.jobs.training.recipe import Recipe
 from tutti.jobs.training.validation import Validation
 from tutti.jobs.work import Work
 
-UPDATES, EPOCHS = 1000, 5
+UPDATES, EPOCHS = 300, 5
 RATES = {"adam": 1e-4, "muon": 5e-4}
 """At width 128."""
 PASS_TOKENS = {"cpu": 8192, "cuda": 32768}
@@ -86,7 +86,7 @@ def choose_recipe(risk: Risk, per_epoch: int, dev_sentences: int) -> Recipe:
         criterion=CRITERION,
         validate_start=True,
         part_tokens=max(risk.pass_tokens // settings.samples, 1),
-        **settings.model_dump(include={"optimizer", "schedule", "seed", "patience", "bf16"}),
+        **settings.model_dump(include={"optimizer", "schedule", "seed", "patience", "mixed_precision"}),
     )
 
 

@@ -7,9 +7,10 @@ token loss's weight then mean the same at every alpha.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+from threading import Lock
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ from tutti.jobs.lines import batched
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.network import Network
 from tutti.jobs.models.packed import upload
+from tutti.jobs.models.products import in_integers
 from tutti.jobs.mrt.losses import Loss
 from tutti.jobs.mrt.settings import MrtSettings
 from tutti.jobs.nbest import Floats, Indices, offsets_of
@@ -81,6 +83,8 @@ class Risk:
     settings: MrtSettings
     delta: Loss
     pass_tokens: int
+    lock: Lock = field(default_factory=Lock)
+    """Threads take turns at the loss, which may be the user's own code."""
 
     def count(self, batch: Batch) -> float:
         return len(batch)
@@ -111,10 +115,10 @@ class Risk:
 
     def find(self, sources: list[Ids], number: int) -> list[list[Ids]]:
         """The distinct candidates of each source in batch `number`, whatever other sources are given with it."""
-        settings = self.settings
-        decode = DecodeSettings(beam=settings.samples, max_length_ratio=MAX_LENGTH_RATIO, bf16=settings.bf16)
+        settings, weight = self.settings, self.member.network.output_weight
+        decode = DecodeSettings(beam=settings.samples, max_length_ratio=MAX_LENGTH_RATIO, bf16=settings.mixed_precision)
         if settings.candidates == "sample":
-            sampling = {"search": "sample", "seed": settings.seed << 32 | number}
+            sampling = {"search": "sample", "seed": settings.seed << 32 | number, "fast": in_integers(weight)}
             decode = decode.model_copy(update=sampling | settings.model_dump(include={"temperature", "epsilon"}))
         return Translator([self.member], decode).candidates(sources, settings.samples)
 
@@ -129,7 +133,8 @@ class Risk:
         member, table = self.member, np.zeros(lists.filled.shape)
         sources = member.source.decode([ids[:-1] for ids in lists.sources])
         texts = member.target_texts(lists.candidates)
-        table[lists.filled] = self.delta(texts, lists.owners, sources, [member.target_texts(references)])
+        with self.lock:
+            table[lists.filled] = self.delta(texts, lists.owners, sources, [member.target_texts(references)])
         return table
 
     def _evaluate(self, objective: Callable[[Tensor], Tensor], lists: Lists) -> Tensor:

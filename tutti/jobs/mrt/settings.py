@@ -26,12 +26,12 @@ class MrtSettings(Settings):
     loss: MetricName | Plugin = "bleu"
     """A sentence metric, or `file.py:function`, which is given lists of sources, translations and references and
     returns a loss for each."""
-    length_credit: Annotated[float, Field(ge=0, le=1)] = 0.2
+    length_credit: Annotated[float, Field(ge=0, le=1)] = 0.05
     """For `bleu`: how far the log of the brevity penalty may rise above zero. At 0, plain sentence BLEU, the output
     tends to shrink."""
     alpha: PositiveFloat = 0.005
     """The sharpness of Q. Near zero all candidates weigh alike, and at one they weigh as their probabilities."""
-    samples: Annotated[int, Field(ge=2, le=1000)] = 8
+    samples: Annotated[int, Field(ge=2, le=1000)] = 4
     """Candidates for each sentence, before duplicates are removed."""
     candidates: Literal["sample", "beam"] = "sample"
     """How the candidates are found."""
@@ -44,8 +44,8 @@ class MrtSettings(Settings):
     token_loss_weight: NonNegativeFloat = 0.0
     """The weight of the reference's negative log likelihood for each token, beside the risk."""
     updates: PositiveInt | Auto = "auto"
-    """The budget. By default 1,000 updates, or fewer if that would be more than five epochs."""
-    batch_sentences: PositiveInt = 32
+    """The budget. By default 300 updates, or fewer if that would be more than five epochs."""
+    batch_sentences: PositiveInt = 64
     """Source sentences in an update, over all workers."""
     pass_tokens: Annotated[PositiveInt | Auto, UNKEYED] = "auto"
     """The most candidate tokens in one backward pass. Fewer need less memory, and give the same gradient."""
@@ -67,8 +67,8 @@ class MrtSettings(Settings):
     """Stop after this many checks on dev without a new best."""
     seed: Annotated[int, Field(ge=0, lt=1 << 63)] = 1
     """Decides the order of the data, the samples and the dropout."""
-    bf16: bool = True
-    """On a GPU, multiply in bfloat16."""
+    mixed_precision: bool = True
+    """Multiply 16-bit numbers: bfloat16 on a GPU, and integers on a CPU with AVX2. Weights and sums stay float32."""
 
     @field_validator("loss", mode="before")
     @classmethod

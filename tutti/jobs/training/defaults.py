@@ -84,8 +84,6 @@ def choose_recipe(
         seconds_between_states=5.0 if settings.checkpoint_every == "auto" else 0.0,
         criterion=None if select == "last" else f"dev_{select}",
         part_tokens=part_tokens,
-        threaded=True,
-        **settings.model_dump(
-            include={"optimizer", "schedule", "clip", "seed", "patience", "keep_checkpoints", "bf16", "accumulation"}
-        ),
+        **settings.model_dump(include={"optimizer", "schedule", "clip", "seed", "patience"}),
+        **settings.model_dump(include={"keep_checkpoints", "mixed_precision", "accumulation"}),
     )

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -13,9 +13,11 @@ from torch import Tensor
 from tutti.jobs.errors import JobError
 from tutti.jobs.models.dropout import seeded
 from tutti.jobs.models.network import Network
+from tutti.jobs.models.products import mixed_precision
 from tutti.jobs.training.batches import Batch
 from tutti.jobs.training.ranks import add_up
 from tutti.jobs.training.recipe import Recipe
+from tutti.jobs.training.threads import Threads
 from tutti.jobs.work import Work
 
 Curves = Mapping[str, Tensor | float]
@@ -25,7 +27,10 @@ THREAD_TOKENS = 200
 
 
 class Objective(Protocol):
-    """What is minimised: the sum of `loss` over a batch's parts, divided by the batch's `count`."""
+    """What is minimised: the sum of `loss` over a batch's parts, divided by the batch's `count`.
+
+    On a CPU several parts are taken at once, in threads, so `loss` must not draw from torch's own generator.
+    """
 
     def count(self, batch: Batch) -> float: ...
 
@@ -44,12 +49,10 @@ class Gradients(AbstractContextManager["Gradients"]):
         views = zip(self.weights, self.flat.split(sizes), strict=True)
         self.of: dict[Tensor, Tensor] = {weight: view.view_as(weight) for weight, view in views}
         self.part_tokens = recipe.part_tokens
-        self.threads = torch.get_num_threads()
-        self.pool = ThreadPoolExecutor(self.threads)
+        self.threads = Threads(self.device)
 
     def __exit__(self, *_: object) -> None:
-        self.pool.shutdown()
-        torch.set_num_threads(self.threads)
+        self.threads.close()
 
     def compute(self, batch: Batch, update: int) -> Curves:
         """Fill `flat` with the gradient of the whole batch's mean loss, and return this worker's sums."""
@@ -89,29 +92,20 @@ class Gradients(AbstractContextManager["Gradients"]):
     def _differentiate(
         self, part: Batch, count: float, rng: np.random.Generator
     ) -> list[tuple[Sequence[Tensor], Curves]]:
-        """Threads gain more by each taking some sentences than by sharing each small operation."""
-        threaded = self.recipe.threaded and self.device.type == "cpu"
-        pieces = part.split(max(1, min(self.threads, part.tokens // THREAD_TOKENS)) if threaded else 1)
+        pieces = part.split(max(1, min(self.threads.count, part.tokens // THREAD_TOKENS)))
 
         def run(piece: Batch, rng: np.random.Generator) -> tuple[Sequence[Tensor], Curves]:
-            if torch.get_num_threads() != self.threads // len(pieces):
-                torch.set_num_threads(self.threads // len(pieces))  # For this thread alone.
-            with seeded(rng), mixed_precision(self.device, self.recipe.bf16):
+            with seeded(rng), mixed_precision(self.device, self.recipe.mixed_precision):
                 loss, curves = self.objective.loss(piece)
             return torch.autograd.grad(loss / count, self.weights, materialize_grads=True), curves
 
-        return list((self.pool.map if len(pieces) > 1 else map)(run, pieces, rng.spawn(len(pieces))))
+        return self.threads.run([partial(run, *each) for each in zip(pieces, rng.spawn(len(pieces)), strict=True)])
 
     def _shrink(self, parts: Sequence[Batch]) -> None:
         if all(len(part) == 1 for part in parts):
             raise JobError("Even one sentence does not fit in memory. Lower max_length, or make the model smaller.")
         self.part_tokens = max(1, min(self.part_tokens, max(int(part.sizes.sum()) for part in parts)) // 2)
         self.work.note(f"Out of memory: batches are now taken in passes of {self.part_tokens:,} tokens.")
-
-
-def mixed_precision(device: torch.device, bf16: bool) -> torch.autocast:
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type, torch.bfloat16, enabled=bf16 and native)
 
 
 def _seed_torch(seed: int, device: torch.device) -> None:

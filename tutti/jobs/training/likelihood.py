@@ -8,6 +8,7 @@ from torch import Tensor
 
 from tutti.jobs.models.forcing import force
 from tutti.jobs.models.network import Network
+from tutti.jobs.models.products import Multiplier, in_integers
 from tutti.jobs.training.batches import Batch
 
 CPU_ROWS, GPU_LOGITS = 256, 1 << 29
@@ -54,16 +55,18 @@ class _CrossEntropy(torch.autograd.Function):
         with torch.autocast(device, enabled=False):
             inputs, matrix = states.to(dtype), weight.to(dtype)
             to_inputs, to_matrix = torch.empty_like(inputs), torch.empty_like(matrix)
+            integers = in_integers(inputs)
+            forth, back = Multiplier(matrix.T, integers), Multiplier(matrix, integers)
             buffer, hits = inputs.new_empty(min(rows, len(inputs)), len(matrix)), []
             for start in range(0, len(inputs), rows):
                 chunk, wanted = inputs[start : start + rows], labels[start : start + rows, None]
-                logits = torch.mm(chunk, matrix.T, out=buffer[: len(chunk)])
+                logits = forth(chunk, buffer[: len(chunk)])
                 probabilities = torch.softmax(logits, 1, out=logits)
                 hits.append(probabilities.gather(1, wanted))
                 if differentiate:
                     errors = probabilities.scatter_(1, wanted, hits[-1] - (1 - smoothing))
-                    torch.mm(errors, matrix, out=to_inputs[start : start + rows])
-                    to_matrix.addmm_(errors.T, chunk, beta=min(start, 1))
+                    back(errors, to_inputs[start : start + rows])
+                    Multiplier(chunk, integers)(errors.T, to_matrix, add=start > 0)
             plain = -torch.cat(hits).to(weight.dtype).clamp_min(1e-37).log().sum()
             mean = weight.mean(0)
             if differentiate:

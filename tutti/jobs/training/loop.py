@@ -93,7 +93,7 @@ class Loop:
         for name, value in self.gradients.compute(batch, update).items():
             self.tally.sums[name] += value
         self.tally.norms.append(self.gradients.clip())
-        self.optimizer.step(self.gradients.of, self.recipe.rate(update))
+        self.optimizer.step(self.gradients.of, self.recipe.rate(update), self.gradients.threads)
         self.tally.count += self.gradients.objective.count(batch)
         self.tally.tokens += batch.tokens
         self.outcome.updates = update

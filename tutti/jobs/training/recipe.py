@@ -1,5 +1,6 @@
 """What the loop is told, with nothing left to `auto`."""
 
+import math
 from dataclasses import dataclass
 
 from tutti.jobs.training.settings import OptimizerName, Schedule
@@ -31,9 +32,12 @@ class Recipe:
     """The fewest backward passes in an update."""
     part_tokens: int = 1 << 30
     """The most tokens in one backward pass."""
-    threaded: bool = False
-    """Whether the objective may run on several parts at once, in threads. It must not use torch's own generator."""
-    bf16: bool = True
+    mixed_precision: bool = True
+
+    @property
+    def momentum(self) -> float:
+        """Muon's. In a short run the weights move too fast for a long memory."""
+        return 1 - min(max(3 / math.sqrt(self.updates), 0.05), 0.15)
 
     def rate(self, update: int) -> float:
         """The learning rate of an update, counted from 1."""

@@ -59,8 +59,8 @@ class LanguageModelSettings(ShapeSettings):
     """Updates between checkpoints. By default a fiftieth of the run, and at most 1,000."""
     keep_checkpoints: NonNegativeInt = 50
     """How many of the latest checkpoints stay on disk for averaging. A run can resume even with none."""
-    bf16: bool = True
-    """On a GPU, multiply in bfloat16."""
+    mixed_precision: bool = True
+    """Multiply 16-bit numbers: bfloat16 on a GPU, and integers on a CPU with AVX2. Weights and sums stay float32."""
     compile: Annotated[bool | Auto, UNKEYED] = "auto"
     """On a GPU, compile the layers. By default, when the run is long enough to repay the minute that it takes."""
 

@@ -24,22 +24,24 @@ def offer(logits: Any, first: int, rows: Any, listed: Any, mixture: Any, allowed
         for member in range(members):
             peak, mass = softmax_terms(logits[member], row, size, False)
             norms[member] = peak + np.log(mass)
-        worst = _lowest(best_logprobs, owner, room[owner])
+        worst, rule = _lowest(best_logprobs, owner, room[owner]), np.uintp(rules[row])
         for start in range(0, size, LANES):
             # No mean is above the highest of its terms, so some member alone must clear the bar.
             bar, hopeful = best_logprobs[owner, worst] - logprobs[row], False
             for member in range(members):
                 hopeful |= exceeds(load(logits, (member, row, start)), spread(bar + norms[member]))
             for column in range(start, min(start + LANES, size) if hopeful else start):
+                token = column if listed is None else listed[0][listed[1][owner] + column]
+                if not allowed[rule, np.uintp(token)]:
+                    continue
                 highest = np.float32(-np.inf)
                 for member in range(members):
                     scores[member] = logits[member, row, column] - norms[member]
                     highest = max(highest, scores[member])
                 if highest <= bar:
                     continue
-                token = column if listed is None else listed[0][listed[1][owner] + column]
                 logprob = logprobs[row] + (highest if members == 1 else _mean(scores, highest, mixture))
-                if logprob > best_logprobs[owner, worst] and allowed[rules[row], token]:
+                if logprob > best_logprobs[owner, worst]:
                     place = owner, worst
                     best_logprobs[place], parents[place], tokens[place] = logprob, first + row, token
                     for member in range(members):

@@ -1,7 +1,6 @@
 """A linear layer whose weights are laid out once for the product, in float32 or in 16-bit integers.
 
-BLAS lays them out again in every call, which is most of the work when a step has few rows. Here each row's result is
-also the same, bit for bit, in any batch.
+BLAS lays them out again in every call, which is most of the work when a step has few rows.
 """
 
 from functools import cached_property
@@ -13,93 +12,42 @@ import torch.nn.functional as F
 from numba import njit
 from torch import Tensor, nn
 
+from tutti.jobs.models.cpu_products import left_factor, multiply_rows, right_factor
 from tutti.jobs.simd import LANES, floats, load, spread, store, total
 
-NORM = 32_000
-"""The length of a quantised row. By Cauchy-Schwarz, no product of two such rows overflows 32 bits."""
-CACHED_WEIGHTS = 1 << 16
-"""As many as stay in a core's second-level cache while all rows pass by."""
+WHOLE = 1 << 30
+"""As the size of a block: one scale for each vector."""
 
 
 class PanelLinear(nn.Module):
-    """The weights stand in panels [outputs / LANES, inputs, LANES]. Outputs that only fill the last panel are -inf."""
+    """Outputs that only fill the last panel are -inf."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, integers: bool) -> None:
         super().__init__()
-        self.outputs, self.integers = len(weight), integers
-        spare = -self.outputs % LANES
-        rows, self.scales = self._operand(F.pad(weight.detach(), (0, 0, 0, spare)))
-        self.panels = torch.from_numpy(rows).unflatten(0, (-1, LANES)).mT.contiguous().numpy()
+        self.outputs = len(weight)
+        self.panels, self.scales, _ = right_factor(weight.detach().numpy(), WHOLE if integers else None)
+        self.columns = self.scales.shape[1]
         bias = torch.zeros(self.outputs) if bias is None else bias.detach()
-        self.bias = F.pad(bias, (0, spare), value=-torch.inf).numpy()
+        self.bias = F.pad(bias, (0, self.columns - self.outputs), value=-torch.inf).numpy()[None]
 
     def forward(self, x: Tensor) -> Tensor:
         """[..., inputs] to [..., outputs]."""
-        if x.ndim != 2:
-            return self.forward(x.flatten(0, -2)).reshape(*x.shape[:-1], -1)
-        out = torch.empty(x.shape[0], len(self.bias))
-        self.write(x, out.numpy())
-        return out if len(self.bias) == self.outputs else out[:, : self.outputs]
+        out = np.empty((x.shape[:-1].numel(), self.outputs), np.float32)
+        self.write(x.flatten(0, -2).contiguous().numpy(), out)
+        return torch.from_numpy(out.reshape(*x.shape[:-1], self.outputs))
 
-    def write(self, x: Tensor, out: Any) -> None:
-        """Into the first rows of a contiguous array that is as wide as the panels."""
-        _multiply(*self._operand(x), self.panels, self.scales, self.bias, out)
+    def write(self, x: Any, out: Any) -> None:
+        """From a contiguous array into the first rows of another, which may be as wide as the panels."""
+        multiply_rows(x, (self.panels, self.scales), self.bias, out[: len(x)])
 
-    def write_listed(self, x: Tensor, owners: Any, listed: tuple[Any, Any], out: Any) -> None:
+    def write_listed(self, x: Any, owners: Any, listed: tuple[Any, Any], out: Any) -> None:
         """For integers and no bias: only the outputs that are listed for each row's owner, then a vector of -inf."""
-        _multiply_listed(*self._operand(x), self._rows, self.scales, owners, listed, out)
+        lanes, scales, _ = left_factor(x, WHOLE)
+        _multiply_listed(lanes[0, 0], scales[0], self._rows, self.scales[0], owners, listed, out)
 
     @cached_property
     def _rows(self) -> Any:
-        return torch.from_numpy(self.panels).mT.contiguous().flatten(0, 1).numpy()
-
-    def _operand(self, matrix: Tensor) -> tuple[Any, Any]:
-        rows = np.ascontiguousarray(matrix.numpy())
-        return _quantise(rows) if self.integers else (rows, np.ones(len(rows), np.float32))
-
-
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _quantise(rows: Any) -> tuple[Any, Any]:
-    """Each row as whole vectors of pairs of 16-bit integers, and the scale that restores it."""
-    count, size = rows.shape
-    integers, scales = np.zeros((count, size + -size % (2 * LANES)), np.int16), np.empty(count, np.float32)
-    for row in range(count):
-        square = np.float32(1e-20)
-        for column in range(size):
-            square += rows[row, column] * rows[row, column]
-        scales[row] = np.sqrt(square) / NORM
-        inverse = np.float32(1) / scales[row]
-        for column in range(size):
-            integers[row, column] = np.int32(np.rint(rows[row, column] * inverse))
-    return integers.view(np.int32), scales
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _multiply(x: Any, x_scales: Any, panels: Any, scales: Any, bias: Any, out: Any) -> None:
-    """Six rows by one panel at a time, which keeps all the sums in registers. The last row fills any gap."""
-    last, size = len(x) - 1, x.shape[1]
-    block = max(1, CACHED_WEIGHTS // (size * LANES))
-    for first in range(0, len(panels), block):
-        for a in range(0, len(x), 6):
-            b, c, d, e, f = min(a + 1, last), min(a + 2, last), min(a + 3, last), min(a + 4, last), min(a + 5, last)
-            for panel in range(first, min(first + block, len(panels))):
-                sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = spread(x.dtype.type(0))
-                for k in range(size):
-                    weights = load(panels, (panel, k, 0))
-                    sum_a = sum_a + weights * spread(x[np.uintp(a), k])
-                    sum_b = sum_b + weights * spread(x[np.uintp(b), k])
-                    sum_c = sum_c + weights * spread(x[np.uintp(c), k])
-                    sum_d = sum_d + weights * spread(x[np.uintp(d), k])
-                    sum_e = sum_e + weights * spread(x[np.uintp(e), k])
-                    sum_f = sum_f + weights * spread(x[np.uintp(f), k])
-                column = panel * LANES
-                scale, shift = load(scales, (column,)), load(bias, (column,))
-                store(out, (a, column), floats(sum_a) * scale * spread(x_scales[np.uintp(a)]) + shift)
-                store(out, (b, column), floats(sum_b) * scale * spread(x_scales[np.uintp(b)]) + shift)
-                store(out, (c, column), floats(sum_c) * scale * spread(x_scales[np.uintp(c)]) + shift)
-                store(out, (d, column), floats(sum_d) * scale * spread(x_scales[np.uintp(d)]) + shift)
-                store(out, (e, column), floats(sum_e) * scale * spread(x_scales[np.uintp(e)]) + shift)
-                store(out, (f, column), floats(sum_f) * scale * spread(x_scales[np.uintp(f)]) + shift)
+        return torch.from_numpy(self.panels[0]).mT.contiguous().flatten(0, 1).numpy()
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

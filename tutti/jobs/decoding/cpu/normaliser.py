@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from tutti.jobs.decoding.inference import chunks
+from tutti.jobs.models.products import Multiplier, in_integers
 
 
 def log_normalisers(states: Tensor, weight: Tensor) -> Tensor:
@@ -24,11 +25,13 @@ class _Normalisers(torch.autograd.Function):
     def forward(ctx: Any, states: Tensor, weight: Tensor) -> Tensor:
         ctx.terms, peaks, masses = [], states.new_empty(len(states), 1), states.new_empty(len(states), 1)
         means = torch.empty_like(states)
+        ctx.integers = in_integers(states)
+        forth, back = Multiplier(weight.T, ctx.integers), Multiplier(weight, ctx.integers)
         for rows in chunks(len(states), len(weight), states.device):
-            logits = states[rows] @ weight.T
+            logits = forth(states[rows])
             ctx.terms.append(logits.sub_(torch.amax(logits, 1, keepdim=True, out=peaks[rows])).exp_())
             torch.sum(ctx.terms[-1], 1, keepdim=True, out=masses[rows])
-            torch.mm(ctx.terms[-1], weight, out=means[rows])
+            back(ctx.terms[-1], means[rows])
         ctx.save_for_backward(states, masses, means)
         return (peaks + masses.log()).squeeze(1)
 
@@ -38,5 +41,5 @@ class _Normalisers(torch.autograd.Function):
         scales = slopes[:, None] / masses
         to_weight = states.new_zeros(ctx.terms[0].shape[1], states.shape[1])
         for terms, scaled in zip(ctx.terms, (scales * states).split(len(ctx.terms[0])), strict=True):
-            to_weight.addmm_(terms.T, scaled)
+            Multiplier(scaled, ctx.integers)(terms.T, to_weight, add=True)
         return scales * means, to_weight

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+
+from tutti.jobs.models import products
+from tutti.jobs.models.products import Linear, Multiplier, batch_product, mixed_precision
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def on_any_processor(monkeypatch):
+    monkeypatch.setattr(products, "gains_by_integers", lambda: True)
+
+
+def error(found, expected):
+    return ((found - expected).norm() / expected.norm()).item()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_shape_and_layout_multiplies_closer_than_bfloat16(seed):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    rows, size, columns = (int(rng.choice([1, 3, 16, 17, 32, 255, 256, 257, 600])) for _ in range(3))
+    left, right = (
+        torch.randn(b, a).T if rng.random() < 0.5 else torch.randn(a, b) for a, b in ((rows, size), (size, columns))
+    )
+    left *= 10 ** torch.empty(rows, 1).uniform_(-9, 6)
+    found, expected = Multiplier(right, integers=True)(left), left @ right
+    assert ((found - expected).abs() <= 1e-4 * left.norm(dim=1)[:, None] * right.norm(dim=0)).all()
+    torch.testing.assert_close(
+        Multiplier(right, integers=True)(left, found.clone(), add=True),
+        2 * found,
+        rtol=1e-3,
+        atol=1e-6 * found.abs().max(),
+    )
+
+
+def test_small_numbers_survive_beside_a_large_one_in_another_block():
+    probabilities = torch.full((1, 8192), 1e-6)
+    probabilities[0, 0] = 1
+    weights = torch.ones(8192, 1)
+    weights[:256] = 0
+    assert Multiplier(weights, integers=True)(probabilities).item() == pytest.approx(7936e-6, rel=1e-3)
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+def test_what_is_not_finite_spreads_as_in_float32(bad):
+    left = torch.ones(2, 40)
+    left[0, 7] = bad
+    for laid in (left, left.T.contiguous().T):
+        found = Multiplier(torch.ones(40, 3), integers=True)(laid)
+        assert found.isfinite().tolist() == [[False] * 3, [True] * 3]
+
+
+def test_a_linear_layer_and_its_gradients_are_near_the_exact_ones():
+    torch.manual_seed(0)
+    layer, x, slope = Linear(48, 70), torch.randn(333, 48, requires_grad=True), torch.randn(333, 70)
+    results = []
+    for enabled in (True, False):
+        with mixed_precision(CPU, enabled):
+            results.append([out := layer(x), *torch.autograd.grad(out, [x, layer.weight], slope)])
+    assert all(0 < error(*pair) < 5e-4 for pair in zip(*results, strict=True))
+
+
+def test_stacks_of_matrices():
+    torch.manual_seed(0)
+    start, left, right = torch.randn(3, 5, 9), torch.randn(3, 5, 300), torch.randn(3, 9, 300).mT
+    with mixed_precision(CPU, True):
+        found = batch_product(left, right, start, beta=7, alpha=-2)
+    assert 0 < error(found, 7 * start - 2 * left @ right) < 5e-4
