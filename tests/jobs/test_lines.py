@@ -20,6 +20,11 @@ def test_how_a_file_was_saved_changes_nothing(end, last, mark):
     assert read_lines(io.BytesIO((mark + end.join(LINES) + end * last).encode())) == LINES
 
 
+@pytest.mark.parametrize("last", ["", "\r", " \r"])
+def test_cr_ends_the_lines_of_a_file_that_has_no_lf(last):
+    assert read_lines(io.BytesIO(f"a \r\rb{last}".encode())) == ["a", "", "b"]
+
+
 @pytest.mark.parametrize("suffix", [".gz", ".xz", ".bz2", ".zst"])
 def test_compressed_files_are_read_whatever_their_name_and_refused_when_cut_short(tmp_path, suffix):
     path, text = tmp_path / f"text{suffix}", [f"line {number}" for number in range(2000)]

@@ -1,4 +1,4 @@
-"""Line-aligned text. A line ends at LF or CRLF and nowhere else, so that two sides can never drift apart."""
+"""Line-aligned text. A line ends at LF or CRLF, and not at other breaks, so that two sides can never drift apart."""
 
 import codecs
 from collections.abc import Iterable, Iterator
@@ -47,15 +47,15 @@ def iter_text(file: Path | BinaryIO, encoding: str = "utf-8") -> Iterator[str]:
 
 def iter_blocks(file: Path | BinaryIO, encoding: str = "utf-8") -> Iterator[list[str]]:
     """Lines without their ends and trailing spaces, as many at a time as have arrived."""
-    unfinished: list[str] = []
+    unfinished, end = list[str](), "\r"  # Only in a file without any LF does CR end a line.
     for text in iter_text(file, encoding):
         unfinished.append(text)
         if "\n" in text:
             *lines, rest = "".join(unfinished).split("\n")
-            unfinished = [rest]
+            unfinished, end = [rest], "\n"
             yield [line.rstrip(" \r") for line in lines]
-    if last := "".join(unfinished).rstrip(" \r"):
-        yield [last]
+    if (last := "".join(unfinished)).rstrip(" \r"):
+        yield [line.rstrip(" \r") for line in last.rstrip(" ").removesuffix(end).split(end)]
 
 
 def iter_lines(file: Path | BinaryIO, encoding: str = "utf-8") -> Iterator[str]:

@@ -101,6 +101,7 @@ def test_sockeye_costs_become_scores(read):
     ("texts", "expected"),
     [
         (["Wieder@@ wahl Ob@@", "@@ @@"], ["Wiederwahl Ob", "@@ @@"]),
+        (["Wieder@@\u00a0wahl"], ["Wiederwahl"]),
         (["▁Wieder wahl ▁ 2 0", ""], ["Wiederwahl 20", ""]),
         (["the mark ▁ itself", "plain text"], ["the mark ▁ itself", "plain text"]),
     ],

@@ -26,9 +26,9 @@ USUAL_NAMES = (("source", "target"), ("src", "tgt"), ("src", "trg"))
 
 def read_tsv(path: Path, text: Text, languages: Sequence[str]) -> Iterator[list[str]]:
     """Quotes are text, as in published corpora, unless they plainly come from a spreadsheet."""
-    if _is_quoted(_lines(path, text)):
+    if _is_quoted(iter_lines(path, text.encoding)):
         return read_csv(path, text.model_copy(update={"delimiter": "\t"}), languages)
-    rows = enumerate((line.split("\t") for line in _lines(path, text)), 1)
+    rows = enumerate((line.split("\t") for line in iter_lines(path, text.encoding)), 1)
     return _chosen_cells(rows, path, text, languages)
 
 
@@ -38,7 +38,7 @@ def read_csv(path: Path, text: Text, languages: Sequence[str]) -> Iterator[list[
 
 def read_jsonl(path: Path, text: Text, languages: Sequence[str]) -> Iterator[list[str]]:
     keys = [str(column) for column in text.columns or ()]
-    for number, line in enumerate(_lines(path, text), 1):
+    for number, line in enumerate(iter_lines(path, text.encoding), 1):
         if not line.strip():
             continue
         try:
@@ -51,13 +51,6 @@ def read_jsonl(path: Path, text: Text, languages: Sequence[str]) -> Iterator[lis
             ) from None
         except ValueError as error:
             raise InputError(str(error), path, number) from None
-
-
-def _lines(path: Path, text: Text) -> Iterator[str]:
-    """Spreadsheets on a Mac can end every row with CR alone."""
-    lines = iter_lines(path, text.encoding)
-    head = list(islice(lines, 2))
-    return chain(head[0].split("\r") if len(head) == 1 else head, lines)
 
 
 def _is_quoted(lines: Iterator[str]) -> bool:
@@ -76,7 +69,7 @@ def _is_quoted(lines: Iterator[str]) -> bool:
 
 
 def _csv_rows(path: Path, text: Text) -> Iterator[Row]:
-    lines = (f"{line}\n" for line in _lines(path, text))
+    lines = (f"{line}\n" for line in iter_lines(path, text.encoding))
     head = list(islice(lines, HEAD))
     delimiter = text.delimiter or _delimiter(head, path)
     reader = csv.reader(chain(head, lines), delimiter=delimiter, skipinitialspace=True, strict=True)

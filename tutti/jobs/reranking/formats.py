@@ -28,7 +28,7 @@ FAIRSEQ_START = re.compile(r"([HDP])-([0-9]{1,15})\s")
 LABEL = re.compile(r"(?<!\S)(\S*)[=:]")
 # Hard alignments (0-0 1-2), soft ones (0.1,0.9 0.8,0.2), word scores, or any of them for an empty candidate.
 NOT_FEATURES = re.compile(r"\s*($|\d+-\d|\d[\d.e-]*,\d|WordScores=)")
-CONTINUATION = re.compile(r"(?<=\S)@@( |$)")
+CONTINUATION = re.compile(r"(?<=\S)@@(\s|$)")
 
 Lines = Iterable[tuple[int, str]]
 
