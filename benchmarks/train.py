@@ -1,17 +1,19 @@
 """Training speed beside Sockeye, eole and Marian. docs/training.md says what each part measures."""
 
 import argparse
-import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import torch
 
+from benchmarks.harness import seconds
 from benchmarks.members import SHAPE, corpus
 from benchmarks.trainers.engines import ENGINES, Case
 from benchmarks.trainers.measure import Timing, quality, speed
 from tutti.jobs.data.tokens import Tokens
 from tutti.jobs.data.vocabulary import Vocabulary
+from tutti.jobs.models.cpu_products import left_factor, multiply, right_factor
 from tutti.jobs.models.settings import PRESETS
 
 TARGET_BLEU = 30
@@ -87,8 +89,7 @@ def elsewhere(options: argparse.Namespace) -> dict[str, float]:
 
 def base(options: argparse.Namespace) -> dict[str, float]:
     case = Case(corpus("multi30k", 8000), shape_of("base"), 4000, threads=options.threads)
-    torch.set_num_threads(options.threads)
-    limit = matrix_rate(2048, torch.float32, "cpu")
+    limit = cpu_rate(options.threads)
     ours, theirs = race("base", case, options, warm=1)
     return scaled("base_share", ours, useful_flops(case) / limit) | scaled("base_throughput", ours, 1 / theirs)
 
@@ -96,7 +97,7 @@ def base(options: argparse.Namespace) -> dict[str, float]:
 def gpu(options: argparse.Namespace) -> dict[str, float]:
     """Marian is set up for a CPU alone, so it sits this out."""
     case = Case(corpus("multi30k", 32000), shape_of("big"), 25000, learning_rate=1e-4, gpu=True)
-    limit = matrix_rate(8192, torch.bfloat16, "cuda")
+    limit = gpu_rate()
     ours, theirs = race("big", case, options, warm=25)
     return scaled("gpu_share", ours, useful_flops(case) / limit) | scaled("gpu_throughput", ours, 1 / theirs)
 
@@ -133,18 +134,30 @@ def useful_flops(case: Case) -> float:
     return float(6 * width * (encoder + decoder + Vocabulary.load(case.corpus / "vocabulary").target.size))
 
 
-def matrix_rate(size: int, dtype: torch.dtype, device: str) -> float:
-    """FLOP/s of square products of random numbers: the best of five rounds."""
-    left, right, out = torch.randn(3, size, size, dtype=dtype, device=device)
-    rounds = []
-    for _ in range(5):
-        start = time.perf_counter()
-        for _ in range(repeats := 3 if device == "cpu" else 30):
-            torch.mm(left, right, out=out)
-        out[0, 0].item()
-        rounds.append(repeats * 2 * size**3 / (time.perf_counter() - start))
-    print(f"{'matrix products':32}{max(rounds) / 1e9:9,.0f} GFLOP/s")
-    return max(rounds)
+def cpu_rate(threads: int, size: int = 2048) -> float:
+    """Float32 FLOP/s, by BLAS or by our own kernel. On some processors BLAS reaches only half of what they can do."""
+    torch.set_num_threads(threads)
+    left, right, out = torch.randn(3, size, size)
+    panels, bias = right_factor(right.numpy(), None), torch.zeros(1, size).numpy()
+
+    def share(rows: torch.Tensor, into: torch.Tensor) -> None:
+        multiply(left_factor(rows.numpy(), None), panels, bias, into.numpy())
+
+    with ThreadPoolExecutor(threads) as pool:
+        ours = matrix_rate("our kernel", size, lambda: list(pool.map(share, left.chunk(threads), out.chunk(threads))))
+    return max(ours, matrix_rate("BLAS", size, lambda: torch.mm(left, right, out=out)))
+
+
+def gpu_rate(size: int = 8192) -> float:
+    left, right = torch.randn(2, size, size, dtype=torch.bfloat16, device="cuda")
+    return matrix_rate("bfloat16", size, lambda: (left @ right)[0, 0].item())
+
+
+def matrix_rate(name: str, size: int, product: Callable[[], object]) -> float:
+    """FLOP/s of a square product: the best of fifteen."""
+    rate = 2 * size**3 / min(seconds(product, repeats=1) for _ in range(15))
+    print(f"{f'matrix products, {name}':32}{rate / 1e9:9,.0f} GFLOP/s")
+    return rate
 
 
 PARTS = {"throughput": throughput, "base": base, "quality": time_to_quality, "elsewhere": elsewhere, "gpu": gpu}

@@ -6,10 +6,11 @@ notices no change to a file that a kernel calls into, such as this one, so delet
 
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
@@ -17,6 +18,12 @@ from numba.extending import models, overload, register_model
 LANES = 16
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic  # Its own hints count the context as an argument.
+
+
+@cache
+def has(feature: str) -> bool:
+    """Whether this processor has a feature, by LLVM's name for it."""
+    return bool(binding.get_host_cpu_features().get(feature))
 
 
 class Vector(types.Type):

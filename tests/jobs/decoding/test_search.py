@@ -127,7 +127,7 @@ def test_samples_that_share_rows_stay_independent(device):
 
 
 def test_pruning_keeps_the_ending_against_which_it_prunes():
-    steps = [([-1.0, -6.0, -4.0], [WORDS[0], EOS, WORDS[1]]), ([-13.0, -14.5, -torch.inf], WORDS)]
+    steps = [([-1.0, -6.0, -4.0], [WORDS[0], EOS, WORDS[1]]), ([-13.0, -15.0, -torch.inf], WORDS)]
     extensions = (
         Extensions(torch.tensor([logprobs]), None, torch.tensor([tokens]), None) for logprobs, tokens in steps
     )

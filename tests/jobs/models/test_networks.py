@@ -9,6 +9,7 @@ from tutti.jobs.models.dropout import dropout, seeded
 from tutti.jobs.models.forcing import force
 from tutti.jobs.models.member import Member, build_network
 from tutti.jobs.models.packed import Packed
+from tutti.jobs.models.relu import relu_
 from tutti.jobs.models.settings import Shape, ShapeSettings
 
 CPU = torch.device("cpu")
@@ -108,3 +109,10 @@ def test_a_saved_member_loads_as_it_was(tmp_path):
     torch.testing.assert_close(loaded.network.state_dict(), member.network.state_dict(), rtol=0, atol=0)
     assert loaded.target_ids(["eine Katze rennt"]) == [member.target.encode(["eine Katze rennt"])[0][::-1]]
     assert loaded.target_texts(loaded.target_ids(["eine Katze rennt"])) == ["eine Katze rennt"]
+
+
+def test_relu_and_its_gradient_are_torchs():
+    values, slope = torch.tensor([-2.0, 0.0, 1e-30, 3.0], requires_grad=True), torch.tensor([5.0, 6.0, 7.0, -8.0])
+    rectified = relu_(values.clone())
+    assert torch.equal(rectified, values.relu())
+    assert torch.autograd.grad(rectified, values, slope)[0].tolist() == [0, 0, 7, -8]

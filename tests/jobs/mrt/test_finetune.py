@@ -43,7 +43,7 @@ def test_each_loss_moves_its_own_metric_and_the_risk_falls(toy, tmp_path, loss, 
     "member", [("rnnsearch", "left-to-right"), ("transformer", "right-to-left"), ("transformer", "target-to-source")]
 )
 def test_any_member_improves(toy, tmp_path, member):
-    summary = toy.finetune(Work(tmp_path), toy.member(*member), validate_every=5)
+    summary = toy.finetune(Work(tmp_path), toy.member(*member), updates=40, validate_every=5)
     assert summary["dev_bleu"] > summary["start"]["dev_bleu"] + 2
 
 

@@ -10,13 +10,15 @@ import numpy as np
 from numba import njit, types
 from numba.extending import overload
 
-from tutti.jobs.simd import LANES, floats, inverse_roots, load, load_some, paired, spread, store, store_some, total
+from tutti.jobs.simd import LANES, floats, has, inverse_roots, load, load_some, paired, spread, store, store_some, total
 
 NORM = 32_000
 """The length of a quantised stretch. By Cauchy-Schwarz, no product of two of them overflows 32 bits."""
 BLOCK = 256
 TINY = 1e-30
 """Keeps the scale of a stretch of zeros finite."""
+ABREAST = 4 if has("avx512f") else 1
+"""The panels whose sums the registers can hold at once. Fewer sums would wait for each other."""
 CACHED = 1 << 16
 """As many lanes of panels as stay in a core's second-level cache while all rows pass by."""
 
@@ -148,6 +150,11 @@ def _panels(lanes: Any, scales: Any) -> tuple[Any, Any]:
     return panels, wider
 
 
+@njit(inline="always")
+def _plus(sums: Any, weights: Any, x: Any) -> Any:
+    return sums[0] + weights * x[0], sums[1] + weights * x[1], sums[2] + weights * x[2], sums[3] + weights * x[3]
+
+
 @njit(
     [f"void({t}[:,:,:,:], f4[:,::1], i8, {t}[:,:,:,::1], {'f4[:,::1], ' * 3}f4, f4)" for t in ("f4", "i4")],
     cache=True,
@@ -157,28 +164,34 @@ def _panels(lanes: Any, scales: Any) -> tuple[Any, Any]:
 def _multiply(
     left: Any, left_scales: Any, depth: int, panels: Any, scales: Any, start: Any, out: Any, beta: float, alpha: float
 ) -> None:
-    """Four rows by one panel at a time, which keeps all the sums in registers. The last row fills any gap."""
+    """Four rows by ABREAST panels at a time, with all the sums in registers. The last row or panel fills any gap."""
     rows, columns = out.shape
     blocks, _, size, most = left.shape
-    step = max(1, CACHED // (most * LANES))
+    step, last = max(1, CACHED // (most * LANES * ABREAST)) * ABREAST, panels.shape[1] - 1
+    zero = spread(left.dtype.type(0))
     for part in range(blocks):
         before, share = (out, spread(1)) if part else (start, spread(beta))
         lanes = np.uintp(min(most, depth - part * most))
-        for first in range(0, panels.shape[1], step):
+        for first in range(0, last + 1, step):
             for row in range(0, rows, 4):
                 x, count = left[part, row // size], min(4, rows - row)
                 a = np.uintp(row % size)
                 b, c, d = a + np.uintp(min(1, count - 1)), a + np.uintp(min(2, count - 1)), a + np.uintp(count - 1)
-                for panel in range(first, min(first + step, panels.shape[1])):
-                    sum_a = sum_b = sum_c = sum_d = spread(left.dtype.type(0))
+                for panel in range(first, min(first + step, last + 1), ABREAST):
+                    one = two = three = four = zero, zero, zero, zero
                     for k in range(lanes):
-                        weights = load(panels, (part, panel, k, 0))
-                        sum_a, sum_b = sum_a + weights * spread(x[a, k]), sum_b + weights * spread(x[b, k])
-                        sum_c, sum_d = sum_c + weights * spread(x[c, k]), sum_d + weights * spread(x[d, k])
-                    column = panel * LANES
-                    scale, width = load(scales, (part, column)) * spread(alpha), columns - column
-                    for own, sums in ((row, sum_a), (row + 1, sum_b), (row + 2, sum_c), (row + 3, sum_d)):
-                        if own < rows:
-                            added = load_some(before, (min(own, len(before) - 1), column), width)
-                            product = floats(sums) * scale * spread(left_scales[part, np.uintp(own)])
-                            store_some(out, (own, column), width, product + added * share)
+                        values = spread(x[a, k]), spread(x[b, k]), spread(x[c, k]), spread(x[d, k])
+                        one = _plus(one, load(panels, (part, panel, k, 0)), values)
+                        if ABREAST > 1:
+                            two = _plus(two, load(panels, (part, min(panel + 1, last), k, 0)), values)
+                            three = _plus(three, load(panels, (part, min(panel + 2, last), k, 0)), values)
+                            four = _plus(four, load(panels, (part, min(panel + 3, last), k, 0)), values)
+                    for place in range(min(ABREAST, last + 1 - panel)):
+                        column = (panel + place) * LANES
+                        scale, width = load(scales, (part, column)) * spread(alpha), columns - column
+                        for own, sums in ((row, one[0]), (row + 1, one[1]), (row + 2, one[2]), (row + 3, one[3])):
+                            if own < rows:
+                                added = load_some(before, (min(own, len(before) - 1), column), width)
+                                product = floats(sums) * scale * spread(left_scales[part, np.uintp(own)])
+                                store_some(out, (own, column), width, product + added * share)
+                        one, two, three = two, three, four

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from tutti.jobs.models.cpu_products import Factor, left_factor, multiply, right_factor
+from tutti.jobs.simd import has
 
 _INTEGERS = ContextVar("integers", default=False)
 
@@ -19,8 +20,8 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def gains_by_integers() -> bool:
-    """The kernel has one thread. With AVX-512 or on ARM, BLAS has as many lanes for float32 as it has for integers."""
-    return torch.get_num_threads() == 1 and torch.backends.cpu.get_cpu_capability() == "AVX2"
+    """The kernel has one thread. On ARM, and with AVX-512 but no VNNI, integers are no faster than float32."""
+    return torch.get_num_threads() == 1 and has("avx512vnni" if has("avx512f") else "avx2")
 
 
 @contextmanager

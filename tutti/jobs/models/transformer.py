@@ -15,6 +15,7 @@ from tutti.jobs.models.dropout import dropout
 from tutti.jobs.models.network import Memory, Network, Prefixes
 from tutti.jobs.models.packed import Packed
 from tutti.jobs.models.products import Linear
+from tutti.jobs.models.relu import relu_
 from tutti.jobs.models.settings import Init, Shape
 
 Attend = Callable[..., Tensor]
@@ -98,7 +99,7 @@ class FeedForward(Block):
 
     @fusable
     def forward(self, x: Tensor, rate: float) -> Tensor:
-        return dropout(self.output(self.inner(self.norm(x)).relu_()), rate, residual=x)
+        return dropout(self.output(relu_(self.inner(self.norm(x)))), rate, residual=x)
 
 
 class Layer(nn.Module):

@@ -68,7 +68,7 @@ class MrtSettings(Settings):
     seed: Annotated[int, Field(ge=0, lt=1 << 63)] = 1
     """Decides the order of the data, the samples and the dropout."""
     mixed_precision: bool = True
-    """Multiply 16-bit numbers: bfloat16 on a GPU, and integers on a CPU with AVX2. Weights and sums stay float32."""
+    """Multiply 16-bit numbers: bfloat16 on a GPU, and integers on most x86 CPUs. Weights and sums stay float32."""
 
     @field_validator("loss", mode="before")
     @classmethod

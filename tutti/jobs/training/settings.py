@@ -60,7 +60,7 @@ class LanguageModelSettings(ShapeSettings):
     keep_checkpoints: NonNegativeInt = 50
     """How many of the latest checkpoints stay on disk for averaging. A run can resume even with none."""
     mixed_precision: bool = True
-    """Multiply 16-bit numbers: bfloat16 on a GPU, and integers on a CPU with AVX2. Weights and sums stay float32."""
+    """Multiply 16-bit numbers: bfloat16 on a GPU, and integers on most x86 CPUs. Weights and sums stay float32."""
     compile: Annotated[bool | Auto, UNKEYED] = "auto"
     """On a GPU, compile the layers. By default, when the run is long enough to repay the minute that it takes."""
 
