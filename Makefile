@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test check install
+.PHONY: run test check package install
 
 run: install
 	$(BIN)/tutti run experiments.yaml
@@ -14,6 +14,12 @@ check: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The wheel alone, away from the checkout, writes the quickstart and plans it.
+package: install
+	folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && \
+	$(BIN)/pip install --quiet --no-deps --target "$$folder/site" . && cd "$$folder" && \
+	export PYTHONPATH=site && site/bin/tutti init && site/bin/tutti plan | tail -1 | grep 'to run'
 
 install: .venv/installed
 

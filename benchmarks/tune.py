@@ -13,7 +13,7 @@ from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.formats import read_nbest
 from tutti.jobs.reranking.objective import Objective
 from tutti.jobs.reranking.problem import Problem
-from tutti.jobs.reranking.search import Study, search
+from tutti.jobs.reranking.search import Restarts, search
 from tutti.jobs.reranking.selection import prepared, reranked
 from tutti.jobs.reranking.settings import MbrSettings, TuneSettings
 from tutti.jobs.reranking.tuning import choose_weighting, fit_weights
@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> dict[str, float]:
 def gains(dev: NBest, test: NBest) -> dict[str, float]:
     """Every method is fitted on dev. `gain` is that of the method with the best cross-validated dev score."""
     fits = {
-        method: fit_weights(dev, references("dev"), TuneSettings(method=method), GERMAN, Study())
+        method: fit_weights(dev, references("dev"), TuneSettings(method=method), GERMAN, Restarts())
         for method in ("regression", "pairwise", "optuna")
     }
     chosen = max(fits, key=lambda method: fits[method][1]["cross_validated"])
@@ -55,7 +55,7 @@ def trial_cost(dev: NBest) -> dict[str, float]:
     lists, lines = prepared(dev).joined().slice(0, 1000), [references("dev")[0][:1000]]
     objective, settings, translations = Objective("bleu", GERMAN), TuneSettings(), lists.translations()
     problem = Problem.of(lists, objective.statistics(lists, lines), objective)
-    trial = seconds(lambda: search(problem, settings, Study())) / settings.trials
+    trial = seconds(lambda: search(problem, settings, Restarts())) / settings.trials
     corpus = seconds(partial(sacrebleu.corpus_bleu, translations, lines), repeats=5)
     return {"trial_ms": 1000 * trial, "sacrebleu_ms": 1000 * corpus, "trials_per_sacrebleu": corpus / trial}
 
@@ -65,5 +65,5 @@ def moses_bleu() -> float:
     folder = data("nbest/moses")
     lists, lines = read_nbest(folder / "run1.NBEST.out.gz"), [read_lines(folder / f"reference.{n}") for n in range(3)]
     metric = MetricSettings(language="en", tokenize="none")
-    weights, _ = fit_weights(lists, lines, TuneSettings(average=False, folds=0), metric, Study())
+    weights, _ = fit_weights(lists, lines, TuneSettings(average=False, folds=0), metric, Restarts())
     return sacrebleu.corpus_bleu(reranked(lists, weights).translations(), lines, tokenize="none", force=True).score

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 
 from tests.conftest import EVERY_KIND
 from tests.support.toy import Toy
+from tutti.jobs.files import read_json
 from tutti.orchestrator import reference
 from tutti.orchestrator.project import open_plan
 
@@ -21,11 +22,23 @@ def test_the_page_of_settings_is_current():
     assert (ROOT / "docs/settings.md").read_text() == reference.markdown() + "\n", "Run `tutti schema --markdown`."
 
 
+def test_the_published_schema_is_current():
+    assert read_json(ROOT / "experiments.schema.json") == reference.json_schema(), "Run `tutti schema`."
+
+
+def test_the_python_example_of_metrics_runs():
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/metrics.md").read_text(), re.DOTALL)
+    exec(example, names := {})
+    assert names["utility"].shape == (3, 3)
+
+
 def test_the_json_schema_takes_good_files_and_refuses_a_misspelt_key(tmp_path):
     validator = jsonschema.Draft202012Validator(reference.json_schema())
     good = load(Toy.create(tmp_path, EVERY_KIND).file)
     validator.validate(good)
     validator.validate(load(ROOT / "experiments.yaml"))
+    good["systems"]["several"] = {"kind": "average", "of": ["base", "r2l"]}
+    validator.validate(good)
     good["systems"]["base"]["epohcs"] = 3
     assert not validator.is_valid(good)
 
@@ -41,13 +54,13 @@ def test_init_writes_a_quickstart_that_plans_and_overwrites_nothing(tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_examples_are_valid(page):
     text, schema = page.read_text(), reference.json_schema()
+    del schema["required"], schema["$defs"]["DataSettings"]["required"]
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
     for example in map(load, re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)):
-        if example.keys() <= schema["properties"].keys():
-            schema.pop("required", None)
-            schema["$defs"]["DataSettings"].pop("required", None)
-            jsonschema.validate(example, schema)
+        if all(isinstance(value, dict) and "kind" in value for value in example.values()):
+            example = {"systems": example}
+        jsonschema.validate(example, schema)
 
 
 def test_the_examples_of_sweeps_plan(tmp_path):

@@ -172,6 +172,18 @@ def test_a_setting_that_changes_no_result_changes_no_key(toy):
     assert keys(toy, "defaults.decode.batch_tokens=500") == keys(toy)
 
 
+def test_scoring_without_case_retrains_nothing(toy):
+    before, after = keys(toy), keys(toy, "scoring={lowercase: true, ter_case_sensitive: true}")
+    assert {label.split()[1] for label in before if before[label] != after[label]} == {"score"}
+
+
+def test_a_reranker_samples_without_the_shortlist(toy):
+    toy.set_systems(BASE + "final: {kind: rerank, of: base, samples: 4}")
+    steps = open_plan(toy.file, ["defaults.decode={fast: true, shortlist: true}"], None).steps()
+    searches = {step.arguments["system"].decode for step in steps if step.job.kind == "decode"}
+    assert {(each.search, each.shortlist) for each in searches} == {("beam", True), ("sample", False)}
+
+
 def test_a_new_test_set_changes_no_key(toy):
     toy.set_systems(BASE + "final: {kind: rerank, of: base, features: [reverse, length]}")
     tests = "data.test={test: {source: test.en, target: test.de}, more: {source: more.en, target: more.de}}"

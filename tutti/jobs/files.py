@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves the old one or the new one, never half of either."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -25,6 +26,11 @@ def flush(path: Path) -> None:
     """Wait for the disk, so that a rename cannot outlive the contents in a power cut."""
     with path.open("rb") as file:
         os.fsync(file.fileno())
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -31,6 +31,14 @@ def standard(code: str) -> str:
     return tag
 
 
+def is_code(text: str) -> bool:
+    try:
+        standard(text)
+    except InputError:
+        return False
+    return True
+
+
 def canonical(code: str) -> str:
     """The language alone, as tokenisers know it: `zh`, `zh-CN`, `zh_Hans` and `cmn` are all `zh`."""
     language = standard(code).partition("-")[0]

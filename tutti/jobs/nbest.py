@@ -7,14 +7,10 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
+from tutti.jobs.arrays import Floats, Indices, offsets_of
 
-
-def offsets_of(sizes: Sequence[int] | Indices) -> Indices:
-    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+NBEST = "nbest.parquet"
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Vectors of 16 lanes for numba, whose own vectoriser gives up on short loops and has no `exp`.
 
-They are plain LLVM vectors, so they compile to whatever the processor has: AVX2, AVX-512 or NEON. Numba's cache
-notices no change to a file that a kernel calls into, such as this one, so delete `__pycache__` after one.
+They are plain LLVM vectors, so they compile to whatever the processor has: AVX2, AVX-512 or NEON.
 """
 
 import operator
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,10 @@ from llvmlite import binding, ir
 from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
+
+from tutti.jobs.kernel_cache import forget_stale_kernels
+
+forget_stale_kernels(Path(__file__).parent)
 
 LANES = 16
 

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 EVENTS = "events.jsonl"
 SCRATCH = "scratch"
+SUMMARY = "summary.json"
+"""What a job tells reports of its result."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ A step's key is known before it runs, and so is the folder that it will publish.
 paths around: one inside the store makes a dependency, and any other is an outside file, known by its contents.
 """
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from tutti.jobs.settings import UNKEYED, Settings
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.store import Store, key_for
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class Graph:
         needs: dict[str, Step] = {}
         identity = self._identity(arguments, needs)
         text = json.dumps([job.kind, job.version, identity], sort_keys=True)
-        key = hashlib.sha256(text.encode()).hexdigest()[:20]
+        key = key_for(text)
         if key not in self.steps:
             resources = resources or DEFAULT_RESOURCES
             self.steps[key] = Step(

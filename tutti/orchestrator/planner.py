@@ -1,6 +1,5 @@
 """Turns an experiments file into systems and the steps that build and score them."""
 
-import hashlib
 import json
 import random
 from collections.abc import Callable, Sequence
@@ -17,7 +16,7 @@ from tutti.orchestrator.kinds.data import Data
 from tutti.orchestrator.kinds.system import Entry, System
 from tutti.orchestrator.kinds.table import KINDS
 from tutti.orchestrator.planned import Planned, Search
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.store import Store, key_for
 
 if TYPE_CHECKING:
     from tutti.orchestrator.study import Trial
@@ -154,7 +153,7 @@ class Planner:
         keys = [planned.objective and planned.objective.name for planned in stand_ins]
         identity = json.dumps([keys, settings.model_dump(include={"space", "metric", "seed", "prune"})])
         metric = settings.metric if stand_ins[0].system.product.decode else "logprob"
-        search = Search(variant, settings, hashlib.sha256(identity.encode()).hexdigest()[:20], metric)
+        search = Search(variant, settings, key_for(identity), metric)
         self.searches[variant.name] = search
         if (journal := self.graph.store.study(search.key)).exists():
             from tutti.orchestrator.study import Study

@@ -137,3 +137,8 @@ def is_live(store: Store, run: str) -> bool:
             if path.exists() and time.time() - path.stat().st_mtime < 2 * LEASE_SECONDS:
                 return True
     return False
+
+
+def point_text(point: dict[str, Any]) -> str:
+    """The settings of a grid's member or of a trial, for people."""
+    return ", ".join(f"{key}={each:.3g}" if isinstance(each, float) else f"{key}={each}" for key, each in point.items())

@@ -29,6 +29,10 @@ def json_schema() -> Schema:
         entry = definitions[kind.entry.__name__]
         entry.pop("required", None)  # `like`, `grid` and `defaults` may supply anything.
         entry["properties"] |= dict.fromkeys(common, True)
+        if kind.for_each:
+            one = entry["properties"][kind.for_each]
+            either = {"anyOf": [one, {"type": "array", "items": {"type": "string"}}]}
+            entry["properties"][kind.for_each] = either | {"description": one["description"]}
         defaults[name] = {"$ref": f"#/$defs/{kind.entry.__name__}"}
         by_kind.append({"if": {"properties": {"kind": {"const": name}}, "required": ["kind"]}, "then": defaults[name]})
     top = definitions.pop("Experiment")

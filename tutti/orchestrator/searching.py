@@ -10,10 +10,10 @@ from filelock import Timeout
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
-from tutti.jobs.work import read_events
+from tutti.jobs.work import SUMMARY, read_events
 from tutti.orchestrator.plan import Plan
 from tutti.orchestrator.planned import Planned, Search
-from tutti.orchestrator.records import TrialState
+from tutti.orchestrator.records import TrialState, point_text
 from tutti.orchestrator.scheduler import POLL_SECONDS, Scheduler
 from tutti.orchestrator.states import State, StepRun
 from tutti.orchestrator.study import Study, mend
@@ -107,7 +107,7 @@ class SearchRun:
         elif any(run.state.is_lost for run in trial.steps):
             self._end(study, number, "pruned", "an equal trial was pruned")
         elif all(run.state is State.DONE for run in trial.steps) and trial.planned.objective:
-            score = read_json(trial.planned.objective / "summary.json")[self.search.metric]
+            score = read_json(trial.planned.objective / SUMMARY)[self.search.metric]
             self._end(study, number, "complete", f"dev {self.search.metric} {score:.2f}", self.search.sign * score)
 
     def _is_in_plan(self, run: StepRun) -> bool:
@@ -135,7 +135,4 @@ class SearchRun:
         self._running.pop(number, None)
         trial, planned = self.search.trials[number]
         self.search.trials[number] = replace(trial, state=state, value=value), planned
-        settings = ", ".join(
-            f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in trial.point.items()
-        )
-        self._say(f"{self.search.variant.name}/trial={number} ({settings}) {state}: {reason}")
+        self._say(f"{self.search.variant.name}/trial={number} ({point_text(trial.point)}) {state}: {reason}")

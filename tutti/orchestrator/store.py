@@ -20,7 +20,7 @@ from uuid import uuid4
 from filelock import SoftFileLease
 
 from tutti.jobs.errors import InputError
-from tutti.jobs.files import flush, read_json, write_json
+from tutti.jobs.files import checksum, flush, read_json, write_json
 from tutti.jobs.work import SCRATCH
 
 FORMAT = 1
@@ -30,9 +30,9 @@ LARGE_FILE = 1 << 24
 """The size from which remembering a digest is worth more than computing it again."""
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def key_for(text: str) -> str:
+    """A name for what `text` describes, short enough for a folder."""
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
 @dataclass

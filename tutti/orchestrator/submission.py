@@ -5,7 +5,6 @@ runs from there: `python -m tutti.orchestrator.submission` is that first part.
 """
 
 import glob
-import hashlib
 import os
 import re
 import shlex
@@ -20,11 +19,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import Field, field_validator
 
 from tutti.jobs.errors import InputError
+from tutti.jobs.files import checksum
 from tutti.jobs.settings import Settings
 from tutti.orchestrator import privacy, records
 from tutti.orchestrator.autoscaling import possible_nodes
 from tutti.orchestrator.document import Document
-from tutti.orchestrator.store import Store, checksum
+from tutti.orchestrator.store import Store, key_for
 
 if TYPE_CHECKING:
     from ray.job_submission import JobSubmissionClient
@@ -86,7 +86,7 @@ def submit(
     # The file's own folder goes along by name, because that names an experiment that has no name.
     root = Path(os.path.commonpath([file.parent.parent, *files]))
     names = [path.relative_to(root) for path in files]
-    digest = hashlib.sha256(repr([*map(str, names), *map(checksum, files)]).encode()).hexdigest()[:20]
+    digest = key_for(repr([*map(str, names), *map(checksum, files)]))
     command = ["python", "-m", __name__, cluster.store, digest, str(file.relative_to(root)), *arguments]
     if scales:
         command.append(f"--autoscaler={launcher.relative_to(root)}")

@@ -147,3 +147,10 @@ def test_a_translation_memory_cannot_pull_in_another_file(read, tmp_path):
     memory = TMX.format("UTF-8").replace('SYSTEM "tmx14.dtd"', f'[<!ENTITY x SYSTEM "{tmp_path}/private">]')
     with pytest.raises(InputError, match="Entity 'x'"):
         read({"a.tmx": memory.replace("Tom", "&x;")})
+
+
+def test_a_catalogue_in_a_third_language_is_refused(read):
+    catalogue = 'msgid ""\nmsgstr "Language: {}\\n"\n\nmsgid "door"\nmsgstr "porte"\n'
+    with pytest.raises(InputError, match="in fr_FR, not in en or de"):
+        read({"a.po": catalogue.format("fr_FR")})
+    assert read({"a.po": catalogue.format("")}) == [("door", "porte")]

@@ -49,7 +49,7 @@ def test_each_row_attends_to_its_own_slots(device, size, longest):
         own = slots[group, :count]
         weights = (torch.einsum("hd,thd->th", query[row], key[own]) / size**0.5).softmax(0)
         expected.append(torch.einsum("th,thd->hd", weights, value[own]))
-    reach = Reach(slots.to(device), groups.to(device), counts.to(device), crowd=3)
+    reach = Reach(slots.to(device), groups.to(device), counts.to(device), most_rows=3)
     for gradients in (False, True):
         found = reach.attend(query.to(device).requires_grad_(gradients), key.to(device), value.to(device))
         torch.testing.assert_close(found.cpu(), torch.stack(expected), atol=1e-4, rtol=1e-4)

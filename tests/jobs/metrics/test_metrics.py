@@ -13,7 +13,7 @@ from tutti.jobs.metrics.nist import Nist
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.shifts import edit_counts
 from tutti.jobs.metrics.table import METRICS, metric
-from tutti.jobs.metrics.tokens import Tokens, word_splitter
+from tutti.jobs.metrics.tokens import SymbolIds, word_splitter
 
 GERMAN = MetricSettings(language="de")
 PIECES = [
@@ -123,7 +123,7 @@ def test_shifts_are_sacrebleus_beyond_the_band_and_the_limit_on_candidates():
             reference = words(rng, rng.randint(length // 2, length), vocabulary)
             pairs.append((reordered(rng, reference, vocabulary), reference))
     pairs += [(words(rng, n, 30), words(rng, m, 30)) for n, m in [(1, 120), (2, 130), (3, 70), (90, 4), (0, 3), (3, 0)]]
-    tokens, rows = Tokens.of_words(side for pair in pairs for side in pair), 2 * np.arange(len(pairs))
+    tokens, rows = SymbolIds.of_words(side for pair in pairs for side in pair), 2 * np.arange(len(pairs))
     expected = [translation_edit_rate(*pair)[0] for pair in pairs]
     assert edit_counts(tokens.ids, tokens.offsets, rows, rows + 1).tolist() == expected
 

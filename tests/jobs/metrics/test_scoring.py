@@ -8,7 +8,7 @@ from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
 from tutti.jobs.lines import write_lines
 from tutti.jobs.metrics import bootstrap as resampling
-from tutti.jobs.metrics.scoring import Scores, bootstrap, read_references, score, score_systems, significance
+from tutti.jobs.metrics.scoring import Scores, bootstrap, read_references, score, score_systems
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.work import Work
 
@@ -48,16 +48,18 @@ def test_the_job_reports_scores_and_identical_outputs_never_differ(tmp_path):
     first, same = scored(tmp_path / "first", noisy(0.2, 1)), scored(tmp_path / "same", noisy(0.2, 1))
     assert read_json(first / "summary.json")["bleu"] == BLEU().corpus_score(noisy(0.2, 1), [REFERENCE]).score
     assert len(Scores.load(first).sentence("chrf")) == len(REFERENCE)
-    assert set(significance(same, first).values()) == {1}
-    assert max(significance(scored(tmp_path / "worse", noisy(0.5, 2)), first).values()) < 0.01
+    rows = bootstrap([*map(Scores.load, (first, same, scored(tmp_path / "worse", noisy(0.5, 2))))])
+    equal, worse = ({value for key, value in row.items() if key.endswith("p_value")} for row in rows[1:])
+    assert equal == {1}
+    assert max(worse) < 0.01
 
 
 def test_references_of_the_wrong_length_are_refused(tmp_path):
     for name, lines in [("long", ["a", "b", "c"]), ("short", ["a", "b"]), ("blank", ["", ""])]:
         write_lines(tmp_path / name, lines)
     with pytest.raises(InputError, match=r"short:3: This file has 2 lines, but .*long has 3"):
-        read_references([tmp_path / "long", tmp_path / "short"])
+        read_references([tmp_path / "long", tmp_path / "short"], 3)
     with pytest.raises(InputError, match=r"long:3: .* there are 2 sentences"):
         read_references([tmp_path / "long"], 2)
     with pytest.raises(InputError, match="empty"):
-        read_references([tmp_path / "blank"])
+        read_references([tmp_path / "blank"], 2)

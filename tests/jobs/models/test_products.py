@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from numba import njit
 
-from tutti.jobs.models import products
+from tutti.jobs.models import cpu_products, products
 from tutti.jobs.models.products import Linear, Multiplier, batch_product, mixed_precision
 
 CPU = torch.device("cpu")
@@ -69,3 +70,11 @@ def test_stacks_of_matrices():
     with mixed_precision(CPU, True):
         found = batch_product(left, right, start, beta=7, alpha=-2)
     assert 0 < error(found, 7 * start - 2 * left @ right) < 5e-4
+
+
+def test_the_tile_of_other_processors_gives_the_same_product(monkeypatch):
+    left, right = torch.randn(7, 300), torch.randn(300, 90)
+    expected = Multiplier(right, integers=True)(left)
+    monkeypatch.setattr(cpu_products, "ABREAST", {1: 4, 4: 1}[cpu_products.ABREAST])
+    monkeypatch.setattr(cpu_products, "_multiply", njit(cpu_products._multiply.py_func))
+    torch.testing.assert_close(Multiplier(right, integers=True)(left), expected)

@@ -87,7 +87,12 @@ def test_what_counts_as_a_collapse(start, now, reason):
     assert reason in found if reason else found is None
 
 
-def test_a_resumed_run_ends_with_the_same_weights(toy, tmp_path):
+@pytest.mark.parametrize("threads", [1, 4])
+def test_a_resumed_run_ends_with_the_same_weights(toy, tmp_path, threads, request):
+    toy.member()
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+
     class Crashing(Work):
         def progress(self, done, total, unit):
             if done == 7:

@@ -3,7 +3,7 @@ from itertools import combinations, pairwise
 import numpy as np
 import pytest
 
-from tutti.jobs.nbest import offsets_of
+from tutti.jobs.arrays import offsets_of
 from tutti.jobs.reranking.line_search import best_step, winners
 
 

@@ -3,6 +3,7 @@ import pytest
 import sacrebleu
 
 from tests.support.lists import corrupted
+from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.pooling import pooled
@@ -61,3 +62,10 @@ def test_systems_that_split_a_line_differently_are_pooled_on_whole_lines():
 def test_mbr_counts_a_candidate_once_for_each_system():
     lists = pooled([[NBest.of([[text]])] for text in ("a b c d", "e f g h", "e f g h")])
     assert reranked(lists, Weights(weights={}, utility="bleu", metric=ENGLISH)).translations() == ["e f g h"]
+
+
+def test_an_absent_feature_is_zero_if_it_is_sparse_and_else_refused():
+    lists, metric = NBest.of([["a", "b"]]).with_features({"lm": np.array([0.0, 1.0])}), MetricSettings(language="en")
+    assert reranked(lists, Weights(weights={"lm": 1, "wt_x": 5}, metric=metric)).texts == ["b", "a"]
+    with pytest.raises(InputError, match="'tm', which these lists lack"):
+        reranked(lists, Weights(weights={"lm": 1, "tm": 5}, metric=metric))

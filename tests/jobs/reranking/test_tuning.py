@@ -10,7 +10,7 @@ from tutti.jobs.reranking import search
 from tutti.jobs.reranking.linear import pairs
 from tutti.jobs.reranking.objective import Objective
 from tutti.jobs.reranking.problem import Problem
-from tutti.jobs.reranking.search import Study
+from tutti.jobs.reranking.search import Restarts
 from tutti.jobs.reranking.selection import reranked
 from tutti.jobs.reranking.settings import MbrSettings, TuneSettings
 from tutti.jobs.reranking.tuning import choose_weighting, fit_weights
@@ -25,7 +25,9 @@ def short_restarts(monkeypatch):
 
 
 def tuned(lists, references, study=None, **settings):
-    return fit_weights(lists, references, TuneSettings(**{"trials": 40, "folds": 0} | settings), ENGLISH, Study(study))
+    return fit_weights(
+        lists, references, TuneSettings(**{"trials": 40, "folds": 0} | settings), ENGLISH, Restarts(study)
+    )
 
 
 def bleu(lists, references):
@@ -88,7 +90,7 @@ def test_a_study_of_other_lists_or_another_seed_is_not_used(tmp_path):
 def test_another_file_is_not_overwritten_by_a_study(tmp_path):
     (tmp_path / "notes").write_text("my notes")
     with pytest.raises(InputError, match="notes: This is not a tuning study"):
-        Study(tmp_path / "notes")
+        Restarts(tmp_path / "notes")
 
 
 def test_cross_validation_sees_through_features_of_pure_noise():

@@ -7,7 +7,7 @@ import sacrebleu
 from tests.support.sketches import Sketch, pipeline
 from tutti.jobs.files import write_json
 from tutti.jobs.lines import read_lines
-from tutti.jobs.metrics.scoring import significance
+from tutti.jobs.metrics.scoring import Scores, bootstrap
 from tutti.orchestrator.reports import findings
 from tutti.orchestrator.reports.figures import as_json
 from tutti.orchestrator.reports.results import Reporter
@@ -34,7 +34,7 @@ def test_scores_are_sacrebleus_on_the_files_named(systems):
 @pytest.mark.parametrize(("prefix", "other"), [("", "base"), ("parent_", "averaged")])
 def test_gains_are_those_of_a_bootstrap_of_the_two_alone(sketch, systems, prefix, other):
     ours, theirs = (sketch.record.systems[name].sets["test"].score for name in ("risk/alpha=0.3", other))
-    expected = significance(sketch.store.folder(ours), sketch.store.folder(theirs))
+    expected = bootstrap([Scores.load(sketch.store.folder(key)) for key in (theirs, ours)])[1]
     scores = systems["risk/alpha=0.3"]["sets"]["test"]
     assert scores[f"{prefix}gain"] == pytest.approx(scores["bleu"] - systems[other]["sets"]["test"]["bleu"])
     for name in ("p_value", "ter_p_value", "chrf_p_value"):

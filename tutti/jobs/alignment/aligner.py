@@ -11,12 +11,12 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from tutti.jobs.arrays import Floats, Indices, offsets_of
 from tutti.jobs.data.corpus import Languages
 from tutti.jobs.data.settings import Side
 from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.data.words import lowercase_words
 from tutti.jobs.files import read_json
-from tutti.jobs.nbest import Floats, Indices, offsets_of
 
 NULL, UNKNOWN = 0, 1
 FLOOR = 1e-7

@@ -12,12 +12,12 @@ import numpy as np
 from thot.alignment import FastAlignModel
 
 from tutti.jobs.alignment.aligner import NULL, UNKNOWN, Direction, indexed
+from tutti.jobs.arrays import offsets_of
 from tutti.jobs.data.corpus import Languages
 from tutti.jobs.data.settings import SIDES, Side
 from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.data.words import lowercase_words
 from tutti.jobs.files import read_json, write_json
-from tutti.jobs.nbest import offsets_of
 from tutti.jobs.work import Work
 
 SMALLEST = 1e-5

@@ -13,7 +13,7 @@ from tutti.jobs.data.leaks import set_fingerprints
 from tutti.jobs.data.settings import FilterSettings
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import write_json
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 EXAMPLES = 5
 
@@ -38,7 +38,7 @@ def clean(work: Work, *, corpus: Path, settings: FilterSettings, held_out: tuple
     write_corpus(work.folder, languages, _kept(work, shards))
     examples = {rule: _examples(shards, rule) for rule in dropped}
     summary = {"read": kept + sum(dropped.values()), "kept": kept, "dropped": dropped, "examples": examples}
-    write_json(work.folder / "summary.json", summary)
+    write_json(work.folder / SUMMARY, summary)
 
 
 def _tally(shards: list[Sifted]) -> dict[str, int]:

@@ -12,7 +12,7 @@ from tutti.jobs.data.tokens import BLOCK, Sentences
 from tutti.jobs.data.vocabulary import TAG, Vocabulary
 from tutti.jobs.files import write_json
 from tutti.jobs.lines import batched
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 SAMPLE_BYTES = 32 << 20
 """Plenty for 32,000 pieces, and it bounds SentencePiece's time and memory."""
@@ -29,7 +29,7 @@ def learn_vocabulary(work: Work, *, corpus: Path, settings: VocabularySettings) 
     if settings.size != "auto" and min(sizes.values()) < settings.size:
         reached = " and ".join(f"{size:,}" for size in dict.fromkeys(sizes.values()))
         work.note(f"The corpus is too small for {settings.size:,} pieces. The vocabulary was lowered to {reached}.")
-    write_json(work.folder / "summary.json", {"asked": settings.size, "joint": vocabulary.joint, "sizes": sizes})
+    write_json(work.folder / SUMMARY, {"asked": settings.size, "joint": vocabulary.joint, "sizes": sizes})
 
 
 def encode(work: Work, *, corpora: tuple[WeightedCorpus, ...], vocabulary: Path) -> None:
@@ -42,7 +42,7 @@ def encode(work: Work, *, corpora: tuple[WeightedCorpus, ...], vocabulary: Path)
     weights = np.array([corpus.weights[shard.part] for shard, corpus in shards], np.float32)
     weights = weights.repeat([shard.lines for shard, _ in shards])
     np.save(work.folder / "weights.npy", weights)
-    write_json(work.folder / "summary.json", {"lines": len(weights), "tokens": tokens})
+    write_json(work.folder / SUMMARY, {"lines": len(weights), "tokens": tokens})
 
 
 def _encode(folder: Path, item: tuple[TextShard, bool], sides: Sequence[Side], vocabulary: Path) -> None:

@@ -12,7 +12,7 @@ from tutti.jobs.data.words import Fingerprints, fingerprints
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 
 def set_fingerprints(sets: Iterable[Path]) -> Fingerprints:
@@ -54,7 +54,7 @@ def find_unseen(work: Work, *, lines: Path, corpora: tuple[Path, ...]) -> None:
     folders = work.map("match", partial(_match, sides=sides), shards_of(*corpora))
     seen = np.any([np.load(folder / "seen.npy") for folder in folders], axis=0)
     write_json(work.folder / "unseen.json", np.flatnonzero(~seen).tolist())
-    write_json(work.folder / "summary.json", {"lines": len(seen), "seen": int(seen.sum())})
+    write_json(work.folder / SUMMARY, {"lines": len(seen), "seen": int(seen.sum())})
 
 
 def _match(folder: Path, shard: TextShard, sides: Fingerprints) -> None:

@@ -4,7 +4,6 @@
 """
 
 import glob
-import hashlib
 import os
 import re
 from difflib import get_close_matches
@@ -17,6 +16,7 @@ from pydantic import BeforeValidator, ValidationInfo
 from typing_extensions import TypedDict
 
 from tutti.jobs.errors import InputError
+from tutti.jobs.files import checksum
 
 URL_FORM = "{url: https://..., sha256: 64 hexadecimal digits}"
 
@@ -76,9 +76,8 @@ def download(url: str, sha256: str) -> Path:
     hint = f"Without a network, put {name} in a folder and name that folder in TUTTI_DOWNLOADS."
     if offline := os.environ.get("TUTTI_DOWNLOADS"):
         for path in filter(Path.is_file, Path(offline).absolute().rglob(glob.escape(name))):
-            with path.open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() == sha256:
-                    return path
+            if checksum(path) == sha256:
+                return path
             hint = f"{path} was passed over, because it has another sha256."
     path = Path(pooch.os_cache("tutti"), sha256, name)
     if not path.exists():  # It gets its name only once it is verified.

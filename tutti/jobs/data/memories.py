@@ -12,7 +12,7 @@ from lxml import etree
 
 from tutti.jobs.data.settings import Text
 from tutti.jobs.errors import InputError
-from tutti.jobs.language import closest
+from tutti.jobs.language import closest, is_code
 from tutti.jobs.lines import iter_bytes, iter_lines, write_lines
 
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -59,10 +59,12 @@ def read_gettext(path: Path, text: Text, languages: Sequence[str]) -> Iterator[l
     """The finished translations: none that is fuzzy, obsolete or empty."""
     catalogue = _catalogue(path, text)
     # A catalogue names the language of its translations, which may be the source here.
-    label = (catalogue.metadata.get("Language", "").partition("@")[0],)
-    sides = [1] if len(languages) == 1 else [0, 1]
-    if len(languages) == 2 and closest(label, languages[0]) and not closest(label, languages[1]):
-        sides.reverse()
+    label = catalogue.metadata.get("Language", "").partition("@")[0]
+    matches = [bool(closest((label,), language)) for language in languages]
+    if is_code(label) and not any(matches):
+        fix = "Name fewer files, or correct the catalogue's Language."
+        raise InputError(f"its translations are in {label}, not in {' or '.join(languages)}. {fix}", path)
+    sides = [1] if len(languages) == 1 else [1, 0] if matches == [True, False] else [0, 1]
     for entry in catalogue:
         if entry.obsolete or "fuzzy" in entry.flags:
             continue

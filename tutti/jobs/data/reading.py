@@ -12,7 +12,7 @@ from tutti.jobs.data.tables import read_csv, read_jsonl, read_tsv
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import write_json
 from tutti.jobs.lines import batched, iter_lines, write_lines
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 Block = Sequence[Sequence[str]]
 """Equally many lines of each side."""
@@ -48,7 +48,7 @@ def write_set(folder: Path, sides: Block) -> None:
     write_lines(folder / "source.txt", sides[0])
     for index, reference in enumerate(sides[1:]):
         write_lines(folder / f"reference{index}.txt", reference)
-    write_json(folder / "summary.json", {"lines": len(sides[0])})
+    write_json(folder / SUMMARY, {"lines": len(sides[0])})
 
 
 def check(*, parts: tuple[Text, ...], languages: Languages) -> None:

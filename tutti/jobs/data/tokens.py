@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tutti.jobs.arrays import Indices, offsets_of
 from tutti.jobs.data.vocabulary import TAG, Tokenizer, Vocabulary
-from tutti.jobs.nbest import Indices, offsets_of
 
 BLOCK = 20_000
 """Sentences held as Python lists at a time."""

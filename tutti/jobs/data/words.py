@@ -12,8 +12,8 @@ import regex
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from tutti.jobs.arrays import Indices
 from tutti.jobs.language import canonical, uses_spaces
-from tutti.jobs.nbest import Indices
 
 Fingerprints = NDArray[np.uint64]
 

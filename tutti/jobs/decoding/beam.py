@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tutti.jobs.arrays import Indices
 from tutti.jobs.data.vocabulary import EOS
 from tutti.jobs.decoding.cpu.beam import offer
 from tutti.jobs.decoding.cpu.linear import PanelLinear
 from tutti.jobs.decoding.ensemble import Ensemble, Extensions, Rows
 from tutti.jobs.decoding.reach import ranks
-from tutti.jobs.nbest import Indices
 from tutti.jobs.simd import LANES
 
 MARGIN = 2.5

@@ -43,8 +43,8 @@ class Cache:
         self.tokens, self.parents = tokens, parents
         self.positions = torch.full_like(tokens, self.paths.shape[1])
         self.paths = torch.cat([self.paths.index_select(0, parents), (rows + self.used)[:, None]], dim=1)
-        self.past = Reach(self.paths, rows, self.positions + 1, crowd=1)
-        self.source = Reach.of_sources(self.sources, owners, crowd=self.width)
+        self.past = Reach(self.paths, rows, self.positions + 1, most_rows=1)
+        self.source = Reach.of_sources(self.sources, owners, most_rows=self.width)
         self.fresh = slice(self.used, self.used + len(tokens))
         self.used = self.fresh.stop
         return self.network.decode(self, self.memory)

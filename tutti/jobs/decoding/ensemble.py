@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from tutti.jobs.data.vocabulary import EOS, Tokenizer
-from tutti.jobs.decoding.inference import Frozen, chunks
+from tutti.jobs.decoding.batching import chunks
+from tutti.jobs.decoding.inference import Frozen
 from tutti.jobs.decoding.settings import Combine
 
 FREE, FIRST, AFTER_BLANK, LAST = range(4)

@@ -8,15 +8,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import sdpa_kernel
 
 from tutti.jobs.decoding.cpu.attention import kernel
 from tutti.jobs.decoding.cpu.attention_gradient import Attention
+from tutti.jobs.models.attention import BACKENDS
 from tutti.jobs.models.packed import Packed, upload
 from tutti.jobs.simd import LANES
-
-BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-"""Not cuDNN, which plans anew for each shape, and every step has a new one."""
 
 
 def ranks(groups: Tensor) -> Tensor:
@@ -40,13 +38,13 @@ class Reach:
     """[n], sorted."""
     counts: Tensor
     """[n]"""
-    crowd: int
+    most_rows: int
     """No group has more rows."""
 
     @classmethod
-    def of_sources(cls, sources: tuple[Tensor, Tensor], owners: Tensor, crowd: int) -> Self:
+    def of_sources(cls, sources: tuple[Tensor, Tensor], owners: Tensor, most_rows: int) -> Self:
         slots, lengths = sources
-        return cls(slots, owners, lengths.index_select(0, owners), crowd)
+        return cls(slots, owners, lengths.index_select(0, owners), most_rows)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """From queries [n, heads, size], and keys and values [slots, heads, size], to [n, heads, size]."""
@@ -61,7 +59,7 @@ class Reach:
 
     def _attend_padded(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         seats, mask = self._seating
-        padded = query.new_zeros(len(self.slots) * self.crowd, *query.shape[1:]).index_copy_(0, seats, query)
+        padded = query.new_zeros(len(self.slots) * self.most_rows, *query.shape[1:]).index_copy_(0, seats, query)
         key, value = (rows.index_select(0, self.slots.flatten()) for rows in (key, value))
         query, key, value = (rows.unflatten(0, (len(self.slots), -1)).transpose(1, 2) for rows in (padded, key, value))
         with sdpa_kernel(BACKENDS):
@@ -74,8 +72,8 @@ class Reach:
 
     @cached_property
     def _seating(self) -> tuple[Tensor, Tensor]:
-        """Each row's seat in [groups * crowd], and the mask [groups, 1, crowd, longest]."""
+        """Each row's seat in [groups * most_rows], and the mask [groups, 1, most_rows, longest]."""
         groups, longest = self.slots.shape
-        seats = self.groups * self.crowd + ranks(self.groups)
-        counts = self.counts.new_ones(groups * self.crowd).index_copy_(0, seats, self.counts)
-        return seats, torch.arange(longest, device=seats.device) < counts.view(groups, 1, self.crowd, 1)
+        seats = self.groups * self.most_rows + ranks(self.groups)
+        counts = self.counts.new_ones(groups * self.most_rows).index_copy_(0, seats, self.counts)
+        return seats, torch.arange(longest, device=seats.device) < counts.view(groups, 1, self.most_rows, 1)

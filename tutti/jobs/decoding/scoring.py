@@ -10,19 +10,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tutti.jobs.arrays import Floats
+from tutti.jobs.decoding.batching import batch_budget, chunks, map_batches
 from tutti.jobs.decoding.cpu.normaliser import log_normalisers
-from tutti.jobs.decoding.inference import Frozen, batch_budget, chunks, map_batches
+from tutti.jobs.decoding.inference import Frozen
 from tutti.jobs.decoding.tree import Tree
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.network import Network
 from tutti.jobs.models.packed import Packed, upload
-from tutti.jobs.nbest import Floats, NBest
+from tutti.jobs.nbest import NBest
 
-Sentences = Sequence[Sequence[int]]
+IdLists = Sequence[Sequence[int]]
 
 
 def log_probabilities(
-    network: Network, sources: Sentences, lists: Sequence[Sentences], output: Callable[[Tensor], Tensor] | None = None
+    network: Network, sources: IdLists, lists: Sequence[IdLists], output: Callable[[Tensor], Tensor] | None = None
 ) -> Tensor:
     """[candidates], log P(candidate, EOS | source) for each source's list in turn, with gradients if they are on.
 
@@ -65,7 +67,7 @@ class Scorer:
         logprobs = self.score(given, scored)
         return {"logprob": logprobs, "per_token": logprobs / [len(ids) + 1 for each in scored for ids in each]}
 
-    def score(self, sources: Sentences, lists: Sequence[Sentences]) -> Floats:
+    def score(self, sources: IdLists, lists: Sequence[IdLists]) -> Floats:
         """`log_probabilities` in batches. A list that outgrows the budget is scored in several pieces."""
         pieces, sizes = [], []
         for source, candidates in zip(sources, lists, strict=True):

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.data.vocabulary import BOS, EOS
 from tutti.jobs.decoding.cache import cache_for
 from tutti.jobs.decoding.ensemble import FIRST, FREE, LAST, Ensemble, Extensions, Rows
 from tutti.jobs.models.packed import Packed, upload
-from tutti.jobs.nbest import Floats, Indices
 
 
 class Strategy(Protocol):

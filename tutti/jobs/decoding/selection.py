@@ -10,7 +10,7 @@ from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.scoring import read_references
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import metric as make_metric
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 Subset = tuple[int, ...]
 
@@ -40,7 +40,7 @@ def select_members(
         chosen = max(chosen, larger, key=bleu.__getitem__)
     chosen = max(chosen, everyone, key=bleu.__getitem__)
     trials = [{"members": subset, "bleu": score} for subset, score in bleu.items()]
-    write_json(work.folder / "summary.json", {"members": chosen, "dev_bleu": bleu[chosen], "trials": trials})
+    write_json(work.folder / SUMMARY, {"members": chosen, "dev_bleu": bleu[chosen], "trials": trials})
     places = ", ".join(str(index + 1) for index in chosen)
     work.note(f"Dev chose {len(chosen)} of {len(everyone)} members: by their place in the list, {places}.")
 

@@ -6,9 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from tutti.jobs.arrays import Floats, Indices, offsets_of
+from tutti.jobs.decoding.batching import batch_budget, map_batches
 from tutti.jobs.decoding.beam import Beam, FusedBeam, Narrowed, Pruned
 from tutti.jobs.decoding.ensemble import Ensemble
-from tutti.jobs.decoding.inference import Frozen, batch_budget, map_batches
+from tutti.jobs.decoding.inference import Frozen
 from tutti.jobs.decoding.sampling import Sampler
 from tutti.jobs.decoding.search import Hypotheses, Strategy, search
 from tutti.jobs.decoding.settings import Combine, DecodeSettings
@@ -17,9 +19,9 @@ from tutti.jobs.errors import InputError, JobError
 from tutti.jobs.language import uses_spaces
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.packed import Packed
-from tutti.jobs.nbest import Floats, Indices, NBest, offsets_of
+from tutti.jobs.nbest import NBest
 
-Sentences = Sequence[Sequence[int]]
+IdLists = Sequence[Sequence[int]]
 
 SPARE_TOKENS = 10
 """What a candidate may have beyond its share of the source's length."""
@@ -73,7 +75,7 @@ class Translator:
         offsets = offsets_of(np.bincount(owners[rows], minlength=len(parts)))
         return NBest(parts, [text for _, text in firsts], offsets, features, joints).top(count)
 
-    def candidates(self, sources: Sentences, count: int) -> list[list[list[int]]]:
+    def candidates(self, sources: IdLists, count: int) -> list[list[list[int]]]:
         """Up to `count` distinct sequences of ids for each source, best first, as the members read and write them."""
         owners, tokens, _ = self._search([sources] * len(self.members), count)
         return [tokens[start:end][:count] for start, end in pairwise(offsets_of(np.bincount(owners)).tolist())]
@@ -95,7 +97,7 @@ class Translator:
             ids += [tokens] if whole else first.source_ids(pieces)
         return parts, joints, ids
 
-    def _search(self, readings: Sequence[Sentences], count: int) -> tuple[Indices, list[list[int]], dict[str, Floats]]:
+    def _search(self, readings: Sequence[IdLists], count: int) -> tuple[Indices, list[list[int]], dict[str, Floats]]:
         """The owners, ids and columns of the ranked candidates, given the sentences as each member reads them."""
         width = self.settings.width(count)
         lengths = np.array([[len(ids) for ids in each] for each in readings], np.int64).max(axis=0)
@@ -118,7 +120,7 @@ class Translator:
         columns = {name: values[rows] for name, values in features.items()}
         return found.owners[rows], [found.tokens[row] for row in rows.tolist()], columns
 
-    def _strategy(self, sources: Sentences, count: int, steps: int) -> Strategy:
+    def _strategy(self, sources: IdLists, count: int, steps: int) -> Strategy:
         width = self.settings.width(count)
         if self.settings.search == "sample":
             return Sampler(self.ensemble, sources, width, steps, self.settings)

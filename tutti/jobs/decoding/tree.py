@@ -65,10 +65,10 @@ class Tree:
     @cached_property
     def _past(self) -> Reach:
         paths, rows = upload(self._paths, self.device), upload(self._rows.copy(), self.device)
-        return Reach(paths, rows, self.positions + 1, crowd=int(np.bincount(self._rows).max()))
+        return Reach(paths, rows, self.positions + 1, most_rows=int(np.bincount(self._rows).max()))
 
     @cached_property
     def _source(self) -> Reach:
         assert self.memory is not None
-        crowd = int(np.bincount(self._owners).max())
-        return Reach.of_sources(source_slots(self.memory.source), upload(self._owners, self.device), crowd)
+        most_rows = int(np.bincount(self._owners).max())
+        return Reach.of_sources(source_slots(self.memory.source), upload(self._owners, self.device), most_rows)

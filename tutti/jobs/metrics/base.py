@@ -9,9 +9,9 @@ from typing import ClassVar, TypeVar
 import numpy as np
 from sacrebleu.metrics.base import Metric as SacreMetric
 
+from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.tokens import Splitter, word_splitter
-from tutti.jobs.nbest import Floats, Indices
 
 T = TypeVar("T")
 
@@ -23,7 +23,6 @@ BLOCK_CHARACTERS = 1 << 15
 
 
 class Metric(ABC):
-    title: ClassVar[str]
     columns: ClassVar[int]
     """How many statistics a sentence has."""
     higher_is_better: ClassVar[bool] = True

@@ -6,10 +6,10 @@ from itertools import chain
 import numpy as np
 from sacrebleu import BLEU
 
+from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.metrics.base import Metric, sacrebleu_signature
 from tutti.jobs.metrics.ngrams import Comparison, ngram_totals, pairwise_matches
-from tutti.jobs.metrics.tokens import Tokens
-from tutti.jobs.nbest import Floats, Indices
+from tutti.jobs.metrics.tokens import SymbolIds
 
 ORDER = 4
 
@@ -17,7 +17,6 @@ ORDER = 4
 class Bleu(Metric):
     """The statistics are the length, the closest reference's length, four counts of matches and four of n-grams."""
 
-    title = "BLEU"
     columns = 2 + 2 * ORDER
 
     def corpus(self, sums: Floats) -> Floats:
@@ -37,14 +36,14 @@ class Bleu(Metric):
         return sacrebleu_signature(metric, reference_count)
 
     def _statistics(self, texts: list[str], references: list[list[str]], owners: Indices) -> Floats:
-        pairs = Comparison(Tokens.of_words(self._words(chain(texts, *references))), owners, len(references))
+        pairs = Comparison(SymbolIds.of_words(self._words(chain(texts, *references))), owners, len(references))
         matches = [pairs.per_text(found, np.logical_or.reduce(matched)) for found, matched in pairs.matches(ORDER)]
         ascending = np.sort(pairs.reference_lengths, axis=0)  # Of two that are equally close, the shorter counts.
         closest = ascending[np.abs(ascending - pairs.lengths).argmin(axis=0), np.arange(len(texts))]
         return np.column_stack([pairs.lengths, closest, *matches, *ngram_totals(pairs.lengths, ORDER)])
 
     def _pairwise(self, lists: list[Sequence[str]]) -> Iterator[Floats]:
-        tokens = Tokens.of_words(self._words(chain(*lists)))
+        tokens = SymbolIds.of_words(self._words(chain(*lists)))
         for lengths, matches in pairwise_matches(tokens, list(map(len, lists)), ORDER):
             totals = ngram_totals(lengths[:, None], ORDER)
             yield _bleu(totals[0], totals[0].T, matches.astype(np.float64), totals)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tutti.jobs.arrays import Floats
 from tutti.jobs.metrics.base import Metric
-from tutti.jobs.nbest import Floats
 
 RESAMPLES = 1000
 SEED = 12345

@@ -6,10 +6,10 @@ from itertools import chain
 import numpy as np
 from sacrebleu import CHRF
 
+from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.metrics.base import Metric, sacrebleu_signature
 from tutti.jobs.metrics.ngrams import Comparison, ngram_totals, pairwise_matches
-from tutti.jobs.metrics.tokens import Tokens
-from tutti.jobs.nbest import Floats, Indices
+from tutti.jobs.metrics.tokens import SymbolIds
 
 ORDER = 6
 BETA = 2
@@ -18,7 +18,6 @@ BETA = 2
 class Chrf(Metric):
     """The statistics are, for each order, the text's n-grams, the reference's, and the matches."""
 
-    title = "chrF"
     columns = 3 * ORDER
 
     def corpus(self, sums: Floats) -> Floats:
@@ -29,7 +28,7 @@ class Chrf(Metric):
         return sacrebleu_signature(CHRF(lowercase=self.settings.lowercase), reference_count)
 
     def _statistics(self, texts: list[str], references: list[list[str]], owners: Indices) -> Floats:
-        pairs = Comparison(Tokens.of_characters(self._cased(chain(texts, *references))), owners, len(references))
+        pairs = Comparison(SymbolIds.of_characters(self._cased(chain(texts, *references))), owners, len(references))
         matches = np.array([[pairs.per_text(found, row) for row in matched] for found, matched in pairs.matches(ORDER)])
         reference_totals = ngram_totals(pairs.reference_lengths, ORDER)
         totals = ngram_totals(pairs.lengths[None], ORDER) * (reference_totals > 0)
@@ -38,7 +37,7 @@ class Chrf(Metric):
         return statistics[:, best, np.arange(len(texts))].T
 
     def _pairwise(self, lists: list[Sequence[str]]) -> Iterator[Floats]:
-        tokens = Tokens.of_characters(self._cased(chain(*lists)))
+        tokens = SymbolIds.of_characters(self._cased(chain(*lists)))
         for lengths, matches in pairwise_matches(tokens, list(map(len, lists)), ORDER):
             totals = ngram_totals(lengths, ORDER)
             yield _chrf(totals[:, :, None], totals[:, None, :], matches.astype(np.float64))

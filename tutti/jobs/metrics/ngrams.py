@@ -11,8 +11,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from tutti.jobs.metrics.tokens import Tokens
-from tutti.jobs.nbest import Floats, Indices, offsets_of
+from tutti.jobs.arrays import Floats, Indices, offsets_of
+from tutti.jobs.metrics.tokens import SymbolIds
 
 MATRIX_CELLS = 1 << 23
 """Bounds the binary matrix of a long list, at 32 MB."""
@@ -31,7 +31,7 @@ class Occurrences:
     """How often it has occurred in its text before."""
 
 
-def occurrences(tokens: Tokens, groups: Indices, order: int) -> Iterator[Occurrences]:
+def occurrences(tokens: SymbolIds, groups: Indices, order: int) -> Iterator[Occurrences]:
     """For n from 1 to `order`. Texts are compared only within a group, of which each text has one."""
     owners = np.repeat(np.arange(len(groups)), tokens.lengths)
     positions, ngrams, texts = np.arange(len(owners)), groups[owners], owners
@@ -70,9 +70,9 @@ def ngram_totals(lengths: Indices, order: int) -> Floats:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Texts and their references in one `Tokens`: first the texts, then each reference file in turn."""
+    """Texts and their references in one `SymbolIds`: first the texts, then each reference file in turn."""
 
-    tokens: Tokens
+    tokens: SymbolIds
     owners: Indices
     """For each text, its line in the reference files."""
     files: int
@@ -109,7 +109,9 @@ class Comparison:
         return np.bincount(found.texts[matched], minlength=len(self.owners))
 
 
-def pairwise_matches(tokens: Tokens, sizes: Sequence[int], order: int) -> Iterator[tuple[Indices, NDArray[np.float32]]]:
+def pairwise_matches(
+    tokens: SymbolIds, sizes: Sequence[int], order: int
+) -> Iterator[tuple[Indices, NDArray[np.float32]]]:
     """For each list of texts, their lengths [size] and the matches between them [order, size, size]."""
     groups, offsets, lengths = np.repeat(np.arange(len(sizes)), sizes), offsets_of(sizes), tokens.lengths
     totals = ngram_totals(lengths, order)

@@ -7,11 +7,11 @@ from itertools import chain
 
 import numpy as np
 
+from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.metrics.base import Metric, References
 from tutti.jobs.metrics.ngrams import Comparison, ngram_totals
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.tokens import Tokens
-from tutti.jobs.nbest import Floats, Indices
+from tutti.jobs.metrics.tokens import SymbolIds
 
 ORDER = 5
 BETA = math.log(0.5) / math.log(1.5) ** 2
@@ -21,7 +21,6 @@ BETA = math.log(0.5) / math.log(1.5) ** 2
 class Nist(Metric):
     """The statistics are the length, the reference's, five sums of matched information and five counts of n-grams."""
 
-    title = "NIST"
     columns = 2 + 2 * ORDER
 
     def __init__(self, settings: MetricSettings, corpus: Iterable[str] | None = None) -> None:
@@ -52,7 +51,7 @@ class Nist(Metric):
         return f"nrefs:{reference_count}|case:{case}|tok:{self.settings.tokenizer}|n:{ORDER}|as:nltk"
 
     def _statistics(self, texts: list[str], references: list[list[str]], owners: Indices) -> Floats:
-        pairs = Comparison(Tokens.of_words(self._words(chain(texts, *references))), owners, len(references))
+        pairs = Comparison(SymbolIds.of_words(self._words(chain(texts, *references))), owners, len(references))
         gains, lengths = self._gains(pairs, references), pairs.reference_lengths
         # Each order takes the reference that gives it the most, and of two such the longer.
         best = gains.max(axis=1)

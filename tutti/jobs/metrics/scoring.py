@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 
+from tutti.jobs.arrays import Floats
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines
@@ -15,10 +16,8 @@ from tutti.jobs.metrics.base import References
 from tutti.jobs.metrics.bootstrap import RESAMPLES, margin, p_value, resampled_sums
 from tutti.jobs.metrics.settings import MetricName, MetricSettings
 from tutti.jobs.metrics.table import METRICS, metric
-from tutti.jobs.nbest import Floats
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
-SUMMARY = "summary.json"
 STATISTICS = "statistics.npz"
 
 
@@ -95,12 +94,6 @@ def bootstrap(systems: Sequence[Scores], resamples: int = RESAMPLES) -> list[dic
     return results
 
 
-def significance(folder: Path, baseline: Path) -> dict[str, float]:
-    """The p-values between two `score` steps on one set: `bleu_p_value` and so on, and BLEU's as `p_value` too."""
-    result = bootstrap([Scores.load(baseline), Scores.load(folder)])[1]
-    return {key: value for key, value in result.items() if key.endswith("p_value")}
-
-
 def read_scored(
     files: Sequence[Path | BinaryIO], references: Sequence[Path]
 ) -> tuple[list[list[str]], list[list[str]]]:
@@ -112,11 +105,9 @@ def read_scored(
     return fitted, _references(first[:count], references)
 
 
-def read_references(paths: Sequence[Path], lines: int | None = None) -> list[list[str]]:
-    """The lines of each file. All must have as many as the first, and that many must be `lines` if it is given."""
-    first = read_lines(paths[0])
-    if lines is not None:
-        first = _fitted(first, lines, paths[0], f"there are {lines:,} sentences to score")
+def read_references(paths: Sequence[Path], lines: int) -> list[list[str]]:
+    """The lines of each file, of which there must be `lines`."""
+    first = _fitted(read_lines(paths[0]), lines, paths[0], f"there are {lines:,} sentences to score")
     return _references(first, paths)
 
 

@@ -13,8 +13,13 @@ TokenizerName = Literal[
     "auto", "13a", "none", "intl", "char", "zh", "ja-mecab", "ko-mecab", "spm", "flores101", "flores200", "spBLEU-1K"
 ]
 
+SIGNIFICANT = 0.05
 TOKENIZERS: dict[str, TokenizerName] = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
 MECAB_MODULES = {"ja-mecab": "MeCab", "ko-mecab": "mecab_ko"}
+
+
+def metric_title(name: str) -> str:
+    return {"chrf": "chrF", "logprob": "Log probability", "ter-bleu": "(TER - BLEU) / 2"}.get(name, name.upper())
 
 
 class Scoring(Settings):

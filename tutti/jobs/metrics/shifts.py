@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from tutti.jobs.nbest import Indices
+from tutti.jobs.arrays import Indices
 
 MAX_SHIFT_SIZE = 10
 MAX_SHIFT_DISTANCE = 50

@@ -8,11 +8,11 @@ import numpy as np
 from sacrebleu import TER
 from sacrebleu.metrics.lib_ter import translation_edit_rate
 
+from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.metrics.base import Metric, sacrebleu_signature
 from tutti.jobs.metrics.ngrams import Comparison
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.tokens import Tokens
-from tutti.jobs.nbest import Floats, Indices
+from tutti.jobs.metrics.tokens import SymbolIds
 
 UNCOMPILED_WORK = 4e6
 """Loading the compiled kernel takes half a second, and compiling it a few. So a metric first does as much with
@@ -22,7 +22,6 @@ sacreBLEU's own function as fits into that half second: some 2,000 short sentenc
 class Ter(Metric):
     """The statistics are the fewest edits to any reference, and the references' mean length."""
 
-    title = "TER"
     columns = 2
     higher_is_better = False
 
@@ -51,7 +50,7 @@ class Ter(Metric):
             statistics = np.column_stack([self._edits(tokens, rows, size + columns), tokens.lengths[size + columns]])
             yield self.sentence(statistics).reshape(size, size)
 
-    def _tokens(self, texts: Iterable[str], references: Iterable[str]) -> Tokens:
+    def _tokens(self, texts: Iterable[str], references: Iterable[str]) -> SymbolIds:
         if self.settings.splits_han:
             # sacreBLEU normalises a reference twice, and the second pass can split it further.
             lines: Iterable[str] = map(self._normalised, chain(texts, map(self._normalised, references)))
@@ -59,12 +58,12 @@ class Ter(Metric):
             lines = chain(texts, references)
         else:
             lines = map(str.lower, chain(texts, references))
-        return Tokens.of_words(map(str.split, lines))
+        return SymbolIds.of_words(map(str.split, lines))
 
     def _normalised(self, text: str) -> str:
         return str(self._sacrebleu.tokenizer(text.rstrip()))
 
-    def _edits(self, tokens: Tokens, texts: Indices, references: Indices) -> Indices:
+    def _edits(self, tokens: SymbolIds, texts: Indices, references: Indices) -> Indices:
         """For each pair of rows in `tokens`."""
         lengths = tokens.lengths.astype(np.float64)
         self._work += float((lengths[texts] ** 2 * lengths[references]).sum())

@@ -17,12 +17,12 @@ from sacrebleu import BLEU
 from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
 from sacrebleu.tokenizers.tokenizer_zh import TokenizerZh
 
-from tutti.jobs.nbest import Indices, offsets_of
+from tutti.jobs.arrays import Indices, offsets_of
 
 
 @dataclass(frozen=True)
-class Tokens:
-    """Text `i` is `ids[offsets[i]:offsets[i + 1]]`. Ids mean nothing outside one `Tokens`."""
+class SymbolIds:
+    """Text `i` is `ids[offsets[i]:offsets[i + 1]]`. Ids mean nothing outside one `SymbolIds`."""
 
     ids: Indices
     offsets: Indices

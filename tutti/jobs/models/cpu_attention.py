@@ -11,7 +11,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from tutti.jobs.nbest import Indices
+from tutti.jobs.arrays import Indices
 from tutti.jobs.simd import LANES, load, softmax_terms, spread, store, total
 
 

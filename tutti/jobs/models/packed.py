@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tutti.jobs.nbest import Indices, offsets_of
+from tutti.jobs.arrays import Indices, offsets_of
 
 
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
+from tutti.jobs.arrays import Indices, offsets_of
 from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.data.vocabulary import EOS
-from tutti.jobs.nbest import Indices, offsets_of
 
 COMPANIONS = 40
 PAIRS = 1 << 28

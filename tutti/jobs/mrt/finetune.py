@@ -23,7 +23,7 @@ from tutti.jobs.training.defaults import given
 from tutti.jobs.training.loop import fit
 from tutti.jobs.training.recipe import Recipe
 from tutti.jobs.training.validation import Validation
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 UPDATES, EPOCHS = 300, 5
 RATES = {"adam": 1e-4, "muon": 5e-4}
@@ -48,8 +48,7 @@ def mrt(
     member = Member.load(start)
     member.network.dropout = settings.dropout
     examples = Examples(Tokens.load(tokens), member.card.direction, settings.max_length)
-    if too_long := int(examples.too_long.sum()):
-        work.note(f"Sentences left out for having over {settings.max_length} tokens: {too_long:,}.")
+    examples.note_left_out(work)
     batches = Batches(examples, member, sentences=settings.batch_sentences, seed=settings.seed)
     validation = Validation(member, dev_source, dev_references, metric, decode)
     risk = build_risk(member, settings, examples, validation.scoring)
@@ -103,4 +102,4 @@ def _report(work: Work, outcome: Outcome, start: dict[str, float], recipe: Recip
         "stopped": outcome.stopped,
         "recipe": asdict(recipe),
     }
-    write_json(work.folder / "summary.json", summary)
+    write_json(work.folder / SUMMARY, summary)

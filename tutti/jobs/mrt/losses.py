@@ -5,12 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
+from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.errors import JobError
 from tutti.jobs.metrics.base import References
 from tutti.jobs.metrics.nist import Nist
 from tutti.jobs.metrics.settings import MetricName, MetricSettings
 from tutti.jobs.metrics.table import metric
-from tutti.jobs.nbest import Floats, Indices
 from tutti.jobs.plugins import Plugin
 
 

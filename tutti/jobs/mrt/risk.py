@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tutti.jobs.arrays import Floats, Indices, offsets_of
 from tutti.jobs.data.vocabulary import EOS
 from tutti.jobs.decoding.scoring import log_probabilities
 from tutti.jobs.decoding.settings import DecodeSettings
@@ -27,7 +28,6 @@ from tutti.jobs.models.packed import upload
 from tutti.jobs.models.products import in_integers
 from tutti.jobs.mrt.losses import Loss
 from tutti.jobs.mrt.settings import MrtSettings
-from tutti.jobs.nbest import Floats, Indices, offsets_of
 from tutti.jobs.training.batches import Batch
 from tutti.jobs.training.gradients import Curves
 

@@ -19,12 +19,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.files import write_json
-from tutti.jobs.nbest import Floats, Indices
 from tutti.jobs.ngram import kneser_ney
 from tutti.jobs.ngram.kneser_ney import BOS, EOS, SPECIAL, Ngrams
 from tutti.jobs.ngram.settings import MODEL
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 BLOCK = 1 << 18
 BACKOFF = np.dtype([("partition", np.int32), ("end", np.int64), ("backoff", np.float32)])
@@ -75,7 +75,7 @@ def estimate(
     if orders := ", ".join(str(index + 1) for index in np.flatnonzero(totals["fallback"])):
         work.note(f"There is too little text to estimate the discounts of order {orders}. They are 0.5, 1 and 1.5.")
     summary = {"order": order, "ngrams": totals["sizes"].tolist(), "discounts": totals["discounts"][:, 1:].tolist()}
-    write_json(work.folder / "summary.json", summary)
+    write_json(work.folder / SUMMARY, summary)
 
 
 def _index(folder: Path, blocks: Callable[[], Iterable[Sequence[str]]], partitions: int) -> None:

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from tutti.jobs.nbest import Floats, Indices
+from tutti.jobs.arrays import Floats, Indices
 
 SPECIAL = (b"<unk>", b"<s>", b"</s>")
 UNK, BOS, EOS = range(3)

@@ -10,9 +10,10 @@ from typing import Any
 import kenlm
 import numpy as np
 
+from tutti.jobs.arrays import Floats
 from tutti.jobs.data.words import tokenized
 from tutti.jobs.errors import InputError
-from tutti.jobs.nbest import Floats, NBest
+from tutti.jobs.nbest import NBest
 from tutti.jobs.ngram.settings import NgramScore, NgramSettings
 
 

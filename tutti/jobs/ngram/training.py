@@ -11,7 +11,7 @@ from tutti.jobs.lines import iter_bytes
 from tutti.jobs.ngram.estimation import estimate
 from tutti.jobs.ngram.scoring import NgramModel, prepared
 from tutti.jobs.ngram.settings import MODEL, NgramSettings
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 PARTITION_BYTES = 12 << 20
 """The text whose n-grams are in memory at once."""
@@ -35,4 +35,4 @@ def adopt(work: Work, *, model: Path) -> None:
         order = NgramModel.load(work.folder / MODEL).model.order
     except InputError as error:
         raise InputError(str(error).replace(str(work.folder / MODEL), str(model))) from None
-    write_json(work.folder / "summary.json", {"order": order})
+    write_json(work.folder / SUMMARY, {"order": order})

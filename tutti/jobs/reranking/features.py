@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tutti.jobs.arrays import Floats
 from tutti.jobs.errors import JobError
 from tutti.jobs.language import uses_spaces
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.nbest import Floats, NBest
+from tutti.jobs.nbest import NBest
 from tutti.jobs.plugins import Plugin
 from tutti.jobs.reranking.selection import expected_utility, log_rank_weights
 from tutti.jobs.reranking.settings import FeatureSpec, TextFeatureName

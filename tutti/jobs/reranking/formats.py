@@ -16,9 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
+from tutti.jobs.arrays import Floats, offsets_of
 from tutti.jobs.errors import InputError
 from tutti.jobs.lines import iter_lines
-from tutti.jobs.nbest import Floats, NBest, offsets_of
+from tutti.jobs.nbest import NBest
 
 BARS, ESCAPED_BARS = "|||", "&#124;" * 3
 MOST_FEATURES = 1000

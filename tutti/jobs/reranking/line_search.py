@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numba import njit
 
-from tutti.jobs.nbest import Floats, Indices
+from tutti.jobs.arrays import Floats, Indices
 
 
 @njit(cache=True)

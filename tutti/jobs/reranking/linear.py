@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tutti.jobs.nbest import Floats
+from tutti.jobs.arrays import Floats
 from tutti.jobs.reranking.problem import Problem, centred
 
 PENALTY = 10.0

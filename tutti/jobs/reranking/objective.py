@@ -6,9 +6,10 @@ from operator import add
 
 import numpy as np
 
+from tutti.jobs.arrays import Floats, offsets_of
 from tutti.jobs.metrics.settings import MetricName, MetricSettings
 from tutti.jobs.metrics.table import metric
-from tutti.jobs.nbest import Floats, NBest, offsets_of
+from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.settings import Target
 
 TERMS: dict[Target, dict[MetricName, float]] = {
@@ -17,7 +18,6 @@ TERMS: dict[Target, dict[MetricName, float]] = {
     "ter": {"ter": -1},
     "ter-bleu": {"ter": -0.5, "bleu": 0.5},
 }
-TITLES = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER", "ter-bleu": "(TER - BLEU) / 2"}
 
 
 class Objective:

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tutti.jobs.nbest import Indices, NBest
+from tutti.jobs.arrays import Indices
+from tutti.jobs.nbest import NBEST, NBest
 from tutti.jobs.work import Work
-
-NBEST = "nbest.parquet"
 
 
 def pooled(systems: Sequence[Sequence[NBest]]) -> NBest:

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from tutti.jobs.nbest import Floats, Indices, NBest, offsets_of
+from tutti.jobs.arrays import Floats, Indices, offsets_of
+from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.line_search import winners
 from tutti.jobs.reranking.objective import Objective
 

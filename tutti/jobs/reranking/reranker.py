@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from tutti.jobs.lines import write_lines
-from tutti.jobs.nbest import NBest
+from tutti.jobs.nbest import NBEST, NBest
 from tutti.jobs.reranking.features import SHARD_CHARACTERS, load_with_features, with_columns
-from tutti.jobs.reranking.pooling import NBEST, pooled
+from tutti.jobs.reranking.pooling import pooled
 from tutti.jobs.reranking.selection import reranked
 from tutti.jobs.reranking.settings import Reranker, Weights
 from tutti.jobs.work import Work

@@ -10,9 +10,9 @@ from optuna.distributions import BaseDistribution, FloatDistribution
 from pydantic import TypeAdapter, ValidationError
 from xxhash import xxh3_64
 
+from tutti.jobs.arrays import Floats
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import replacing
-from tutti.jobs.nbest import Floats
 from tutti.jobs.reranking.line_search import best_step
 from tutti.jobs.reranking.problem import Problem
 from tutti.jobs.reranking.settings import TuneSettings
@@ -34,7 +34,7 @@ class Restart(Settings):
 RESTARTS = TypeAdapter(dict[str, Restart])
 
 
-class Study:
+class Restarts:
     """The restarts that have run, by a digest of all that they depend on.
 
     A restart depends on no other, so a continued study ends exactly as a fresh one would. It is kept as JSON because
@@ -44,7 +44,6 @@ class Study:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path
         self.restarts: dict[str, Restart] = {}
-        self.new_trials = 0
         if path and path.exists():
             try:
                 self.restarts = RESTARTS.validate_json(path.read_bytes())
@@ -54,17 +53,17 @@ class Study:
     def restart(self, key: str, run: Callable[[], Restart]) -> Restart:
         if key not in self.restarts:
             self.restarts[key] = run()
-            self.new_trials += len(self.restarts[key].qualities)
+            self._save()
         return self.restarts[key]
 
-    def save(self) -> None:
-        if self.path and self.new_trials:
+    def _save(self) -> None:
+        if self.path:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(self.path) as draft:
                 draft.write_bytes(RESTARTS.dump_json(self.restarts))
 
 
-def search(problem: Problem, settings: TuneSettings, study: Study) -> tuple[Floats, list[float]]:
+def search(problem: Problem, settings: TuneSettings, study: Restarts) -> tuple[Floats, list[float]]:
     """The weights, and the quality of each trial."""
     digest = xxh3_64(problem.objective.target.encode())
     for array in (problem.features, problem.offsets, problem.statistics):
@@ -75,7 +74,6 @@ def search(problem: Problem, settings: TuneSettings, study: Study) -> tuple[Floa
         key = f"{digest.hexdigest()}-{settings.seed}-{number}-{trials}-{polished}"
         rng = np.random.default_rng([settings.seed, number])
         restarts.append(study.restart(key, partial(restart, problem, trials, polished, rng)))
-    study.save()
     points = [np.array(each.weights) for each in restarts]
     weights = np.mean(points, axis=0) if settings.average else max(points, key=problem.quality)
     return max(problem.start, weights, key=problem.quality), [q for each in restarts for q in each.qualities]

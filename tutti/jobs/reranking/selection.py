@@ -7,9 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from tutti.jobs.arrays import Floats
+from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import metric
-from tutti.jobs.nbest import Floats, NBest
+from tutti.jobs.nbest import NBest
+from tutti.jobs.reranking.formats import is_sparse
 from tutti.jobs.reranking.settings import Utility, Weights
 
 LOG_PROBABILITY = re.compile(r"logprob|member\d+")
@@ -78,5 +81,9 @@ def reranked(lists: NBest, weights: Weights) -> NBest:
     """The lists in their new order, with the new `score`."""
     if not lists.texts:
         return lists
-    scores = final_scores(prepared(lists), weights)
+    ready = prepared(lists)
+    absent = [name for name in weights.weights if name not in ready.features]
+    if dense := [name for name in absent if not is_sparse(name)]:
+        raise InputError(f"The weights were tuned with the feature '{dense[0]}', which these lists lack.")
+    scores = final_scores(ready.with_features(dict.fromkeys(absent, np.zeros(len(lists.texts)))), weights)
     return lists.with_features({"score": scores}).ranked(scores)

@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.files import write_json
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.nbest import Floats, Indices, NBest
+from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.features import load_with_features
 from tutti.jobs.reranking.line_search import winners
 from tutti.jobs.reranking.linear import pairwise_rank, regression
 from tutti.jobs.reranking.mbr import weightings
 from tutti.jobs.reranking.objective import Objective
 from tutti.jobs.reranking.problem import Problem
-from tutti.jobs.reranking.search import Study, search
+from tutti.jobs.reranking.search import Restarts, search
 from tutti.jobs.reranking.selection import expected_utility, linear_scores, prepared
 from tutti.jobs.reranking.settings import MbrSettings, StudyFile, TuneSettings, Weights
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 DECODER = re.compile(r"score|logprob|length|per_token|rank|truncated|member\d+(_per_token)?")
 
@@ -44,13 +45,13 @@ def tune(
         [read_lines(path) for path in references],
         settings,
         metric,
-        Study(Path(study.path)),
+        Restarts(Path(study.path)),
         lambda done, total: work.progress(done, total, "fits"),
     )
     for trial, score in improvements(summary):
         work.log(trial, **{f"dev_{settings.metric.replace('-', '_')}": score})
     write_json(work.folder / "weights.json", weights.model_dump())
-    write_json(work.folder / "summary.json", summary)
+    write_json(work.folder / SUMMARY, summary)
 
 
 def tune_mbr(
@@ -59,7 +60,7 @@ def tune_mbr(
     """Writes `weights.json` and `summary.json`."""
     weights, summary = choose_weighting(NBest.load(lists), [read_lines(path) for path in references], settings, metric)
     write_json(work.folder / "weights.json", weights.model_dump())
-    write_json(work.folder / "summary.json", summary)
+    write_json(work.folder / SUMMARY, summary)
 
 
 def fit_weights(
@@ -67,7 +68,7 @@ def fit_weights(
     references: Sequence[Sequence[str]],
     settings: TuneSettings,
     metric: MetricSettings,
-    study: Study,
+    study: Restarts,
     progress: Progress = lambda done, total: None,
 ) -> tuple[Weights, Summary]:
     lists, objective = prepared(lists).joined(), Objective(settings.metric, metric)
@@ -85,7 +86,7 @@ def fit_weights(
     return Weights(weights=problem.named(weights), metric=metric), summary
 
 
-def fit(problem: Problem, settings: TuneSettings, study: Study) -> tuple[Floats, list[float]]:
+def fit(problem: Problem, settings: TuneSettings, study: Restarts) -> tuple[Floats, list[float]]:
     """The weights, and the quality of each trial if the method has trials."""
     if len(problem) == len(problem.features):  # No list offers a choice.
         return problem.start, []
@@ -98,7 +99,7 @@ def fit(problem: Problem, settings: TuneSettings, study: Study) -> tuple[Floats,
             return pairwise_rank(problem, settings.top, settings.bottom), []
 
 
-def cross_validate(problem: Problem, settings: TuneSettings, study: Study, progress: Progress) -> Indices | None:
+def cross_validate(problem: Problem, settings: TuneSettings, study: Restarts, progress: Progress) -> Indices | None:
     """For each list, the row chosen by weights that never saw it."""
     count = min(settings.folds, len(problem))
     if count < 2:

@@ -15,9 +15,9 @@ from tutti.jobs.models.member import WEIGHTS, Member
 from tutti.jobs.training.checkpoints import checkpoints
 from tutti.jobs.training.settings import WINDOWS, AverageSettings, Measure
 from tutti.jobs.training.validation import GREEDY, Validation
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
-Weights = dict[str, Tensor]
+Tensors = dict[str, Tensor]
 
 
 def average(
@@ -43,7 +43,7 @@ def average(
     result.network.load_state_dict(next(running_means(chosen, {len(chosen)}))[1])
     result.save(work.folder)
     updates = sorted(int(path.stem) for path in chosen if path.name != WEIGHTS)
-    write_json(work.folder / "summary.json", {"window": len(updates), "checkpoints": updates, "curve": judge.curve})
+    write_json(work.folder / SUMMARY, {"window": len(updates), "checkpoints": updates, "curve": judge.curve})
 
 
 def checkpoint(work: Work, *, member: Path, back: int) -> None:
@@ -51,9 +51,9 @@ def checkpoint(work: Work, *, member: Path, back: int) -> None:
     Member.load(member, torch.device("cpu"), _latest(member, back + 1)[back]).save(work.folder)
 
 
-def running_means(paths: Sequence[Path], windows: Collection[int]) -> Iterator[tuple[int, Weights]]:
+def running_means(paths: Sequence[Path], windows: Collection[int]) -> Iterator[tuple[int, Tensors]]:
     """For each window, the mean of that many of the first files. Each is read once, and one is held at a time."""
-    sums: Weights = {}
+    sums: Tensors = {}
     for count, path in enumerate(paths[: max(windows)], 1):
         for name, weight in load_file(path).items():
             sums[name] = sums[name].add_(weight) if name in sums else weight.double()
@@ -69,7 +69,7 @@ class Judge:
         self.by = by if validation.sources else "loss"
         self.curve: dict[int, float] = {}
 
-    def __call__(self, weights: Weights, step: int, steps: int) -> float:
+    def __call__(self, weights: Tensors, step: int, steps: int) -> float:
         """Higher is better."""
         self.validation.member.network.load_state_dict(weights)
         self.curve[step] = score = self.validation.bleu() if self.by == "bleu" else self.validation.loss()
@@ -82,7 +82,7 @@ def _best_window(judge: Judge, kept: list[Path], member: Path) -> list[Path]:
     """Of equals, the smallest. The member's own weights compete as window 0 if they are not the last checkpoint."""
     windows = {min(window, len(kept)) for window in WINDOWS}
     merits = {window: judge(mean, window, len(windows)) for window, mean in running_means(kept, windows)}
-    if read_json(member / "summary.json")["chosen_update"] != int(kept[0].stem):
+    if read_json(member / SUMMARY)["chosen_update"] != int(kept[0].stem):
         merits[0] = judge(load_file(member / WEIGHTS), 0, len(windows) + 1)
     window = max(merits, key=merits.__getitem__)
     if window <= 1:

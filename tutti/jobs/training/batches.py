@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from tutti.jobs.arrays import Indices, offsets_of
 from tutti.jobs.data.tokens import Sentences, Tokens
 from tutti.jobs.data.vocabulary import BOS, EOS
 from tutti.jobs.errors import JobError
@@ -15,7 +16,7 @@ from tutti.jobs.models.member import Member
 from tutti.jobs.models.packed import Packed, upload
 from tutti.jobs.models.settings import Direction
 from tutti.jobs.models.shortlist import Shortlist
-from tutti.jobs.nbest import Indices, offsets_of
+from tutti.jobs.work import Work
 
 POOL = 16
 """Batches among which a recurrent network's sentences are sorted by length."""
@@ -116,6 +117,10 @@ class Examples:
     def tokens(self) -> int:
         """Target tokens in an epoch."""
         return int((self.target_lengths[self.rows(0, 0)] + 1).sum())
+
+    def note_left_out(self, work: Work) -> None:
+        if count := self.too_long.sum():
+            work.note(f"Sentences left out for having over {self.max_length} tokens: {count:,}.")
 
     def rows(self, seed: int, epoch: int) -> Indices:
         """An epoch's rows, each as often as its weight says."""

@@ -103,7 +103,9 @@ class Gradients(AbstractContextManager["Gradients"]):
 
     def _shrink(self, parts: Sequence[Batch]) -> None:
         if all(len(part) == 1 for part in parts):
-            raise JobError("Even one sentence does not fit in memory. Lower max_length, or make the model smaller.")
+            raise JobError(
+                "Even one sentence does not fit in memory. Lower max_length, MRT's pass_tokens or the model's size."
+            )
         self.part_tokens = max(1, min(self.part_tokens, max(int(part.sizes.sum()) for part in parts)) // 2)
         self.work.note(f"Out of memory: batches are now taken in passes of {self.part_tokens:,} tokens.")
 

@@ -20,7 +20,7 @@ from tutti.jobs.training.loop import fit
 from tutti.jobs.training.recipe import Recipe
 from tutti.jobs.training.settings import LanguageModelSettings, TrainSettings
 from tutti.jobs.training.validation import Validation
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 
 def train(
@@ -38,8 +38,7 @@ def train(
     parent = Member.load(start) if start else None
     direction = (parent.card if parent else settings).direction if isinstance(settings, TrainSettings) else None
     examples = Examples(Tokens.load(tokens), direction, settings.max_length)
-    if left_out := examples.too_long.sum():
-        work.note(f"Sentences left out for having over {settings.max_length} tokens: {left_out:,}.")
+    examples.note_left_out(work)
     member = _continued(parent, examples) if parent else new_member(settings, examples, Vocabulary.load(vocabulary))
     validation = Validation(member, dev_source, dev_references, metric)
     batches, recipe = prepare(settings, member, examples, validation.batch.tokens, continues=bool(parent))
@@ -58,7 +57,7 @@ def train(
             "shape": member.card.shape.model_dump(),
             "recipe": asdict(recipe),
         }
-        write_json(work.folder / "summary.json", summary)
+        write_json(work.folder / SUMMARY, summary)
 
 
 def new_member(settings: LanguageModelSettings, examples: Examples, vocabulary: Vocabulary) -> Member:

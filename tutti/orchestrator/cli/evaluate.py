@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from tutti.jobs.metrics.scoring import Scores
     from tutti.jobs.metrics.settings import MetricName, MetricSettings
 
-SIGNIFICANT = 0.05
 
 ReferenceOption = Annotated[
     list[Path], typer.Option("--reference", "-r", metavar="REF", help="A reference file. Repeat it for several.")
@@ -102,7 +101,7 @@ def warn_of_mismatches(
 
 
 def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resamples: int) -> None:
-    from tutti.jobs.metrics.table import METRICS
+    from tutti.jobs.metrics.settings import SIGNIFICANT, metric_title
 
     def cell(row: dict[str, Any], name: str) -> str:
         text = f"{row[name]:6.2f} ±{row[f'{name}_margin']:.2f}"
@@ -110,7 +109,7 @@ def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resample
             return text
         return f"{text} p={p_value:.3f}{'*' if p_value < SIGNIFICANT else ''}"
 
-    table = [["", *(f"{METRICS[name].title:>6}" for name in names)]]
+    table = [["", *(f"{metric_title(name):>6}" for name in names)]]
     table += [[row["translations"], *(cell(row, name) for name in names)] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for line in table:
@@ -118,7 +117,7 @@ def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resample
     legend = f" * is p < {SIGNIFICANT} against the first file." if len(rows) > 1 else ""
     typer.echo(f"\n± is the 95% interval of {resamples:,} bootstrap resamples.{legend}")
     for name in names:
-        typer.echo(f"{METRICS[name].title:4}  {rows[0][f'{name}_signature']}")
+        typer.echo(f"{metric_title(name):4}  {rows[0][f'{name}_signature']}")
 
 
 def _print_sentences(files: list[Path], scores: "list[Scores]", names: "list[MetricName]") -> None:

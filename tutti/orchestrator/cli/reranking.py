@@ -105,7 +105,7 @@ def tune(
     import json
 
     from tutti.jobs.files import write_json
-    from tutti.jobs.reranking.search import Study
+    from tutti.jobs.reranking.search import Restarts
     from tutti.jobs.reranking.settings import TuneSettings
     from tutti.jobs.reranking.standalone import LanguageModel, Recipe, WeightsFile, read_candidates
     from tutti.jobs.reranking.tuning import fit_weights
@@ -123,7 +123,7 @@ def tune(
         language_models=tuple(map(LanguageModel.at, lm)),
         score_files=len(scores),
     )
-    kept = Study(study or output.with_suffix(".study.json"))
+    kept = Restarts(study or output.with_suffix(".study.json"))
     lists = recipe.apply(lists, scoring, scores)
     weights, summary = fit_weights(lists, references, settings, scoring, kept, _print_progress)
     report = {key: value for key, value in summary.items() if key != "trials"} | {"settings": settings.model_dump()}
@@ -207,9 +207,9 @@ def _print_progress(fits: int, total: int) -> None:
 
 
 def _print_scores(summary: dict[str, Any], err: bool = True) -> None:
-    from tutti.jobs.reranking.objective import TITLES
+    from tutti.jobs.metrics.settings import metric_title
 
-    title = TITLES[summary["metric"]]
+    title = metric_title(summary["metric"])
     typer.echo(f"{title} on {summary['sentences']:,} sentences with {summary['candidates']:,} candidates", err=err)
     for key, label, remark in (
         ("first", "first candidates", ""),

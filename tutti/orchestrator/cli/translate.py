@@ -89,7 +89,9 @@ def _is_folder(system: str, file: Path) -> bool:
 
 
 def _warn_of_truncation(lists: "NBest", done: int) -> None:
-    if "truncated" in lists.features and len(lines := lists.features["truncated"][lists.offsets[:-1]].nonzero()[0]):
+    """In a pool each system has a column, which is NaN for a candidate that it did not propose."""
+    columns = [values for name, values in lists.features.items() if name.rpartition(".")[2] == "truncated"]
+    if lines := sorted({int(line) for values in columns for line in (values[lists.offsets[:-1]] > 0).nonzero()[0]}):
         more = f" and {len(lines) - 1:,} more" if len(lines) > 1 else ""
         typer.echo(
             f"Warning: the translation of line {done + lines[0] + 1:,}{more} reached the length limit.", err=True

@@ -6,8 +6,9 @@ from pydantic import Field, PositiveInt
 
 from tutti.jobs.decoding.settings import Decoder, DecodeSettings, EnsembleSettings
 from tutti.jobs.settings import OneOrMore
+from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.graph import Job
-from tutti.orchestrator.kinds.system import Context, Entry, Kind, Member, Product, System
+from tutti.orchestrator.kinds.system import Context, Entry, Kind, PlannedMember, Product, System
 from tutti.orchestrator.kinds.training import checkpoint_members
 
 SELECT_MEMBERS = Job("select-members", "tutti.jobs.decoding.selection:select_members", neural=True)
@@ -50,11 +51,11 @@ def plan_ensemble(context: Context, entry: EnsembleEntry) -> Product:
         dev = context.data.sets["dev"]
         arguments = {"dev_source": dev.source, "dev_references": dev.references, "metric": context.metric}
         steps = (context.add(SELECT_MEMBERS, "select", cost=5.0 * len(members) ** 2, system=decoder, **arguments),)
-        decoder = decoder.model_copy(update={"selection": steps[0] / "summary.json"})
+        decoder = decoder.model_copy(update={"selection": steps[0] / SUMMARY})
     return Product(steps, context.decoding(decoder), decoder, reverse=first.product.reverse)
 
 
-def _member_like(context: Context, system: System, first: System) -> Member:
+def _member_like(context: Context, system: System, first: System) -> PlannedMember:
     """The system's member, unless it cannot choose tokens together with the first."""
     member = system.product.member
     if member is None or system.product.translator is None:

@@ -1,6 +1,5 @@
 """The kinds that choose among candidates, `mbr` and `rerank`, and `external`, which brings in another toolkit's."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +25,7 @@ from tutti.jobs.reranking.settings import (
 from tutti.jobs.settings import OneOrMore, Settings
 from tutti.orchestrator.graph import Job
 from tutti.orchestrator.kinds.system import Context, Entry, Kind, Product, System
+from tutti.orchestrator.store import key_for
 
 IMPORT_EXTERNAL = Job("external", "tutti.jobs.reranking.external:import_external")
 IMPORT_SCORES = Job("scores", "tutti.jobs.reranking.external:import_scores")
@@ -36,7 +36,7 @@ TUNE = Job("tune", "tutti.jobs.reranking.tuning:tune")
 TUNE_MBR = Job("tune-mbr", "tutti.jobs.reranking.tuning:tune_mbr")
 RERANK = Job("rerank", "tutti.jobs.reranking.reranker:rerank")
 
-SAMPLING = {"search": "sample", "epsilon": 0.02}
+SAMPLING = {"search": "sample", "epsilon": 0.02, "shortlist": False}
 
 
 class OwnFeature(Settings):
@@ -165,7 +165,7 @@ def _study(context: Context, inputs: list[Path], settings: TuneSettings) -> Stud
     """Named after all but the budget, so that more trials continue it."""
     store = context.graph.store
     identity = repr([[store.key_of(path) for path in inputs], settings.metric, settings.seed, TUNE.version])
-    return StudyFile(path=str(store.study(hashlib.sha256(identity.encode()).hexdigest()[:20])))
+    return StudyFile(path=str(store.study(key_for(identity))))
 
 
 @dataclass(frozen=True)
@@ -210,7 +210,7 @@ class Candidates:
             raise self.context.refusal("of", f"'{system.name}' does not translate into the target language.")
         if not (entry.samples and isinstance(spec, Decoder)):
             return [(decode, spec, entry.candidates)]
-        sampler = spec.model_copy(update={"decode": spec.decode.model_copy(update=SAMPLING)})
+        sampler = spec.searching(**SAMPLING)
         return [(decode, spec, entry.candidates), (self.context.decoding(sampler), sampler, max(entry.samples, 2))]
 
     def add_feature(self, feature: str | OwnFeature) -> None:

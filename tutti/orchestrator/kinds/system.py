@@ -30,7 +30,7 @@ class Entry(Settings):
 
 
 @dataclass(frozen=True)
-class Member:
+class PlannedMember:
     """What is known of a neural model before it is trained."""
 
     folder: Path
@@ -53,7 +53,7 @@ class Product:
     """The spec that `tutti translate` loads."""
     feature: Any = None
     """The spec that scores candidates for a reranker."""
-    member: Member | None = None
+    member: PlannedMember | None = None
     reverse: bool = False
     """Whether it translates from the target language into the source language."""
     tuned_on: str | None = None

@@ -8,10 +8,11 @@ from pydantic import Field
 
 from tutti.jobs.data.settings import VocabularySettings
 from tutti.jobs.decoding.settings import Decoder, DecodeSettings, ModelScore
+from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.settings import OneOrMore
 from tutti.jobs.training.settings import INHERITED, AverageSettings, LanguageModelSettings, TrainSettings
 from tutti.orchestrator.graph import Job
-from tutti.orchestrator.kinds.system import Context, Entry, Kind, Member, Product
+from tutti.orchestrator.kinds.system import Context, Entry, Kind, PlannedMember, Product
 
 TRAIN = Job("train", "tutti.jobs.training.train:train", version=2, neural=True, grouped=True)
 NEURAL_LM = replace(TRAIN, kind="neural-lm")
@@ -62,8 +63,10 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
         vocabulary=vocabulary,
         start=start,
         **_dev(context, settings),
+        # Without the options of case, so that asking for another score retrains nothing.
+        metric=MetricSettings(language=context.metric.language, tokenize=context.metric.tokenize),
     )
-    member = Member(folder, vocabulary, settings, entry.corpora, has_checkpoints=True)
+    member = PlannedMember(folder, vocabulary, settings, entry.corpora, has_checkpoints=True)
     return member_product(context, member, entry.decode if isinstance(entry, Train) else DecodeSettings())
 
 
@@ -79,11 +82,12 @@ def plan_average(context: Context, entry: Average) -> Product:
         settings=entry.only(AverageSettings),
         decode=entry.decode if searches else DecodeSettings(),
         **_dev(context, parent.settings),
+        metric=context.metric,
     )
     return member_product(context, replace(parent, folder=folder, has_checkpoints=False), entry.decode)
 
 
-def member_named(context: Context, name: str, key: str) -> Member:
+def member_named(context: Context, name: str, key: str) -> PlannedMember:
     """The one neural model that the setting `key` names."""
     systems = context.systems([name], key)
     if len(systems) != 1 or systems[0].product.member is None:
@@ -91,7 +95,7 @@ def member_named(context: Context, name: str, key: str) -> Member:
     return systems[0].product.member
 
 
-def member_product(context: Context, member: Member, decode: DecodeSettings) -> Product:
+def member_product(context: Context, member: PlannedMember, decode: DecodeSettings) -> Product:
     """Every member can score candidates, and all but a language model can translate."""
     product = Product(steps=(member.folder,), feature=ModelScore(member=member.folder), member=member)
     if not isinstance(member.settings, TrainSettings):
@@ -101,14 +105,14 @@ def member_product(context: Context, member: Member, decode: DecodeSettings) -> 
     return replace(product, translator=decoder, decode=context.decoding(decoder), reverse=reverse)
 
 
-def checkpoint_members(context: Context, member: Member, count: int, key: str = "checkpoints") -> list[Member]:
+def checkpoint_members(context: Context, member: PlannedMember, count: int) -> list[PlannedMember]:
     """A run's last `count` checkpoints, each as a member."""
-    _check_checkpoints(context, member, count, key)
+    _check_checkpoints(context, member, count, "checkpoints")
     folders = [context.add(CHECKPOINT, f"checkpoint -{back}", member=member.folder, back=back) for back in range(count)]
     return [replace(member, folder=folder, has_checkpoints=False) for folder in folders]
 
 
-def _check_checkpoints(context: Context, member: Member, count: int, key: str) -> None:
+def _check_checkpoints(context: Context, member: PlannedMember, count: int, key: str) -> None:
     if not member.has_checkpoints:
         raise context.refusal("of", "Only a train or neural-lm system has checkpoints. Name the run itself.")
     if count > (most := member.settings.most_checkpoints):
@@ -133,7 +137,7 @@ def _inheriting(
 def _dev(context: Context, settings: LanguageModelSettings) -> dict[str, Any]:
     dev = context.data.sets["dev"]
     source: Path | None = dev.source if isinstance(settings, TrainSettings) else None
-    return {"dev_source": source, "dev_references": dev.references, "metric": context.metric}
+    return {"dev_source": source, "dev_references": dev.references}
 
 
 TRAIN_KIND = Kind(Train, plan_training, for_each="from")

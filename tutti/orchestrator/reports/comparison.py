@@ -14,7 +14,7 @@ from tutti.jobs.errors import InputError, suggestion
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.bootstrap import paired_bootstrap
 from tutti.jobs.metrics.scoring import Scores
-from tutti.jobs.metrics.settings import MetricName
+from tutti.jobs.metrics.settings import MetricName, metric_title
 from tutti.jobs.metrics.table import metric
 from tutti.orchestrator.reports.results import Output, Report, Result
 from tutti.orchestrator.reports.text import printable
@@ -94,15 +94,15 @@ def print_comparison(store: Store, pair: Pair, name: MetricName, top: int, conso
     better, worse = int((gains > TIE).sum()), int((gains < -TIE).sum())
     p_value = paired_bootstrap(measure, second.statistics[name], first.statistics[name])
     change = second.corpus(name) - first.corpus(name)
-    say(f"{measure.title} {first.corpus(name):.2f} → {second.corpus(name):.2f} ({change:+.2f}, p = {p_value:.3f})")
-    say(f"By sentence {measure.title}, {b} is:")
+    say(f"{metric_title(name)} {first.corpus(name):.2f} → {second.corpus(name):.2f} ({change:+.2f}, p = {p_value:.3f})")
+    say(f"By sentence {metric_title(name)}, {b} is:")
     say("\n".join(shares(better, len(gains) - better - worse, worse)))
     say(f"{len(gains) - len(differing):,} translations are identical.")
     for sign, count, title in ((1, better, "gains"), (-1, worse, "losses")):
         if lines := np.argsort(-sign * gains, kind="stable")[: min(top, count)].tolist():
             say(f"\nLargest {title}", "bold underline")
         for line in lines:
-            say.sentence(pair, line, f"Line {line + 1}: {measure.title} {before[line]:.1f} → {after[line]:.1f}")
+            say.sentence(pair, line, f"Line {line + 1}: {metric_title(name)} {before[line]:.1f} → {after[line]:.1f}")
 
 
 def shares(better: int, equal: int, worse: int) -> Iterator[str]:

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from tutti.jobs.metrics.settings import SIGNIFICANT, metric_title
+from tutti.orchestrator.records import point_text
 from tutti.orchestrator.reports.results import DEV, Report, Result, own_steps
-from tutti.orchestrator.reports.significance import REPORTED, SIGNIFICANT, Difference
+from tutti.orchestrator.reports.significance import REPORTED, Difference
 from tutti.orchestrator.reports.table import duration
 
 MOST_NAMED = 5
@@ -48,10 +50,6 @@ def signatures(report: Report) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def metric_title(name: str) -> str:
-    return {"chrf": "chrF", "logprob": "Log probability", "ter-bleu": "(TER - BLEU) / 2"}.get(name, name.upper())
-
-
 def _gaps(report: Report) -> Iterator[str]:
     results = [result for result in report.results.values() if not result.is_losing_trial]
     stopped: dict[str, list[str]] = {}
@@ -77,8 +75,7 @@ def _searches(report: Report) -> Iterator[str]:
 
 def point(result: Result) -> str:
     """The settings that tell a member or a trial from the others of its group."""
-    values = result.system.point.items()
-    return ", ".join(f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in values)
+    return point_text(result.system.point)
 
 
 def _held_out(report: Report) -> Iterator[str]:

@@ -11,8 +11,8 @@ from statistics import fmean
 
 from matplotlib.axes import Axes
 
+from tutti.jobs.metrics.settings import metric_title
 from tutti.orchestrator.reports.drawing import COLOURS, GREY, Plot, label, logarithmic, name_rows, plot
-from tutti.orchestrator.reports.findings import metric_title
 from tutti.orchestrator.reports.results import DEV, Report, Result, ranked
 from tutti.orchestrator.reports.table import duration
 

@@ -3,16 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from tutti.jobs.arrays import Floats
 from tutti.jobs.lines import batched
 from tutti.jobs.metrics.bootstrap import margin, p_value, resampled_sums
 from tutti.jobs.metrics.scoring import Scores
-from tutti.jobs.metrics.settings import MetricName
+from tutti.jobs.metrics.settings import SIGNIFICANT, MetricName
 from tutti.jobs.metrics.table import metric
-from tutti.jobs.nbest import Floats
 from tutti.orchestrator.reports.steps import Steps
 
 REPORTED: tuple[MetricName, ...] = ("bleu", "ter", "chrf")
-SIGNIFICANT = 0.05
 SYSTEMS_AT_ONCE = 64
 
 

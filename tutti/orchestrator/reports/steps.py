@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tutti.jobs.files import read_json
+from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.records import RunRecord
 from tutti.orchestrator.store import Store
 
-SUMMARY = "summary.json"
 TRANSLATIONS = "translations.txt"
 
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean
 
+from tutti.jobs.metrics.settings import SIGNIFICANT
 from tutti.orchestrator.reports.results import DEV, Output, Report, Result
 from tutti.orchestrator.reports.seeds import Seeds, seed_groups
-from tutti.orchestrator.reports.significance import SIGNIFICANT, Difference
+from tutti.orchestrator.reports.significance import Difference
 from tutti.orchestrator.reports.steps import Compute
 
 TUNED, REAL = "†", "*"

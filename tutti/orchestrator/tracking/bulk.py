@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tutti.orchestrator.tracking.runs import Point, Run, milliseconds
+from tutti.orchestrator.tracking.runs import Point, WantedRun, milliseconds
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def transaction(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def insert(
-    database: sqlite3.Connection, experiment: str, run_id: str, run: Run, tags: Mapping[str, str], artifacts: Path
+    database: sqlite3.Connection, experiment: str, run_id: str, run: WantedRun, tags: Mapping[str, str], artifacts: Path
 ) -> None:
     end = None if run.status == "RUNNING" else milliseconds(run.end)
     database.execute(

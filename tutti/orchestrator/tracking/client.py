@@ -19,7 +19,7 @@ from starlette.routing import Mount
 from tutti.jobs.lines import batched
 from tutti.orchestrator.tracking import bulk
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, sqlite_uri
-from tutti.orchestrator.tracking.runs import PASSING_TAGS, Point, Run, cut, milliseconds
+from tutti.orchestrator.tracking.runs import PASSING_TAGS, Point, WantedRun, cut, milliseconds
 
 # Read on import. The first two keep MLflow from calling its makers, and the last two from waiting minutes for a server.
 for variable, value in {
@@ -67,7 +67,7 @@ def connect(destination: Destination) -> MlflowClient:
     return MlflowClient(destination.uri)
 
 
-class Experiment:
+class MlflowExperiment:
     def __init__(self, client: MlflowClient, destination: Destination, name: str) -> None:
         self._client, self._destination = client, destination
         if (found := client.get_experiment_by_name(name)) is None:
@@ -99,7 +99,7 @@ class Experiment:
             self._client.set_experiment_tag(self.id, key, value)
             self.tags[key] = value
 
-    def write(self, runs: Sequence[Run]) -> None:
+    def write(self, runs: Sequence[WantedRun]) -> None:
         """Cut short at any point, it is completed by the next call."""
         new = {run.identity: run for run in runs if run.identity not in self.runs}
         if self._destination.is_own and new:
@@ -110,7 +110,7 @@ class Experiment:
             if not (self._destination.is_own and run.identity in new):
                 self._update(self.runs.get(run.identity) or self._create(run), run)
 
-    def _insert(self, database: sqlite3.Connection, run: Run) -> None:
+    def _insert(self, database: sqlite3.Connection, run: WantedRun) -> None:
         held = Held(
             uuid4().hex, run.status, self._first_tags(run) | cut(run.tags), dict(run.metrics), set(run.parameters())
         )
@@ -121,16 +121,16 @@ class Experiment:
         bulk.insert(database, self.id, held.id, run, held.tags, folder)
         self.runs[run.identity] = held
 
-    def _create(self, run: Run) -> Held:
+    def _create(self, run: WantedRun) -> Held:
         created = self._client.create_run(self.id, milliseconds(run.start), self._first_tags(run), run.name)
         self.runs[run.identity] = Held(created.info.run_id, "RUNNING", dict(created.data.tags), {}, set())
         return self.runs[run.identity]
 
-    def _first_tags(self, run: Run) -> dict[str, str]:
+    def _first_tags(self, run: WantedRun) -> dict[str, str]:
         parent = {"mlflow.parentRunId": self.runs[run.parent].id} if run.parent else {}
         return cut(run.origin) | parent | {IDENTITY: run.identity, "mlflow.runName": run.name, "mlflow.user": _user()}
 
-    def _update(self, held: Held, run: Run) -> None:
+    def _update(self, held: Held, run: WantedRun) -> None:
         if held.is_deleted:
             return
         if run.artifacts and held.tags.get("artifacts") != run.tags["artifacts"]:

@@ -1,6 +1,5 @@
 """Where runs are tracked, and the store's note of which MLflow run each system has there."""
 
-import hashlib
 import json
 import os
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pydantic import BaseModel
 
 from tutti.jobs.files import replacing
 from tutti.orchestrator.records import RunRecord
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.store import Store, key_for
 
 DATABASE = "mlflow.db"
 
@@ -89,7 +88,7 @@ class Ledger(BaseModel):
 
 
 def identity(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
+    return key_for(json.dumps(parts))
 
 
 def system_identity(record: RunRecord, name: str) -> str:

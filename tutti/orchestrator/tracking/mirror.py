@@ -13,9 +13,9 @@ from tutti.orchestrator import records
 from tutti.orchestrator.records import RunRecord
 from tutti.orchestrator.reports.results import Reporter
 from tutti.orchestrator.tracking import layout
-from tutti.orchestrator.tracking.client import Experiment, connect
+from tutti.orchestrator.tracking.client import MlflowExperiment, connect
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, Ledger
-from tutti.orchestrator.tracking.runs import Point, Run, numbers, report_run, runs_of
+from tutti.orchestrator.tracking.runs import Point, WantedRun, numbers, report_run, runs_of
 
 SYSTEM, DRIVER = "system", "tutti.run"
 RUNS_AT_ONCE = 100
@@ -28,7 +28,7 @@ class Mirror:
         self._destination, self._store, self._on_progress = destination, destination.store, on_progress
         self._reporter = Reporter(self._store)
         self._token = uuid4().hex
-        self._experiments: dict[str, Experiment] = {}
+        self._experiments: dict[str, MlflowExperiment] = {}
         self._read: dict[tuple[str, str], int] = {}
         """For a run and one of its steps, the bytes of events that MLflow has."""
 
@@ -57,9 +57,9 @@ class Mirror:
                 if ledger != saved:
                     ledger.save(self._store)
 
-    def experiment(self, name: str) -> Experiment:
+    def experiment(self, name: str) -> MlflowExperiment:
         if name not in self._experiments:
-            self._experiments[name] = Experiment(self._client, self._destination, name)
+            self._experiments[name] = MlflowExperiment(self._client, self._destination, name)
         return self._experiments[name]
 
     def catch_up(self, own: RunRecord | None = None) -> None:
@@ -103,7 +103,7 @@ class Mirror:
                 experiment.write([report_run(report)])
             experiment.set_tag(f"tutti.mirrored.{record.id}", _stamp(record))
 
-    def _add_points(self, run: Run, is_new: bool) -> dict[tuple[str, str], int]:
+    def _add_points(self, run: WantedRun, is_new: bool) -> dict[tuple[str, str], int]:
         """Returns how far it has read. MLflow ignores a point that it has, so a new process may start from the top."""
         points, read = {}, {}
         for key in run.curves:
@@ -116,7 +116,7 @@ class Mirror:
         run.points = list(points.values())
         return read
 
-    def _settle(self, experiment: Experiment, record: RunRecord, runs: list[Run]) -> None:
+    def _settle(self, experiment: MlflowExperiment, record: RunRecord, runs: list[WantedRun]) -> None:
         """End what this run left running, and leave each system's name to its newest settings."""
         current, names = {run.identity for run in runs}, {run.name for run in runs}
         for key, held in experiment.runs.items():

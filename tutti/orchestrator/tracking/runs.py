@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.reports import findings
 from tutti.orchestrator.reports.markup import as_latex, as_markdown
 from tutti.orchestrator.reports.results import Output, Report, Result, own_steps
-from tutti.orchestrator.reports.steps import SUMMARY
 from tutti.orchestrator.tracking.destination import identity, system_identity
 
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
@@ -37,7 +37,7 @@ class Point(NamedTuple):
 
 
 @dataclass
-class Run:
+class WantedRun:
     identity: str
     name: str
     status: Status
@@ -61,7 +61,7 @@ class Run:
         return cut(_flattened(self.settings))
 
 
-def runs_of(report: Report, is_live: bool) -> Iterator[Run]:
+def runs_of(report: Report, is_live: bool) -> Iterator[WantedRun]:
     """Each after the run above it. A system has none until it has begun or failed."""
     record = report.record
     origin = {
@@ -83,12 +83,12 @@ def runs_of(report: Report, is_live: bool) -> Iterator[Run]:
         yield from runs
 
 
-def _system_run(report: Report, result: Result, is_live: bool, origin: Mapping[str, str]) -> Run:
+def _system_run(report: Report, result: Result, is_live: bool, origin: Mapping[str, str]) -> WantedRun:
     system, steps = result.system, report.steps
     is_running = is_live and result.state == "unfinished"
     manifests = [manifest for key in own_steps(system) if (manifest := steps.manifest(key))]
     files = _files(report, result)
-    run = Run(
+    run = WantedRun(
         system_identity(report.record, result.name),
         result.name,
         "RUNNING" if is_running else ENDED.get(result.state, "KILLED"),
@@ -156,15 +156,15 @@ def _files(report: Report, result: Result) -> dict[str, Path]:
 
 
 def _group_run(
-    report: Report, name: str, results: list[Result], runs: list[Run], is_live: bool, origin: Mapping[str, str]
-) -> Run:
+    report: Report, name: str, results: list[Result], runs: list[WantedRun], is_live: bool, origin: Mapping[str, str]
+) -> WantedRun:
     """It has the scores of its best member on dev, so that it sorts among the systems."""
     best = next((result for result in results if not result.is_losing_trial), results[0])
     is_open = name in report.record.undecided or any(result.state in ("unfinished", "not run") for result in results)
     has_failed = not is_open and any(ENDED.get(one.state) == "FAILED" for one in results if not one.is_losing_trial)
     sort = "search" if best.system.trial else "grid"
     tags = {"kind": f"{best.system.kind} {sort}", "best": best.name}
-    return Run(
+    return WantedRun(
         identity(report.record.experiment, name),
         name,
         ("RUNNING" if is_live else "KILLED") if is_open else "FAILED" if has_failed else "FINISHED",
@@ -176,7 +176,7 @@ def _group_run(
     )
 
 
-def report_run(report: Report) -> Run:
+def report_run(report: Report) -> WantedRun:
     def fill(folder: Path) -> None:
         from tutti.orchestrator.reports.page import as_html
         from tutti.orchestrator.reports.plots import plots_of
@@ -197,7 +197,7 @@ def report_run(report: Report) -> Run:
     }
     stamp = identity(markdown, list(report.record.steps))
     tags = {"kind": "report", "latest": "true", "artifacts": stamp, "mlflow.note.content": markdown.partition("\n")[0]}
-    return Run(identity(report.record.experiment), REPORT_RUN, "FINISHED", tags=tags, artifacts=fill)
+    return WantedRun(identity(report.record.experiment), REPORT_RUN, "FINISHED", tags=tags, artifacts=fill)
 
 
 def copy_files(files: Mapping[str, Path], folder: Path) -> None:

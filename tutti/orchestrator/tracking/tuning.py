@@ -6,10 +6,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from tutti.orchestrator.store import Store, checksum
+from tutti.jobs.files import checksum
+from tutti.orchestrator.store import Store
 from tutti.orchestrator.tracking.destination import Destination, identity
 from tutti.orchestrator.tracking.mirror import Mirror
-from tutti.orchestrator.tracking.runs import Point, Run, copy_files, numbers
+from tutti.orchestrator.tracking.runs import Point, WantedRun, copy_files, numbers
 
 TUNING = "tuning"
 
@@ -21,7 +22,7 @@ def track_tuning(
     store = Store(root)
     store.create()
     key = identity(name, settings, [checksum(path) for path in artifacts])
-    run = Run(
+    run = WantedRun(
         key,
         name,
         "FINISHED",

@@ -11,7 +11,7 @@ from tutti.jobs.errors import InputError
 from tutti.orchestrator import records
 from tutti.orchestrator.store import Store
 from tutti.orchestrator.tracking import layout
-from tutti.orchestrator.tracking.client import Experiment, web_app
+from tutti.orchestrator.tracking.client import MlflowExperiment, web_app
 from tutti.orchestrator.tracking.destination import Destination, Ledger
 from tutti.orchestrator.tracking.mirror import Mirror
 from tutti.orchestrator.tracking.tuning import TUNING
@@ -34,7 +34,7 @@ def serve(store: Store, name: str | None, host: str, port: int | None, announce:
             uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off")).run([listener])
 
 
-def _caught_up(destination: Destination, name: str | None) -> Experiment:
+def _caught_up(destination: Destination, name: str | None) -> MlflowExperiment:
     """The experiment of that name, or else the one that ran last."""
     names = [record.experiment for record in records.load_all(destination.store)]
     if not names and not Ledger.load(destination.store).runs:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tutti.jobs.decoding.inference import chunks
+from tutti.jobs.decoding.batching import chunks
 from tutti.jobs.models.products import Multiplier, in_integers
 
 
