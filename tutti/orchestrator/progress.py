@@ -14,6 +14,7 @@ from rich.text import Text
 from tutti.orchestrator.states import State, StepRun
 
 PLAIN_SECONDS = 15
+STILL_SECONDS = 60
 STYLES = {State.DONE: "green", State.FAILED: "bold red", State.SKIPPED: "yellow", State.STOPPED: "yellow"}
 
 
@@ -82,6 +83,9 @@ def _pace(run: StepRun) -> str:
     amount = f"{run.done:,.0f}/{run.total:,.0f} {run.unit}"
     if not run.rate:
         return amount
+    # Its shards may wait behind longer steps, and then the old pace promises nothing.
+    if (still := time.time() - run.recent[-1][0]) > max(STILL_SECONDS, 3 / run.rate):
+        return f"{amount}, unchanged for {_clock(still)}"
     rate = f"{run.rate:,.0f}" if run.rate >= 100 else f"{run.rate:.2g}"
     return f"{amount}, {rate}/s, {_clock(max(0, run.total - run.done) / run.rate)} left"
 
