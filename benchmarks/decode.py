@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> dict[str, float]:
     parser.add_argument("--only", nargs="+", choices=[*parts, "gpu"], default=list(parts))
     parser.add_argument("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))))
     options = parser.parse_args(arguments)
-    case = Case([str(member("base"))], read_lines(corpus("multi30k") / "test.source"), options.threads)
+    case = Case([str(member())], read_lines(corpus("multi30k") / "test.source"), options.threads)
     ratios = {}
     for name in options.only:
         ratios |= (parts | {"gpu": gpu})[name](case)

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.harness import CACHE
 from benchmarks.members import corpus, drafting, member
 from tutti.jobs.alignment.settings import SmtScore
-from tutti.jobs.decoding.settings import Decoder, ModelScore
+from tutti.jobs.decoding.settings import Decoder
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
@@ -16,13 +16,12 @@ from tutti.jobs.reranking.settings import TEXT_FEATURES, FeatureSpec, TextFeatur
 from tutti.jobs.work import Work
 
 GERMAN = MetricSettings(language="de")
-ENSEMBLE = ("base",)
-FEATURE_NAMES = ("r2l", "reverse", "ngrams", "smt", *TEXT_FEATURES)
+FEATURE_NAMES = ("ngrams", "smt", *TEXT_FEATURES)
 
 
 def multi30k_lists(part: str, features: tuple[str, ...] = ()) -> NBest:
     """Of `dev` or `test`, with these of `FEATURE_NAMES`."""
-    lists = _cached("-".join([*ENSEMBLE, part]), lambda work: _decode(work, part)) / "nbest.parquet"
+    lists = _cached(part, lambda work: _decode(work, part)) / "nbest.parquet"
     return load_with_features(lists, [_columns(name, lists) for name in features])
 
 
@@ -33,7 +32,7 @@ def references(part: str) -> list[list[str]]:
 def _decode(work: Work, part: str) -> None:
     from tutti.jobs.decoding.decode import decode
 
-    system = Decoder(members=tuple(map(member, ENSEMBLE)))
+    system = Decoder(members=(member(),))
     decode(work, system=system, text=corpus("multi30k") / f"{part}.source", count=50)
 
 
@@ -47,7 +46,7 @@ def _feature(name: str) -> FeatureSpec:
         return NgramScore(model=_cached(name, _estimate_ngrams) / MODEL, tokens="words")
     if name == "smt":
         return SmtScore(model=_cached(name, _align) / "model")
-    return TextFeature(name=name, metric=GERMAN) if name in TEXT_FEATURES else ModelScore(member=member(name))
+    return TextFeature(name=name, metric=GERMAN)
 
 
 def _estimate_ngrams(work: Work) -> None:

@@ -1,4 +1,4 @@
-"""The corpora and trained members that the benchmarks share. Each is made when it is first asked for."""
+"""The corpora and the trained member that the benchmarks share. Each is made when it is first asked for."""
 
 import random
 import shutil
@@ -20,19 +20,14 @@ Pairs = list[tuple[str, str]]
 
 SHAPE = {"encoder_layers": 3, "decoder_layers": 2, "width": 128, "heads": 4, "feed_forward": 512}
 RECIPE = {"epochs": 5, "batch_tokens": 1500, "dropout": 0.05, "learning_rate": 0.01, "keep_checkpoints": 0}
-MEMBERS: dict[str, tuple[str, LanguageModelSettings]] = {
-    "base": ("multi30k", TrainSettings(**SHAPE, **RECIPE)),
-    "r2l": ("multi30k", TrainSettings(**SHAPE, direction="right-to-left", seed=4, **RECIPE)),
-    "reverse": ("multi30k", TrainSettings(**SHAPE, direction="target-to-source", seed=5, **RECIPE)),
-}
 
 
-def member(name: str) -> Path:
-    """A member's folder. Training one takes about six minutes on one core."""
-    if not (folder := CACHE / "members" / name).exists():
-        print(f"Training the member '{name}'.", file=sys.stderr)
+def member() -> Path:
+    """The folder of a member that is trained on Multi30k, which takes about five minutes on one core."""
+    if not (folder := CACHE / "members" / "base").exists():
+        print("Training a member.", file=sys.stderr)
         with drafting(folder) as draft:
-            train_on(corpus(MEMBERS[name][0]), MEMBERS[name][1], draft)
+            train_on(corpus("multi30k"), TrainSettings(**SHAPE, **RECIPE), draft)
             shutil.rmtree(Work(draft).scratch)
     return folder
 

@@ -59,7 +59,7 @@ def captions() -> tuple[Lists, list[str]]:
     from tutti.jobs.decoding.settings import Decoder
 
     sources, references = (read_lines(corpus("multi30k") / f"test.{side}")[::5] for side in ("source", "target"))
-    return Decoder(members=(member("base"),)).load().nbest(sources, 50).joined().lists(), references
+    return Decoder(members=(member(),)).load().nbest(sources, 50).joined().lists(), references
 
 
 def compare(lists: Lists, references: list[str]) -> dict[str, float]:

@@ -1,6 +1,5 @@
-"""What reranking gains on Multi30k, what a trial costs, and whether the search matches Moses' MERT."""
+"""What a tuning trial costs, and whether the search matches Moses' MERT."""
 
-import sys
 from functools import partial
 
 import sacrebleu
@@ -15,39 +14,12 @@ from tutti.jobs.reranking.objective import Objective
 from tutti.jobs.reranking.problem import Problem
 from tutti.jobs.reranking.search import Restarts, search
 from tutti.jobs.reranking.selection import prepared, reranked
-from tutti.jobs.reranking.settings import MbrSettings, TuneSettings
-from tutti.jobs.reranking.tuning import choose_weighting, fit_weights
+from tutti.jobs.reranking.settings import TuneSettings
+from tutti.jobs.reranking.tuning import fit_weights
 
 
 def main(arguments: list[str]) -> dict[str, float]:
-    dev, test = (multi30k_lists(part, FEATURE_NAMES) for part in ("dev", "test"))
-    return gains(dev, test) | trial_cost(dev) | {"moses": moses_bleu()}
-
-
-def gains(dev: NBest, test: NBest) -> dict[str, float]:
-    """Every method is fitted on dev. `gain` is that of the method with the best cross-validated dev score."""
-    fits = {
-        method: fit_weights(dev, references("dev"), TuneSettings(method=method), GERMAN, Restarts())
-        for method in ("regression", "pairwise", "optuna")
-    }
-    chosen = max(fits, key=lambda method: fits[method][1]["cross_validated"])
-    fits["mbr"] = choose_weighting(dev, references("dev"), MbrSettings(), GERMAN)
-    objective = Objective("bleu", GERMAN)
-    oracle = test.ranked(objective.sentence(objective.statistics(test, references("test"))))
-    figures = {"first": bleu_on_test(test), "oracle": bleu_on_test(oracle)}
-    print(
-        f"Dev: first candidates {fits['mbr'][1]['first']:.2f}, oracle {fits['mbr'][1]['oracle']:.2f}", file=sys.stderr
-    )
-    for method, (weights, summary) in fits.items():
-        figures[method] = bleu_on_test(reranked(test, weights))
-        held_out = f", cross-validated {summary['cross_validated']:.2f}" if "cross_validated" in summary else ""
-        print(f"{method}: dev {summary['tuned']:.2f}{held_out}, test {figures[method]:.2f}", file=sys.stderr)
-    print(f"Chosen on dev: {chosen}", file=sys.stderr)
-    return figures | {"gain": figures[chosen] - figures["first"]}
-
-
-def bleu_on_test(lists: NBest) -> float:
-    return sacrebleu.corpus_bleu(lists.translations(), references("test")).score
+    return trial_cost(multi30k_lists("dev", FEATURE_NAMES)) | {"moses": moses_bleu()}
 
 
 def trial_cost(dev: NBest) -> dict[str, float]:

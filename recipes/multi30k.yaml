@@ -32,19 +32,28 @@ data:
 
 baseline: base
 systems:
-  base:      {kind: train, encoder_layers: 3, decoder_layers: 2, width: 128, feed_forward: 512, epochs: 12}
-  twin:      {like: base, seed: 2, init: orthogonal}
-  deep:      {like: base, seed: 3, encoder_layers: 4, decoder_layers: 4, feed_forward: 256, epochs: 11}
-  wide:      {like: base, seed: 4, encoder_layers: 2, width: 192, heads: 6, epochs: 10}
-  rnnsearch: {kind: train, architecture: rnnsearch, width: 128, epochs: 7}
-  ensemble:  {kind: ensemble, of: [base, twin, deep, wide, rnnsearch]}
+  base:     {kind: train, encoder_layers: 3, decoder_layers: 2, width: 128, feed_forward: 512, epochs: 12}
+  twin:     {like: base, seed: 2, init: orthogonal}
+  deep:     {like: base, seed: 3, encoder_layers: 4, decoder_layers: 4, feed_forward: 256, epochs: 11}
+  wide:     {like: base, seed: 4, encoder_layers: 2, width: 192, heads: 6, epochs: 10}
+  forwards: {kind: ensemble, of: [base, twin, deep, wide]}
 
-  r2l:      {like: base, seed: 5, direction: right-to-left}
-  wide-r2l: {like: wide, seed: 6, direction: right-to-left}
-  reverse:  {like: base, seed: 7, direction: target-to-source, epochs: 8}
-  fluency:  {kind: neural-lm, decoder_layers: 2, width: 128, feed_forward: 512, epochs: 6}
-  ngrams:   {kind: ngram-lm}
-  words:    {kind: smt}
+  r2l:       {like: base, seed: 5, direction: right-to-left}
+  wide-r2l:  {like: wide, seed: 6, direction: right-to-left}
+  backwards: {kind: ensemble, of: [r2l, wide-r2l]}
 
-  reranked: {kind: rerank, of: base, features: [r2l, wide-r2l, reverse, fluency, ngrams, words, mbr, length]}
-  final:    {like: reranked, of: ensemble}
+  reverse: {like: base, seed: 7, direction: target-to-source, epochs: 8}
+  fluency: {kind: neural-lm, decoder_layers: 2, width: 128, feed_forward: 512, epochs: 6}
+  ngrams:  {kind: ngram-lm}
+  words:   {kind: smt}
+
+  # Every method on one member's lists.
+  consensus: {kind: mbr, of: base}
+  reranked:
+    kind: rerank
+    of: base
+    features: [r2l, wide-r2l, reverse, fluency, ngrams, words, mbr, length]
+    grid: {method: [regression, pairwise, optuna]}
+
+  # Both ensembles' lists, pooled. Dev checks the tuning, so no folds are needed.
+  final: {kind: rerank, of: [forwards, backwards], folds: 0, features: [reverse, fluency, ngrams, words, mbr, length]}

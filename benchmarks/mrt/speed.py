@@ -42,7 +42,7 @@ class Timed:
 
 
 def measure(seconds: float) -> dict[str, float]:
-    folder = members.member("base")
+    folder = members.member()
     examples = Examples(Tokens.load(members.corpus("multi30k") / "tokens"), "left-to-right")
     figures = {}
     for samples, sentences in SENTENCES.items():
