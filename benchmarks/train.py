@@ -17,7 +17,7 @@ from tutti.jobs.models.cpu_products import left_factor, multiply, right_factor
 from tutti.jobs.models.settings import PRESETS
 
 TARGET_BLEU = 30
-OUR_UPDATES, GROWTH = 520, 1.1
+OUR_UPDATES, GROWTH = 570, 1.1
 ROTARY = {"model.embeddings.position_encoding_type": "Rotary", "model.rope_config": {"rotary_theta": 1000}}
 RECIPES = {
     "tutti": {"batch_tokens": 1000},
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> dict[str, float]:
     parser.add_argument("--peers", nargs="+", choices=list(ENGINES)[1:], default=list(ENGINES)[1:])
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=8, help="how long each speed is measured")
-    parser.add_argument("--allowance", type=float, default=4.2, help="a peer's first budget, in units of our time")
+    parser.add_argument("--allowance", type=float, default=5, help="a peer's first budget, in units of our time")
     options = parser.parse_args(arguments)
     return {name: figure for part in options.parts for name, figure in PARTS[part](options).items()}
 
