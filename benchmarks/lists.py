@@ -9,7 +9,7 @@ from tutti.jobs.alignment.settings import SmtScore
 from tutti.jobs.decoding.settings import Decoder
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.nbest import NBest
+from tutti.jobs.nbest import NBEST, NBest
 from tutti.jobs.ngram.settings import MODEL, NgramScore, NgramSettings
 from tutti.jobs.reranking.features import FEATURES, compute_feature, load_with_features
 from tutti.jobs.reranking.settings import TEXT_FEATURES, FeatureSpec, TextFeature
@@ -21,7 +21,7 @@ FEATURE_NAMES = ("ngrams", "smt", *TEXT_FEATURES)
 
 def multi30k_lists(part: str, features: tuple[str, ...] = ()) -> NBest:
     """Of `dev` or `test`, with these of `FEATURE_NAMES`."""
-    lists = _cached(part, lambda work: _decode(work, part)) / "nbest.parquet"
+    lists = _cached(part, lambda work: _decode(work, part)) / NBEST
     return load_with_features(lists, [_columns(name, lists) for name in features])
 
 

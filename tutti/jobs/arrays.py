@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
+IdLists = Sequence[Sequence[int]]
 
 
 def offsets_of(sizes: Sequence[int] | Indices) -> Indices:

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tutti.jobs.arrays import Floats
+from tutti.jobs.arrays import Floats, IdLists
 from tutti.jobs.decoding.batching import batch_budget, chunks, map_batches
 from tutti.jobs.decoding.cpu.normaliser import log_normalisers
 from tutti.jobs.decoding.inference import Frozen
@@ -19,8 +19,6 @@ from tutti.jobs.models.member import Member
 from tutti.jobs.models.network import Network
 from tutti.jobs.models.packed import Packed, upload
 from tutti.jobs.nbest import NBest
-
-IdLists = Sequence[Sequence[int]]
 
 
 def log_probabilities(

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tutti.jobs.arrays import Floats, Indices, offsets_of
+from tutti.jobs.arrays import Floats, IdLists, Indices, offsets_of
 from tutti.jobs.decoding.batching import batch_budget, map_batches
 from tutti.jobs.decoding.beam import Beam, FusedBeam, Narrowed, Pruned
 from tutti.jobs.decoding.ensemble import Ensemble
@@ -20,8 +20,6 @@ from tutti.jobs.language import uses_spaces
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.packed import Packed
 from tutti.jobs.nbest import NBest
-
-IdLists = Sequence[Sequence[int]]
 
 SPARE_TOKENS = 10
 """What a candidate may have beyond its share of the source's length."""

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 from pydantic import ValidationError
 
 from tutti.jobs.errors import InputError
@@ -92,9 +91,8 @@ def rerank_file(
     if not all(map(is_sparse, lists.features.keys() ^ recipe.own)):
         found, wanted = (", ".join(list(names)[:20]) or "none" for names in (lists.features, recipe.own))
         raise InputError(f"This list has the features {found}, but {weights_path} was tuned on {wanted}.", path, 1)
-    absent = {name: np.zeros(len(lists.texts)) for name in recipe.own if name not in lists.features}
-    lists = recipe.apply(lists.with_features(absent), tuned.metric, scores)
-    if unknown := sorted(tuned.weights.keys() - prepared(lists).features.keys()):
+    lists = recipe.apply(lists, tuned.metric, scores)
+    if unknown := sorted(tuned.weights.keys() - prepared(lists).features.keys() - set(recipe.own)):
         message = f"There is a weight for '{unknown[0]}', but these inputs have no such feature."
         raise InputError(message, weights_path, _line_of(f'"{unknown[0]}"', weights_path))
     return reranked(lists, tuned)

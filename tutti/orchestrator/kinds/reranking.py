@@ -10,6 +10,7 @@ from pydantic import Discriminator, Field, NonNegativeInt, Tag, model_validator
 from tutti.jobs.data.locations import File
 from tutti.jobs.decoding.settings import Decoder, ModelScore
 from tutti.jobs.errors import suggestion
+from tutti.jobs.nbest import NBEST
 from tutti.jobs.plugins import Plugin
 from tutti.jobs.reranking.settings import (
     TEXT_FEATURES,
@@ -245,13 +246,13 @@ class Candidates:
 
     def lists(self, text: Path) -> Path:
         systems = tuple(
-            tuple(decode(text, count) / "nbest.parquet" for decode, _, count in searches) for searches in self.searches
+            tuple(decode(text, count) / NBEST for decode, _, count in searches) for searches in self.searches
         )
         whole_lines = any(isinstance(feature, SetFiles) for _, feature in self.features)
         if sum(map(len, systems)) == 1 and not whole_lines:
             return systems[0][0]
         label = f"pool {self.context.describe(text)}"
-        return self.context.add(POOL, label, systems=systems, whole_lines=whole_lines) / "nbest.parquet"
+        return self.context.add(POOL, label, systems=systems, whole_lines=whole_lines) / NBEST
 
     def columns(self, text: Path, lists: Path) -> tuple[Path, ...]:
         """A step for each feature, so that adding one recomputes no other."""
