@@ -143,6 +143,14 @@ def test_finished_shards_survive_a_failure(graph, calls, tmp_path):
     assert not (folder / "scratch").exists()
 
 
+def test_a_step_in_shards_ends_before_its_equal_begins(graph, calls):
+    for count in (2, 3):
+        graph.add(SQUARES, f"{count} squares", resources=Resources(cpus=3), count=count, calls=str(calls))
+    finish(scheduler_of(graph))
+    first, second = (read_json(graph.store.folder(key) / "step.json") for key in graph.steps)
+    assert first["finished"] < second["started"]
+
+
 def test_a_bug_is_not_retried_and_skips_only_its_dependants(graph, calls):
     broken = graph.add(RAISE, "broken", calls=str(calls))
     child = graph.add(SLEEP, "child", name="child", after=[broken])

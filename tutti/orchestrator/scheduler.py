@@ -30,7 +30,7 @@ NODE_PATIENCE_SECONDS = 300
 class Task:
     """One call of a job, or one shard."""
 
-    rank: tuple[float, int]
+    rank: tuple[float, int, int]
     run: StepRun = field(compare=False)
     shard: Shard | None = field(compare=False, default=None)
     deaths: int = field(compare=False, default=0)
@@ -49,6 +49,7 @@ class Scheduler:
         self._queues: dict[Shape, list[Task]] = defaultdict(list)
         self._unplaceable: dict[Shape, float] = {}
         self._order = count()
+        self._places: dict[str, int] = {}
         self._polled = 0.0
 
     def add(self, steps: Sequence[Step]) -> None:
@@ -98,7 +99,9 @@ class Scheduler:
             self._release(run)
 
     def _queue(self, run: StepRun, shard: Shard | None = None, deaths: int = 0) -> None:
-        task = Task((-run.chain, next(self._order)), run, shard, deaths)
+        """A step keeps its place among equals, so it ends before the next begins."""
+        order = next(self._order)
+        task = Task((-run.chain, self._places.setdefault(run.step.key, order), order), run, shard, deaths)
         heapq.heappush(self._queues[run.shape], task)
 
     def _dispatch(self) -> None:
