@@ -23,7 +23,7 @@ def make_member(seed=0, device="cpu", direction="left-to-right", **changes):
     """The first number of each state is 100, so the first column of the output layer acts as its bias."""
     shape = Shape(target_size=vocabulary().target.size, **SIZES | changes)
     network = build_network(shape)
-    norm, output = network.norm if shape.architecture == "rnnsearch" else network.decoder_norm, network.output_weight
+    norm, output = network.decoder_norm, network.output_weight
     with torch.no_grad():
         torch.manual_seed(seed)
         for name, weight in sorted(network.named_parameters()):

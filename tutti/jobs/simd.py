@@ -164,6 +164,7 @@ def _bind(symbol: Any, operation: Any) -> None:
 
 _bind(operator.add, _add)
 _bind(operator.mul, _multiply)
+_bind(operator.truediv, _operation(lambda a, b: a(a, b))(lambda builder, a, b: builder.fdiv(a, b)))
 
 
 @_operation(lambda a, b: a(a, b))
@@ -229,7 +230,7 @@ SERIES = tuple(np.polynomial.Chebyshev.interpolate(np.exp2, 5, [-0.5, 0.5]).conv
 
 @njit(inline="always")
 def exp(x: Any) -> Any:
-    """For x <= 0, to about seven digits: 2 ** whole * 2 ** fraction, the second by a polynomial."""
+    """For x below 88, to about seven digits: 2 ** whole * 2 ** fraction, the second by a polynomial."""
     power = maximum(spread(-100), x * spread(np.log2(np.e)))
     rounded = power + spread(ROUNDER)
     fraction = power + (rounded * spread(-1) + spread(ROUNDER))
@@ -237,6 +238,11 @@ def exp(x: Any) -> Any:
     value = (value * fraction + spread(SERIES[3])) * fraction + spread(SERIES[2])
     value = (value * fraction + spread(SERIES[1])) * fraction + spread(SERIES[0])
     return value * _as_exponent(rounded)
+
+
+@njit(inline="always")
+def sigmoid(x: Any) -> Any:
+    return spread(1) / (spread(1) + exp(maximum(spread(-40), x) * spread(-1)))
 
 
 @njit(inline="always")

@@ -1,19 +1,24 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from pydantic import ValidationError
 
 from tests.support.untrained import make_member
+from tutti.jobs.models.additive import read_padded, reader
 from tutti.jobs.models.attention import attend, attend_padded
 from tutti.jobs.models.dropout import dropout, seeded
 from tutti.jobs.models.forcing import force
 from tutti.jobs.models.member import Member, build_network
 from tutti.jobs.models.packed import Packed
 from tutti.jobs.models.relu import relu_
+from tutti.jobs.models.rnnsearch import Gru
 from tutti.jobs.models.settings import Shape, ShapeSettings
 
 CPU = torch.device("cpu")
-NETWORKS = [{}, {"width": 21, "heads": 3}, {"architecture": "rnnsearch"}, {"encoder_layers": 0}]
+RNN = {"architecture": "rnnsearch"}
+NETWORKS = [{}, {"width": 21, "heads": 3}, RNN, RNN | {"width": 22}, {"encoder_layers": 0}]
 
 
 def layout(lengths):
@@ -35,6 +40,47 @@ def test_the_cpu_kernel_and_its_gradients_equal_torchs_attention(seed, causal):
         context = function(query.to(dtype), *both.to(dtype).unbind(1), queries, keys, causal).float()
         results.append([context, *torch.autograd.grad(context, [query, both], direction)])
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_additive_attention_and_its_gradients_over_several_steps_equal_torchs(seed):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    source, width = layout(rng.choice([1, 3, 16, 31, 33], 5)), 16 * (1 + seed % 3)
+    shapes = (len(source.tokens), width), (len(source.tokens), 2 * width), (width,), (3, 7, width)
+    scales = 100 if seed == 0 else 2, 1, 1, 2
+    inputs = [(scale * torch.randn(shape)).requires_grad_() for scale, shape in zip(scales, shapes, strict=True)]
+    keys, values, energy, queries = inputs
+    sentences, direction, results = torch.randint(5, (3, 7)), torch.randn(3, 7, 2 * width), []
+    padded = partial(read_padded, source.mask, source.pad(keys), source.pad(values), energy)
+    for read in (reader(source, keys, values, energy), padded):
+        contexts = torch.stack([*map(read, queries, sentences)])
+        results.append([contexts, *torch.autograd.grad(contexts, inputs, direction)])
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_the_gru_is_torchs_with_its_gates_rescaled():
+    torch.manual_seed(0)
+    ours, theirs, x = Gru(5, 4), torch.nn.GRU(5, 4), torch.randn(9, 5)
+    scales = torch.tensor([1, -1, 0.5]).repeat_interleave(4)
+    with torch.no_grad():
+        theirs.weight_ih_l0.copy_(ours.input.weight * scales[:, None])
+        theirs.weight_hh_l0.copy_(ours.state.weight * scales[:, None])
+        theirs.bias_ih_l0.copy_(ours.bias.normal_() * scales)
+        theirs.bias_hh_l0.zero_()
+    expected = torch.cat([theirs(sentence)[0] for sentence in x.split([3, 1, 5])])
+    torch.testing.assert_close(ours(x, layout(np.array([3, 1, 5]))), expected)
+
+
+@pytest.mark.parametrize("changes", NETWORKS[:4])
+def test_under_autocast_the_states_are_near_float32s(changes):
+    network = make_member(**changes).network
+    source, target = Packed.of([[7, 8, 2], [9, 2]], CPU), Packed.of([[1, 5], [1, 6, 7]], CPU)
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = force(network, source, target)
+    rounded.sum().backward()
+    exact = force(network, source, target)
+    assert 0 < (rounded - exact)[:, 1:].norm() < 0.1 * exact[:, 1:].norm()
 
 
 @pytest.mark.parametrize("changes", NETWORKS)

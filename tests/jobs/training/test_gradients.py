@@ -62,10 +62,11 @@ def test_the_gradient_is_plain_torchs_however_the_batch_is_split(tmp_path, batch
     torch.testing.assert_close(found, plain(network, batch, 0.1), atol=2e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("architecture", ["transformer", "rnnsearch"])
 @pytest.mark.parametrize("threads", [1, 2])
-def test_in_mixed_precision_it_is_within_a_hundredth(tmp_path, batch, threads, monkeypatch):
+def test_in_mixed_precision_it_is_within_a_hundredth(tmp_path, batch, architecture, threads, monkeypatch):
     monkeypatch.setattr(products, "gains_by_integers", lambda: True)
-    network = make_member().network
+    network = make_member(architecture=architecture).network
     torch.set_num_threads(threads)
     found, _ = computed(tmp_path, Likelihood(network, 0.1), batch, mixed_precision=True)
     expected, _ = plain(network, batch, 0.1)

@@ -10,8 +10,8 @@ from torch import Tensor
 from tutti.jobs.decoding.cpu.step import Stepper
 from tutti.jobs.decoding.inference import Frozen
 from tutti.jobs.decoding.reach import Reach, source_slots
-from tutti.jobs.models.network import Network, Recurrence
-from tutti.jobs.models.packed import Packed
+from tutti.jobs.models.network import Network
+from tutti.jobs.models.packed import Packed, Recurrence
 from tutti.jobs.simd import LANES
 
 
@@ -59,9 +59,9 @@ class Cache:
     def attend_source(self, layer: int, query: Tensor) -> Tensor:
         return self.source.attend(query, self.memory.keys[layer], self.memory.values[layer])
 
-    def recur(self, step: Recurrence, initial: Tensor) -> Tensor:
+    def recur(self, step: Recurrence, inputs: Tensor, initial: Tensor) -> Tensor:
         assert self.states is not None
-        self.states = step(self.past.groups, self.source.groups, self.states.index_select(0, self.parents))
+        self.states = step(inputs, self.source.groups, self.states.index_select(0, self.parents))
         return self.states
 
     def _grown(self, slots: Tensor) -> Tensor:

@@ -8,19 +8,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tutti.jobs.arrays import IdLists, Indices
 from tutti.jobs.data.vocabulary import BOS, EOS
 from tutti.jobs.decoding.reach import Reach, source_slots
-from tutti.jobs.models.network import Memory, Recurrence
-from tutti.jobs.models.packed import upload
+from tutti.jobs.models.network import Memory
+from tutti.jobs.models.packed import Recurrence, upload
 
 
 class Tree:
     """A prefix tree for each list of candidates. The nodes are numbered depth first, list after list.
 
-    An edge is a token of a candidate, or its EOS. It leaves the node of the prefix before it.
+    An edge is a token of a candidate, or its EOS, and leaves the node of the prefix before it. A candidate that is as
+    long as its list's limit has no edge for EOS.
     """
 
-    def __init__(self, lists: Sequence[Sequence[Sequence[int]]], memory: Memory | None, device: torch.device) -> None:
+    def __init__(
+        self, lists: Sequence[IdLists], memory: Memory | None, device: torch.device, limits: Indices | None = None
+    ) -> None:
         self.memory, self.device = memory, device
         candidates = list(chain.from_iterable(lists))
         owners = np.repeat(np.arange(len(lists)), [len(each) for each in lists])
@@ -39,10 +43,12 @@ class Tree:
         self._owners = owners[self._rows]
         self.tokens, self.positions = upload(text[:, :-1][new], device), upload(self._depths.copy(), device)
 
+        if limits is not None:
+            inside &= (text[:, 1:] != EOS) | (np.arange(lengths.max()) != limits[owners, None])
         by_node = np.argsort(self._paths[inside], kind="stable")
         self.edge_nodes = self._paths[inside][by_node]
         self.edge_tokens = text[:, 1:][inside][by_node]
-        self.edge_candidates = order.repeat(lengths[order])[by_node]
+        self.edge_candidates = order.repeat(inside.sum(1))[by_node]
 
     def attend_past(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         return self._past.attend(query, key, value)
@@ -51,15 +57,17 @@ class Tree:
         assert self.memory is not None
         return self._source.attend(query, self.memory.keys[layer], self.memory.values[layer])
 
-    def recur(self, step: Recurrence, initial: Tensor) -> Tensor:
+    def recur(self, step: Recurrence, inputs: Tensor, initial: Tensor) -> Tensor:
         order, sizes = np.argsort(self._depths, kind="stable"), np.bincount(self._depths)
         places = order.argsort()
         places_in_level = places - (sizes.cumsum() - sizes)[self._depths]
         above = places_in_level[self._paths[self._rows, self._depths - 1]]
         table = np.stack([order, self._owners[order], np.where(self._depths, above, self._owners)[order]])
+        nodes, *links = upload(table, self.device)
+        levels = (each.split(sizes.tolist()) for each in (inputs.index_select(0, nodes), *links))
         states = [initial]
-        for nodes, sentences, parents in upload(table, self.device).split(sizes.tolist(), dim=1):
-            states.append(step(nodes, sentences, states[-1].index_select(0, parents)))
+        for level, sentences, parents in zip(*levels, strict=True):
+            states.append(step(level, sentences, states[-1].index_select(0, parents)))
         return torch.cat(states[1:]).index_select(0, upload(places, self.device))
 
     @cached_property

@@ -12,6 +12,7 @@ from numba import njit
 from torch import Tensor
 
 from tutti.jobs.arrays import Indices
+from tutti.jobs.models.packed import arrays
 from tutti.jobs.simd import LANES, load, softmax_terms, spread, store, total
 
 
@@ -31,19 +32,15 @@ class _Attention(torch.autograd.Function):
         ctx.save_for_backward(query, key, value)
         ctx.layout = queries, keys, causal
         out = query.new_empty(query.shape)
-        _forward(*_arrays(query, key, value, out), *ctx.layout)
+        _forward(*arrays(query, key, value, out), *ctx.layout)
         return out
 
     @staticmethod
     def backward(ctx: Any, to_out: Tensor) -> tuple[Tensor | None, ...]:
         inputs = ctx.saved_tensors
         gradients = [tensor.new_empty(tensor.shape) for tensor in inputs]
-        _backward(*_arrays(*inputs, to_out.contiguous(), *gradients), *ctx.layout)
+        _backward(*arrays(*inputs, to_out.contiguous(), *gradients), *ctx.layout)
         return *gradients, None, None, None
-
-
-def _arrays(*tensors: Tensor) -> list[Any]:
-    return [tensor.detach().numpy() for tensor in tensors]
 
 
 @njit(error_model="numpy")

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from tutti.jobs.models.attention import attend
-from tutti.jobs.models.network import Memory, Network, Recurrence
-from tutti.jobs.models.packed import Packed, upload
+from tutti.jobs.models.network import Memory, Network
+from tutti.jobs.models.packed import Packed, Recurrence
 
 
 @dataclass
@@ -33,17 +31,8 @@ class Forced:
         assert self.memory is not None
         return attend(query, self.memory.keys[layer], self.memory.values[layer], self.target, self.memory.source)
 
-    def recur(self, step: Recurrence, initial: Tensor) -> Tensor:
-        # With the longest sentences first, those that are still running are always the first few.
-        lengths, device = self.target.lengths, self.target.device
-        order = np.argsort(-lengths, kind="stable")
-        running = lengths[order] > np.arange(self.target.longest)[:, None]
-        rows = (self.target.offsets[order] + np.arange(self.target.longest)[:, None])[running]
-        sentences = upload(order, device)
-        states = [initial.index_select(0, sentences)]
-        for level in upload(rows, device).split(running.sum(1).tolist()):
-            states.append(step(level, sentences[: len(level)], states[-1][: len(level)]))
-        return torch.cat(states[1:]).index_select(0, upload(rows.argsort(), device))
+    def recur(self, step: Recurrence, inputs: Tensor, initial: Tensor) -> Tensor:
+        return self.target.recur(step, inputs, initial)
 
 
 def force(network: Network, source: Packed | None, target: Packed) -> Tensor:

@@ -5,18 +5,14 @@ hands it a `Prefixes`: whole sentences in training, a cache in search, a tree in
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
-from tutti.jobs.models.packed import Packed
+from tutti.jobs.models.packed import Packed, Recurrence
 from tutti.jobs.models.settings import Init, Shape
-
-Recurrence = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""From rows [k], their source sentences [k] and their parents' states [k, size] to their own states [k, size]."""
 
 
 @dataclass
@@ -25,7 +21,7 @@ class Memory:
 
     source: Packed
     keys: list[Tensor]
-    """[m, heads, size] for each decoder layer. RNNsearch keeps its own, padded."""
+    """[m, heads, size] for each decoder layer. RNNsearch has one, without heads."""
     values: list[Tensor]
     initial: Tensor | None = None
     """[sentences, size], the state from which a recurrent decoder starts."""
@@ -48,7 +44,7 @@ class Prefixes(Protocol):
     def attend_source(self, layer: int, query: Tensor) -> Tensor:
         """Each prefix attends to its source sentence, in the memory's keys and values for this layer."""
 
-    def recur(self, step: Recurrence, initial: Tensor) -> Tensor:
+    def recur(self, step: Recurrence, inputs: Tensor, initial: Tensor) -> Tensor:
         """The states [n, size] that `step` gives, parents first. An empty prefix's parent is `initial[sentence]`."""
 
 

@@ -1,6 +1,6 @@
 """Sentences laid end to end, so that no layer computes on padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -12,6 +12,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from tutti.jobs.arrays import Indices, offsets_of
+
+Recurrence = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""From the inputs of k rows, their sentences [k] and their parents' states [k, size] to their own states [k, size]."""
+
+
+def arrays(*tensors: Tensor) -> tuple[Any, ...]:
+    """Views of tensors on the CPU, for a kernel."""
+    return tuple(tensor.detach().numpy() for tensor in tensors)
 
 
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:
@@ -57,6 +65,12 @@ class Packed:
         return upload(np.arange(self.offsets[-1]) - self.offsets[:-1].repeat(self.lengths), self.device)
 
     @cached_property
+    def mirror(self) -> Tensor:
+        """[n], the rows with each sentence backwards."""
+        ends = (self.offsets[:-1] + self.offsets[1:] - 1).repeat(self.lengths)
+        return upload(ends - np.arange(len(ends)), self.device)
+
+    @cached_property
     def mask(self) -> Tensor:
         """[sentences, longest], true at the tokens."""
         return upload(self._mask, self.device)
@@ -69,6 +83,18 @@ class Packed:
     def unpad(self, padded: Tensor) -> Tensor:
         """[sentences, longest, ...] to [n, ...]."""
         return padded.flatten(0, 1).index_select(0, self._slots)
+
+    def recur(self, step: Recurrence, inputs: Tensor, initial: Tensor) -> Tensor:
+        """The state [n, size] after each token, where a sentence starts from `initial[sentence]`."""
+        # With the longest sentences first, those that are still running are always the first few.
+        order = np.argsort(-self.lengths, kind="stable")
+        running = self.lengths[order] > np.arange(self.longest)[:, None]
+        rows = (self.offsets[order] + np.arange(self.longest)[:, None])[running]
+        sentences = upload(order, self.device)
+        states = [initial.index_select(0, sentences)]
+        for level in inputs.index_select(0, upload(rows, self.device)).split(running.sum(1).tolist()):
+            states.append(step(level, sentences[: len(level)], states[-1][: len(level)]))
+        return torch.cat(states[1:]).index_select(0, upload(rows.argsort(), self.device))
 
     @cached_property
     def _mask(self) -> NDArray[np.bool_]:

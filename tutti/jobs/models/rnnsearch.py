@@ -1,64 +1,98 @@
 """RNNsearch (Bahdanau et al. 2015): a bidirectional GRU encoder, and a GRU decoder with additive attention.
 
-Embeddings and each direction of the encoder have the shape's width, and the decoder's state has twice that.
+The decoder is conditional (Sennrich et al. 2017): one GRU reads the last word, and a second reads the context that
+the first asked for. Annotations keep their word's embedding, so that rare words reach the output by a short path.
 """
 
-import torch
-from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from collections.abc import Callable
 
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from tutti.jobs.models.additive import reader
+from tutti.jobs.models.deferred import repeated
 from tutti.jobs.models.dropout import dropout
 from tutti.jobs.models.network import Memory, Network, Prefixes
 from tutti.jobs.models.packed import Packed
+from tutti.jobs.models.products import Linear
+from tutti.jobs.models.relu import relu_
 from tutti.jobs.models.settings import Shape
+
+SIGMOID_SLOPE = 0.25
+"""Against tanh's 1. The energies make up for it, or attention would be slow to sharpen."""
+
+
+class Gru(nn.Module):
+    """Unlike torch's own, it multiplies in mixed precision, and lets its inputs be projected before the loop."""
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.input, self.state = Linear(inputs, 3 * size), Linear(size, 3 * size)
+        self.bias = nn.Parameter(torch.zeros(3 * size))
+
+    def cell(self) -> Callable[[Tensor, Tensor], Tensor]:
+        """For one pass: from `self.input(x)` and a state to the next state."""
+        project, sizes = repeated(self.state), [2 * self.size, self.size]
+
+        def advance(projected: Tensor, state: Tensor) -> Tensor:
+            gates, news = torch.split(projected + self.bias, sizes, 1)
+            own_gates, own_news = torch.split(project(state), sizes, 1)
+            reset, update = (gates + own_gates).sigmoid().chunk(2, 1)
+            # This is tanh at half the slope. On some CPUs tanh itself is far slower.
+            return state.lerp(2 * torch.addcmul(news, reset, own_news).sigmoid() - 1, update)
+
+        return advance
+
+    def forward(self, x: Tensor, sentences: Packed) -> Tensor:
+        cell, initial = self.cell(), x.new_zeros(len(sentences.lengths), self.size)
+        return sentences.recur(lambda projected, _, state: cell(projected, state), self.input(x), initial)
 
 
 class RNNSearch(Network):
+    """Embeddings and every GRU have the shape's width, so annotations and contexts have twice that."""
+
     def __init__(self, shape: Shape, dropout: float = 0.0) -> None:
         super().__init__(shape, dropout)
-        width, size = shape.width, 2 * shape.width
-        self.encoder = nn.GRU(width, width, batch_first=True, bidirectional=True)
-        self.bridge = nn.Linear(size, size)
-        self.key = nn.Linear(size, width)
-        self.query = nn.Linear(size + width, width, bias=False)
-        self.energy = nn.Parameter(torch.empty(width).uniform_(-(width**-0.5), width**-0.5))
-        self.cell = nn.GRUCell(width + size, size)
-        self.readout = nn.Linear(width + 2 * size, width)
-        self.norm = nn.LayerNorm(width)
+        width = shape.width
+        self.forwards, self.backwards = Gru(width, width), Gru(width, width)
+        self.encoder_norm = nn.LayerNorm(2 * width)
+        self.bridge = Linear(2 * width, width)
+        self.key, self.query = Linear(2 * width, width), Linear(width, width)
+        self.energy = nn.Parameter(torch.randn(width) * width**-0.5)
+        self.word_reader, self.context_reader = Gru(width, width), Gru(2 * width, width)
+        self.inner, self.output = Linear(4 * width, 4 * width), Linear(4 * width, width)
+        self.direct = Linear(4 * width, width)
+        self.decoder_norm = nn.LayerNorm(width)
 
     def encode(self, source: Packed) -> Memory:
-        words = source.pad(self._embed(self.source_embedding or self.target_embedding, source.tokens))
-        sequences = pack_padded_sequence(
-            words, torch.from_numpy(source.lengths), batch_first=True, enforce_sorted=False
-        )
-        with torch.autocast(self.device.type, enabled=False):  # Autocast would run a GRU in fp16, which overflows.
-            annotations, _ = pad_packed_sequence(self.encoder(sequences)[0], batch_first=True)
-        annotations = dropout(annotations, self.dropout_now)
-        mean = annotations.sum(1) / source.mask.sum(1, keepdim=True)
+        words, mirror = self._embed(self.source_embedding or self.target_embedding, source.tokens), source.mirror
+        backwards = self.backwards(words.index_select(0, mirror), source).index_select(0, mirror)
+        states = torch.cat([self.forwards(words, source), backwards], dim=1)
+        annotations = self.encoder_norm(dropout(states, self.dropout_now, residual=words.repeat(1, 2)))
+        mean = source.pad(annotations).sum(1) / source.mask.sum(1, keepdim=True)
         initial = torch.cat([self.bridge(mean).tanh(), torch.zeros_like(mean)], dim=1)
         return Memory(source, [self.key(annotations)], [annotations], initial)
 
     def decode(self, prefixes: Prefixes, memory: Memory | None) -> Tensor:
-        """A state is the GRU's, followed by the context that it read. Attention also sees the last word."""
+        """A state is the GRUs', followed by the context that they read."""
         assert memory is not None
         assert memory.initial is not None
+        attend = reader(memory.source, memory.keys[0], memory.values[0], self.energy / SIGMOID_SLOPE)
+        read_word, read_context = self.word_reader.cell(), self.context_reader.cell()
+        query, project = repeated(self.query), repeated(self.context_reader.input)
+
+        def step(word: Tensor, sentences: Tensor, parents: Tensor) -> Tensor:
+            state = read_word(word, parents[:, : self.shape.width])
+            context = attend(query(state), sentences)
+            return torch.cat([read_context(project(context), state), context], dim=1)
+
         words = self._embed(self.target_embedding, prefixes.tokens)
-
-        def step(rows: Tensor, sentences: Tensor, parents: Tensor) -> Tensor:
-            word, hidden = words.index_select(0, rows), parents.chunk(2, dim=1)[0]
-            context = self._read(memory, sentences, self.query(torch.cat([hidden, word], dim=1)))
-            with torch.autocast(self.device.type, enabled=False):
-                return torch.cat([self.cell(torch.cat([word, context], dim=1), hidden), context], dim=1)
-
-        states = dropout(prefixes.recur(step, memory.initial), self.dropout_now)
-        return self.norm.forward(self.readout(torch.cat([words, states], dim=1)).tanh())
-
-    def _read(self, memory: Memory, sentences: Tensor, query: Tensor) -> Tensor:
-        """The context [k, 2 * width] of each query [k, width]."""
-        keys, annotations = memory.keys[0].index_select(0, sentences), memory.values[0].index_select(0, sentences)
-        energies = (keys + query[:, None]).tanh() @ self.energy
-        weights = energies.masked_fill(~memory.source.mask[sentences], -torch.inf).softmax(1)
-        return (weights[:, None] @ annotations).squeeze(1)
+        states = prefixes.recur(step, self.word_reader.input(words), memory.initial)
+        x = torch.cat([words, dropout(states, self.dropout_now)], dim=1)
+        deep = self.output(relu_(self.inner(x)))
+        return self.decoder_norm.forward(dropout(deep, self.dropout_now, residual=self.direct(x)))
 
     def _embed(self, embedding: nn.Embedding, tokens: Tensor) -> Tensor:
-        return dropout(embedding(tokens) * self.shape.width**0.5, self.dropout_now)
+        return dropout(F.layer_norm(embedding(tokens), [self.shape.width]), self.dropout_now)

@@ -14,7 +14,7 @@ from tutti.jobs.training.settings import INHERITED, AverageSettings, LanguageMod
 from tutti.orchestrator.graph import Job
 from tutti.orchestrator.kinds.system import Context, Entry, Kind, PlannedMember, Product
 
-TRAIN = Job("train", "tutti.jobs.training.train:train", version=2, neural=True, grouped=True)
+TRAIN = Job("train", "tutti.jobs.training.train:train", version=3, neural=True, grouped=True)
 NEURAL_LM = replace(TRAIN, kind="neural-lm")
 AVERAGE = Job("average", "tutti.jobs.training.averaging:average", neural=True)
 CHECKPOINT = Job("checkpoint", "tutti.jobs.training.averaging:checkpoint")

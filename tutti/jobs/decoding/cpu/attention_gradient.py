@@ -8,6 +8,7 @@ from numba import njit
 from torch import Tensor
 
 from tutti.jobs.decoding.cpu.attention import kernel
+from tutti.jobs.models.packed import arrays
 from tutti.jobs.simd import LANES, load, softmax_terms, spread, store, total
 
 
@@ -17,7 +18,7 @@ class Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, layout: list[Any]) -> Tensor:
         out = query.new_empty(query.shape)
-        kernel(out.shape[2])(*_arrays(query, key, value), *layout, out.numpy())
+        kernel(out.shape[2])(*arrays(query, key, value), *layout, out.numpy())
         ctx.save_for_backward(query, key, value)
         ctx.layout = tuple(layout)
         return out
@@ -26,12 +27,8 @@ class Attention(torch.autograd.Function):
     def backward(ctx: Any, to_out: Tensor) -> tuple[Tensor | None, ...]:
         inputs = [tensor.contiguous() for tensor in ctx.saved_tensors]
         gradients = [torch.zeros_like(tensor) for tensor in inputs]
-        _backward(_arrays(*inputs, to_out.contiguous()), ctx.layout, _arrays(*gradients))
+        _backward(arrays(*inputs, to_out.contiguous()), ctx.layout, arrays(*gradients))
         return *gradients, None
-
-
-def _arrays(*tensors: Tensor) -> tuple[Any, ...]:
-    return tuple(tensor.detach().numpy() for tensor in tensors)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
