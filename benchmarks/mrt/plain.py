@@ -58,7 +58,6 @@ class PlainRisk:
         for position in range(text.shape[1] - 1):
             logits = cache.step(tokens, parents, owners) @ network.output_weight.T
             probabilities = (logits / settings.temperature).softmax(1, dtype=torch.float32)
-            probabilities *= probabilities >= probabilities.amax(1, keepdim=True).clamp(max=settings.epsilon)
             text[owners, position] = tokens = probabilities.multinomial(1).squeeze(1)
             parents = ((tokens != EOS) & (position + 1 < limits[owners])).nonzero().squeeze(1)
             if not len(parents):
@@ -69,6 +68,7 @@ class PlainRisk:
     def _score(self, sources: list[list[int]], samples: list[list[int]]) -> Tensor:
         network, device = self.member.network, self.member.network.device
         target = Packed.of([[BOS, *ids] for ids in samples], device)
-        logits = force(network, Packed.of(sources, device), target) @ network.output_weight.T
+        states = force(network, Packed.of(sources, device), target) / self.settings.temperature
+        logits = states @ network.output_weight.T
         labels = Packed.of([[*ids, EOS] for ids in samples], device).tokens
         return -target.pad(torch.nn.functional.cross_entropy(logits, labels, reduction="none")).sum(1)

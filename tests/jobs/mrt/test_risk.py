@@ -43,33 +43,35 @@ def assert_close(found, expected):
     assert (found - expected).norm() < 1e-4 * expected.norm()
 
 
-def log_probability(member, source, ids):
+def log_probability(member, source, ids, temperature=1, ends=True):
     """One candidate alone, by teacher forcing."""
     network, device = member.network, member.network.device
     states = force(network, Packed.of(member.source_ids([source]), device), Packed.of([[BOS, *ids]], device))
-    return (states @ network.output_weight.T).log_softmax(1)[range(len(ids) + 1), [*ids, EOS]].sum()
+    labels = [*ids, EOS] if ends else ids
+    return (states @ network.output_weight.T / temperature).log_softmax(1)[range(len(labels)), labels].sum()
 
 
 @pytest.mark.parametrize(
-    ("architecture", "direction", "alpha", "weight"),
+    ("architecture", "direction", "alpha", "weight", "temperature"),
     [
-        ("transformer", "left-to-right", 1, 0),
-        ("transformer", "right-to-left", 0.05, 0.3),
-        ("rnnsearch", "left-to-right", 1, 0),
+        ("transformer", "left-to-right", 1, 0, 1),
+        ("transformer", "right-to-left", 0.05, 0.3, 0.5),
+        ("rnnsearch", "left-to-right", 1, 0, 0.8),
     ],
 )
 def test_on_a_whole_space_the_loss_and_gradient_are_the_exact_expected_risks(
-    toy, architecture, direction, alpha, weight
+    toy, architecture, direction, alpha, weight, temperature
 ):
     member = Member.load(toy.member(architecture, direction), torch.device("cpu"))
     space = ["".join(text) for length in (1, 2, 3) for text in product("一二三", repeat=length)]
-    risk = objective(toy, member, alpha=alpha, token_loss_weight=weight, length_credit=0)
+    risk = objective(toy, member, alpha=alpha, token_loss_weight=weight, temperature=temperature, length_credit=0)
     risk.find = lambda sources, _: [member.target_ids(space) for _ in sources]
     loss, curves = risk.loss(batch_of(member, PAIRS))
 
     exact = token_loss = 0
     for source, reference in PAIRS:
-        weights = torch.stack([log_probability(member, source, ids) for ids in member.target_ids(space)]).exp() ** alpha
+        logprobs = [log_probability(member, source, ids, temperature) for ids in member.target_ids(space)]
+        weights = (alpha * torch.stack(logprobs)).exp()
         bleus = torch.tensor([sacrebleu.sentence_bleu(text, [reference], tokenize="zh").score for text in space])
         exact += (weights * -bleus / 100).sum() / weights.sum()
         (ids,) = member.target_ids([reference])
@@ -83,11 +85,13 @@ def test_on_a_whole_space_the_loss_and_gradient_are_the_exact_expected_risks(
 @pytest.mark.parametrize("settings", [{}, {"include_reference": True, "alpha": 0.5}, {"token_loss_weight": 0.2}])
 def test_a_hundred_samples_in_passes_give_the_same_gradient(toy, settings, monkeypatch):
     member = Member.load(toy.member(), torch.device("cpu"))
-    batch, risk = batch_of(member, PAIRS), objective(toy, member, samples=100, epsilon=0, **settings)
+    batch, risk = batch_of(member, PAIRS), objective(toy, member, samples=100, temperature=1, **settings)
     whole, curves = risk.loss(batch)
 
     sizes, score = [], module.log_probabilities
-    monkeypatch.setattr(module, "log_probabilities", lambda *given: sizes.append(len(given[2][0])) or score(*given))
+    monkeypatch.setattr(
+        module, "log_probabilities", lambda *given, **more: sizes.append(len(given[2][0])) or score(*given, **more)
+    )
     losses, parts = zip(*map(replace(risk, pass_tokens=100).loss, batch.split(2)), strict=True)
     assert max(sizes) <= 25 < curves["distinct_samples"] / 2
     assert sum(part["risk"] for part in parts).item() == pytest.approx(curves["risk"].item(), rel=1e-5)
@@ -97,11 +101,28 @@ def test_a_hundred_samples_in_passes_give_the_same_gradient(toy, settings, monke
 @pytest.mark.parametrize("candidates", ["sample", "beam"])
 def test_candidates_are_distinct_and_samples_change_with_the_batch(toy, candidates):
     member = Member.load(toy.member())
-    risk, sources = objective(toy, member, samples=30, candidates=candidates), member.source_ids(["two one"])
+    risk, sources = (
+        objective(toy, member, samples=30, temperature=1, candidates=candidates),
+        member.source_ids(["two one"]),
+    )
     (found,) = risk.find(sources, 0)
     assert 1 < len(found) == len(set(map(tuple, found)))
     assert risk.find(sources, 0) == [found]
     assert (risk.find(sources, 1) == [found]) == (candidates == "beam")
+
+
+def test_a_sample_that_runs_to_the_limit_is_punished_for_its_tokens_and_not_for_ending(toy):
+    member, (source, reference) = Member.load(toy.member(), torch.device("cpu")), PAIRS[0]
+    risk, sources = objective(toy, member, samples=200, temperature=2.5, alpha=1e-3), member.source_ids([source])
+    (found,), limit = risk.find(sources, 0), 2 * len(sources[0]) + 10
+    assert min(map(len, found)) < max(map(len, found)) == limit
+
+    (good,), loop = member.target_ids([reference]), max(found, key=len)
+    risk.find = lambda *_: [[good, loop]]
+    risk.delta = lambda *_: np.array([0.0, 1.0])
+    odds = log_probability(member, source, loop, 2.5, ends=False) - log_probability(member, source, good, 2.5)
+    expected = (1e-3 * odds).sigmoid() / 1e-3
+    assert_close(gradient(member, risk.loss(batch_of(member, PAIRS[:1]))[0]), gradient(member, expected))
 
 
 @pytest.mark.parametrize(("include", "weight", "expected"), [(False, 0, 0), (False, 1, 0), (True, 0, -0.5)])

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tutti.jobs.arrays import Floats, IdLists
+from tutti.jobs.arrays import Floats, IdLists, Indices
 from tutti.jobs.decoding.batching import batch_budget, chunks, map_batches
 from tutti.jobs.decoding.cpu.normaliser import log_normalisers
 from tutti.jobs.decoding.inference import Frozen
@@ -22,16 +22,22 @@ from tutti.jobs.nbest import NBest
 
 
 def log_probabilities(
-    network: Network, sources: IdLists, lists: Sequence[IdLists], output: Callable[[Tensor], Tensor] | None = None
+    network: Network,
+    sources: IdLists,
+    lists: Sequence[IdLists],
+    output: Callable[[Tensor], Tensor] | None = None,
+    temperature: float = 1,
+    limits: Indices | None = None,
 ) -> Tensor:
     """[candidates], log P(candidate, EOS | source) for each source's list in turn, with gradients if they are on.
 
-    Sources end in EOS, and a language model ignores them. Candidates have neither BOS nor EOS.
+    Sources end in EOS, and a language model ignores them. Candidates have neither BOS nor EOS. One that is as long
+    as its list's limit had no choice but to end, so its EOS does not count.
     """
     device, output = network.device, output or partial(F.linear, weight=network.output_weight)
     memory = network.encode(Packed.of(sources, device)) if network.shape.encoder_layers else None
-    tree = Tree(lists, memory, device)
-    states = network.decode(tree, memory)
+    tree = Tree(lists, memory, device, limits)
+    states = network.decode(tree, memory) / temperature
     nodes, tokens, candidates = upload(np.stack([tree.edge_nodes, tree.edge_tokens, tree.edge_candidates]), device)
     totals = torch.zeros(sum(map(len, lists)), device=device)
     if states.is_cpu and states.requires_grad:

@@ -25,6 +25,11 @@ SPARE_TOKENS = 10
 """What a candidate may have beyond its share of the source's length."""
 
 
+def length_limits(source_lengths: Indices, ratio: float) -> Indices:
+    """The most tokens that each sentence's candidates get before EOS."""
+    return (source_lengths * ratio).astype(np.int64) + SPARE_TOKENS
+
+
 class Translator:
     """It takes the members' weights as they are when it is made. After an update, make another."""
 
@@ -74,8 +79,11 @@ class Translator:
         return NBest(parts, [text for _, text in firsts], offsets, features, joints).top(count)
 
     def candidates(self, sources: IdLists, count: int) -> list[list[list[int]]]:
-        """Up to `count` distinct sequences of ids for each source, best first, as the members read and write them."""
-        owners, tokens, _ = self._search([sources] * len(self.members), count)
+        """Up to `count` distinct sequences of ids for each source, best first, as the members read and write them.
+
+        Those that the length limit ended come last.
+        """
+        owners, tokens, _ = self._search([sources] * len(self.members), count, keep_truncated=True)
         return [tokens[start:end][:count] for start, end in pairwise(offsets_of(np.bincount(owners)).tolist())]
 
     def _parts(self, lines: Sequence[str]) -> tuple[list[str], list[str | None], list[list[int]]]:
@@ -95,11 +103,13 @@ class Translator:
             ids += [tokens] if whole else first.source_ids(pieces)
         return parts, joints, ids
 
-    def _search(self, readings: Sequence[IdLists], count: int) -> tuple[Indices, list[list[int]], dict[str, Floats]]:
+    def _search(
+        self, readings: Sequence[IdLists], count: int, keep_truncated: bool = False
+    ) -> tuple[Indices, list[list[int]], dict[str, Floats]]:
         """The owners, ids and columns of the ranked candidates, given the sentences as each member reads them."""
         width = self.settings.width(count)
         lengths = np.array([[len(ids) for ids in each] for each in readings], np.int64).max(axis=0)
-        limits = (lengths * self.settings.max_length_ratio).astype(np.int64) + SPARE_TOKENS
+        limits = length_limits(lengths, self.settings.max_length_ratio)
 
         def run(batch: list[int]) -> Hypotheses:
             sources = [[each[index] for index in batch] for each in readings]
@@ -114,7 +124,7 @@ class Translator:
         if len(np.unique(found.owners)) < len(lengths):
             raise JobError("The search found no candidate, so a member's weights are probably not finite numbers.")
         features = self._columns(found, limits)
-        rows = _ranking(found.owners, features, only_best=count == 1)
+        rows = _ranking(found.owners, features, only_best=count == 1, keep_truncated=keep_truncated)
         columns = {name: values[rows] for name, values in features.items()}
         return found.owners[rows], [found.tokens[row] for row in rows.tolist()], columns
 
@@ -143,9 +153,9 @@ class Translator:
         }
 
 
-def _ranking(owners: Indices, features: dict[str, Floats], only_best: bool) -> Indices:
-    """The rows by sentence and score. A truncated candidate, usually a loop, stays only when none ended by itself."""
+def _ranking(owners: Indices, features: dict[str, Floats], only_best: bool, keep_truncated: bool) -> Indices:
+    """The rows by sentence and score. A truncated candidate, usually a loop, is left out if any ended by itself."""
     truncated = features["truncated"]
     order = np.lexsort((-features["score"], truncated, owners))
     best = order[np.flatnonzero(np.diff(owners[order], prepend=-1))]
-    return best if only_best else order[truncated[order] == truncated[best][owners[order]]]
+    return best if only_best else order[keep_truncated | (truncated[order] == truncated[best][owners[order]])]

@@ -25,8 +25,8 @@ from tutti.jobs.training.recipe import Recipe
 from tutti.jobs.training.validation import Validation
 from tutti.jobs.work import SUMMARY, Work
 
-UPDATES, EPOCHS = 300, 5
-RATES = {"adam": 1e-4, "muon": 5e-4}
+UPDATES, EPOCHS = 700, 5
+RATES = {"adam": 5e-5, "muon": 2.5e-4}
 """At width 128."""
 PASS_TOKENS = {"cpu": 8192, "cuda": 32768}
 NIST_SENTENCES = 30_000

@@ -4,11 +4,14 @@
 
 The gradient of R is proportional to alpha, so R / alpha is what is minimised. The learning rate, the clipping and the
 token loss's weight then mean the same at every alpha.
+
+P must be the distribution that S was drawn from, with its temperature and its length limit. Otherwise the probability
+that is taken from bad samples flows to tokens that are never drawn, and so never punished, until they win a search.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import partial
 from itertools import chain
 from threading import Lock
 
@@ -16,15 +19,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tutti.jobs.arrays import Floats, Indices, offsets_of
+from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.data.vocabulary import EOS
 from tutti.jobs.decoding.scoring import log_probabilities
 from tutti.jobs.decoding.settings import DecodeSettings
-from tutti.jobs.decoding.translator import Translator
+from tutti.jobs.decoding.translator import Translator, length_limits
 from tutti.jobs.lines import batched
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.network import Network
-from tutti.jobs.models.packed import upload
+from tutti.jobs.models.packed import Packed, upload
 from tutti.jobs.models.products import in_integers
 from tutti.jobs.mrt.losses import Loss
 from tutti.jobs.mrt.settings import MrtSettings
@@ -35,44 +38,15 @@ Ids = list[int]
 
 MAX_LENGTH_RATIO = 2.0
 """Tighter than in translation: one sample that loops would otherwise hold up a whole batch."""
+NEGLIGIBLE = 1e-8
+"""A token that is less probable than this is not sampled, which saves adding up most of the vocabulary."""
 
 
-def expected_risk(logprobs: Tensor, losses: Tensor, alpha: float) -> Tensor:
-    """[sentences], from tables [sentences, candidates]. An empty place has a log probability of -inf."""
-    return ((alpha * logprobs).softmax(1) * losses).sum(1)
-
-
-@dataclass
-class Lists:
-    """For each sentence, the distinct sequences that the network must score."""
-
-    sources: list[Ids]
-    sequences: list[list[Ids]]
-    """First the candidates, S. Then the reference, if only the token loss needs it."""
-    sizes: Indices
-    """[sentences], of S."""
-
-    @cached_property
-    def starts(self) -> Indices:
-        return offsets_of(list(map(len, self.sequences)))[:-1]
-
-    @cached_property
-    def filled(self) -> np.ndarray:
-        """[sentences, largest S], true where the tables of `expected_risk` hold a candidate."""
-        return np.arange(self.sizes.max()) < self.sizes[:, None]
-
-    @cached_property
-    def candidates(self) -> list[Ids]:
-        return list(chain.from_iterable(each[:size] for each, size in zip(self.sequences, self.sizes, strict=True)))
-
-    @cached_property
-    def owners(self) -> Indices:
-        return np.repeat(np.arange(len(self.sizes)), self.sizes)
-
-    def table(self, logprobs: Tensor) -> Tensor:
-        """From one value for each sequence to [sentences, largest S]."""
-        places = np.where(self.filled, self.starts[:, None] + np.arange(self.sizes.max()), len(logprobs))
-        return torch.nn.functional.pad(logprobs, (0, 1), value=-torch.inf)[upload(places, logprobs.device)]
+def expected_risk(logprobs: Tensor, losses: Floats, sizes: Indices, alpha: float) -> Tensor:
+    """The sum of R over lists of these sizes, whose candidates lie end to end."""
+    lists = Packed(logprobs, sizes)
+    shares = (alpha * lists.pad(logprobs)).masked_fill(~lists.mask, -torch.inf).softmax(1)
+    return (lists.unpad(shares) * upload(losses, logprobs.device).to(logprobs.dtype)).sum()
 
 
 @dataclass
@@ -92,26 +66,23 @@ class Risk:
     def loss(self, batch: Batch) -> tuple[Tensor, Curves]:
         assert batch.sources is not None
         sources, references = [[*batch.sources[row].tolist(), EOS] for row in range(len(batch))], batch.references
-        found = self.find(sources, batch.number)
-        lists = self._lists(sources, found, references)
-        losses = self._losses(lists, references)
+        lists = self.find(sources, batch.number)
         curves: dict[str, Tensor | float] = {
-            "distinct_samples": sum(map(len, found)),
+            "distinct_samples": sum(map(len, lists)),
             "length_ratio": sum(
                 (sum(map(len, each)) / len(each) + 1) / (len(reference) + 1)
-                for each, reference in zip(found, references, strict=True)
+                for each, reference in zip(lists, references, strict=True)
             ),
         }
-
-        def objective(logprobs: Tensor) -> Tensor:
-            table = upload(losses, logprobs.device).to(logprobs.dtype)
-            curves["risk"] = risk = expected_risk(lists.table(logprobs), table, self.settings.alpha).sum()
-            if not self.settings.token_loss_weight:
-                return risk / self.settings.alpha
-            curves["train_loss"] = token_loss = _token_loss(logprobs, lists, references)
-            return risk / self.settings.alpha + self.settings.token_loss_weight * token_loss
-
-        return self._evaluate(objective, lists), curves
+        if self.settings.include_reference:
+            lists = [each if ids in each else [*each, ids] for each, ids in zip(lists, references, strict=True)]
+        losses, sizes = self._losses(sources, lists, references), np.array([len(each) for each in lists])
+        risk = partial(expected_risk, losses=losses, sizes=sizes, alpha=self.settings.alpha)
+        curves["risk"] = total = self._evaluate(risk, sources, lists)
+        if not self.settings.token_loss_weight:
+            return total / self.settings.alpha, curves
+        curves["train_loss"] = token_loss = self._token_loss(sources, references)
+        return total / self.settings.alpha + self.settings.token_loss_weight * token_loss, curves
 
     def find(self, sources: list[Ids], number: int) -> list[list[Ids]]:
         """The distinct candidates of each source in batch `number`, whatever other sources are given with it."""
@@ -119,55 +90,44 @@ class Risk:
         decode = DecodeSettings(beam=settings.samples, max_length_ratio=MAX_LENGTH_RATIO, bf16=settings.mixed_precision)
         if settings.candidates == "sample":
             sampling = {"search": "sample", "seed": settings.seed << 32 | number, "fast": in_integers(weight)}
-            decode = decode.model_copy(update=sampling | settings.model_dump(include={"temperature", "epsilon"}))
+            decode = decode.model_copy(update=sampling | {"temperature": settings.temperature, "epsilon": NEGLIGIBLE})
         return Translator([self.member], decode).candidates(sources, settings.samples)
 
-    def _lists(self, sources: list[Ids], found: list[list[Ids]], references: list[Ids]) -> Lists:
-        sequences = found
-        if self.settings.include_reference or self.settings.token_loss_weight:
-            sequences = [each if ids in each else [*each, ids] for each, ids in zip(found, references, strict=True)]
-        return Lists(sources, sequences, np.array([*map(len, sequences if self.settings.include_reference else found)]))
-
-    def _losses(self, lists: Lists, references: list[Ids]) -> Floats:
-        """[sentences, largest S], of the text as it would be evaluated."""
-        member, table = self.member, np.zeros(lists.filled.shape)
-        sources = member.source.decode([ids[:-1] for ids in lists.sources])
-        texts = member.target_texts(lists.candidates)
+    def _losses(self, sources: list[Ids], lists: list[list[Ids]], references: list[Ids]) -> Floats:
+        """[candidates], of the text as it would be evaluated."""
+        member, owners = self.member, np.repeat(np.arange(len(lists)), [len(each) for each in lists])
+        texts = member.target_texts(list(chain.from_iterable(lists)))
+        source_texts = member.source.decode([ids[:-1] for ids in sources])
         with self.lock:
-            table[lists.filled] = self.delta(texts, lists.owners, sources, [member.target_texts(references)])
-        return table
+            return self.delta(texts, owners, source_texts, [member.target_texts(references)])
 
-    def _evaluate(self, objective: Callable[[Tensor], Tensor], lists: Lists) -> Tensor:
+    def _evaluate(self, objective: Callable[[Tensor], Tensor], sources: list[Ids], lists: list[list[Ids]]) -> Tensor:
         """The loop divides a batch by sentences. Here a sentence that is too large even alone is divided further."""
-        network, sequences = self.member.network, lists.sequences[0]
-        if len(lists.sources) > 1 or (most := self.pass_tokens // (max(map(len, sequences)) + 1)) >= len(sequences):
-            return objective(log_probabilities(network, lists.sources, lists.sequences))
-        return in_passes(objective, network, lists.sources[0], list(batched(sequences, max(most, 1))))
+        network, limits = self.member.network, length_limits(np.array([*map(len, sources)]), MAX_LENGTH_RATIO)
+        score = partial(log_probabilities, network, sources, temperature=self.settings.temperature, limits=limits)
+        if len(lists) > 1 or (most := self.pass_tokens // (max(map(len, lists[0])) + 1)) >= len(lists[0]):
+            return objective(score(lists))
+        return in_passes(objective, network, [partial(score, [part]) for part in batched(lists[0], max(most, 1))])
+
+    def _token_loss(self, sources: list[Ids], references: list[Ids]) -> Tensor:
+        """The sum of the references' mean negative log likelihoods."""
+        logprobs = log_probabilities(self.member.network, sources, [[ids] for ids in references])
+        return -logprobs.div(upload(np.array([len(ids) + 1 for ids in references]), logprobs.device)).sum()
 
 
-def _token_loss(logprobs: Tensor, lists: Lists, references: list[Ids]) -> Tensor:
-    """The sum of the references' mean negative log likelihoods."""
-    places = lists.starts + [each.index(ids) for each, ids in zip(lists.sequences, references, strict=True)]
-    places, lengths = upload(np.stack([places, [len(ids) + 1 for ids in references]]), logprobs.device)
-    return -logprobs.index_select(0, places).div(lengths).sum()
-
-
-def in_passes(
-    objective: Callable[[Tensor], Tensor], network: Network, source: Ids, parts: Sequence[Sequence[Ids]]
-) -> Tensor:
+def in_passes(objective: Callable[[Tensor], Tensor], network: Network, parts: Sequence[Callable[[], Tensor]]) -> Tensor:
     """The objective of all the parts' log probabilities, with its gradient, holding one part's activations at a time.
 
     Q ties the candidates together, so they are first all scored without a graph. That gives the objective's slope in
     each log probability, with which each part can then be differentiated alone.
     """
     with torch.no_grad():
-        logprobs = torch.cat([log_probabilities(network, [source], [part]) for part in parts])
-    value = objective(logprobs.requires_grad_())
-    slopes = torch.autograd.grad(value, logprobs)[0].split([len(part) for part in parts])
+        logprobs = [part().requires_grad_() for part in parts]
+    value = objective(torch.cat(logprobs))
+    slopes = torch.autograd.grad(value, logprobs)
     weights = list(network.parameters())
     total = [torch.zeros_like(weight) for weight in weights]
     for part, slope in zip(parts, slopes, strict=True):
-        scored = log_probabilities(network, [source], [part])
-        torch._foreach_add_(total, torch.autograd.grad(scored, weights, slope, materialize_grads=True))
+        torch._foreach_add_(total, torch.autograd.grad(part(), weights, slope, materialize_grads=True))
     terms = [((weight - weight.detach()) * gradient).sum() for weight, gradient in zip(weights, total, strict=True)]
     return value.detach() + torch.stack(terms).sum()

@@ -26,25 +26,23 @@ class MrtSettings(Settings):
     loss: MetricName | Plugin = "bleu"
     """A sentence metric, or `file.py:function`, which is given lists of sources, translations and references and
     returns a loss for each."""
-    length_credit: Annotated[float, Field(ge=0, le=1)] = 0.05
+    length_credit: Annotated[float, Field(ge=0, le=1)] = 0.1
     """For `bleu`: how far the log of the brevity penalty may rise above zero. At 0, plain sentence BLEU, the output
     tends to shrink."""
     alpha: PositiveFloat = 0.005
     """The sharpness of Q. Near zero all candidates weigh alike, and at one they weigh as their probabilities."""
-    samples: Annotated[int, Field(ge=2, le=1000)] = 4
+    samples: Annotated[int, Field(ge=2, le=1000)] = 12
     """Candidates for each sentence, before duplicates are removed."""
     candidates: Literal["sample", "beam"] = "sample"
     """How the candidates are found."""
-    temperature: PositiveFloat = 1.0
-    """For sampling: below 1 sharpens the distribution."""
-    epsilon: Rate = 0.02
-    """For sampling: draw only from tokens of at least this probability."""
+    temperature: PositiveFloat = 0.5
+    """Divides the logits, in sampling and in Q. Below 1, the candidates lie nearer to what a search would find."""
     include_reference: bool = False
     """Whether the reference joins the candidates."""
     token_loss_weight: NonNegativeFloat = 0.0
     """The weight of the reference's negative log likelihood for each token, beside the risk."""
     updates: PositiveInt | Auto = "auto"
-    """The budget. By default 300 updates, or fewer if that would be more than five epochs."""
+    """The budget. By default 700 updates, or fewer if that would be more than five epochs."""
     batch_sentences: PositiveInt = 64
     """Source sentences in an update, over all workers."""
     pass_tokens: Annotated[PositiveInt | Auto, UNKEYED] = "auto"

@@ -12,7 +12,7 @@ from tutti.orchestrator.graph import Job
 from tutti.orchestrator.kinds.system import Context, Entry, Kind, Product
 from tutti.orchestrator.kinds.training import member_named, member_product
 
-MRT = Job("mrt", "tutti.jobs.mrt.finetune:mrt", version=2, neural=True, grouped=True)
+MRT = Job("mrt", "tutti.jobs.mrt.finetune:mrt", version=3, neural=True, grouped=True)
 
 
 class Mrt(MrtSettings, Entry):
