@@ -1,7 +1,7 @@
 """MRT as it is usually written: each sample is a sentence of its own, and sacreBLEU is called for each.
 
 It has Tutti's own layers, packed tokens, key-value cache and training loop, drops finished samples and removes
-duplicates. What it lacks is only the sharing.
+duplicates. Only the sharing makes a difference to its speed.
 """
 
 from dataclasses import dataclass

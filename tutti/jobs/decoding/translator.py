@@ -154,7 +154,7 @@ class Translator:
 
 
 def _ranking(owners: Indices, features: dict[str, Floats], only_best: bool, keep_truncated: bool) -> Indices:
-    """The rows by sentence and score. A truncated candidate, usually a loop, is left out if any ended by itself."""
+    """The rows by sentence and score. Truncated ones, usually loops, come last, or only where no other ended."""
     truncated = features["truncated"]
     order = np.lexsort((-features["score"], truncated, owners))
     best = order[np.flatnonzero(np.diff(owners[order], prepend=-1))]

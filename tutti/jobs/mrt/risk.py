@@ -104,7 +104,8 @@ class Risk:
     def _evaluate(self, objective: Callable[[Tensor], Tensor], sources: list[Ids], lists: list[list[Ids]]) -> Tensor:
         """The loop divides a batch by sentences. Here a sentence that is too large even alone is divided further."""
         network, limits = self.member.network, length_limits(np.array([*map(len, sources)]), MAX_LENGTH_RATIO)
-        score = partial(log_probabilities, network, sources, temperature=self.settings.temperature, limits=limits)
+        temperature = self.settings.temperature if self.settings.candidates == "sample" else 1
+        score = partial(log_probabilities, network, sources, temperature=temperature, limits=limits)
         if len(lists) > 1 or (most := self.pass_tokens // (max(map(len, lists[0])) + 1)) >= len(lists[0]):
             return objective(score(lists))
         return in_passes(objective, network, [partial(score, [part]) for part in batched(lists[0], max(most, 1))])

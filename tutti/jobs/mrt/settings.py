@@ -36,7 +36,7 @@ class MrtSettings(Settings):
     candidates: Literal["sample", "beam"] = "sample"
     """How the candidates are found."""
     temperature: PositiveFloat = 0.5
-    """Divides the logits, in sampling and in Q. Below 1, the candidates lie nearer to what a search would find."""
+    """For sampling: divides the logits, in Q too. Below 1, the candidates lie nearer to what a search would find."""
     include_reference: bool = False
     """Whether the reference joins the candidates."""
     token_loss_weight: NonNegativeFloat = 0.0
@@ -46,7 +46,8 @@ class MrtSettings(Settings):
     batch_sentences: PositiveInt = 64
     """Source sentences in an update, over all workers."""
     pass_tokens: Annotated[PositiveInt | Auto, UNKEYED] = "auto"
-    """The most candidate tokens in one backward pass. Fewer need less memory, and give the same gradient."""
+    """Candidate tokens in one backward pass, as the references' lengths foretell them. Fewer need less memory, and
+    give the same gradient."""
     max_length: PositiveInt = 128
     """Sentences of more tokens than this are left out."""
     optimizer: OptimizerName = "muon"

@@ -86,7 +86,7 @@ class Gradients(AbstractContextManager["Gradients"]):
             for gradients, curves in self._differentiate(part, count, rng):
                 torch._foreach_add_(list(self.of.values()), list(gradients))
                 for name, value in curves.items():
-                    totals[name] += value.detach() if isinstance(value, Tensor) else value
+                    totals[name] += value
         return totals
 
     def _differentiate(
@@ -97,6 +97,8 @@ class Gradients(AbstractContextManager["Gradients"]):
         def run(piece: Batch, rng: np.random.Generator) -> tuple[Sequence[Tensor], Curves]:
             with seeded(rng), mixed_precision(self.device, self.recipe.mixed_precision):
                 loss, curves = self.objective.loss(piece)
+            # A curve that kept its graph would keep this pass's buffers through the next.
+            curves = {name: value.detach() if isinstance(value, Tensor) else value for name, value in curves.items()}
             return torch.autograd.grad(loss / count, self.weights, materialize_grads=True), curves
 
         return self.threads.run([partial(run, *each) for each in zip(pieces, rng.spawn(len(pieces)), strict=True)])
