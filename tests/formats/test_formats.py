@@ -1,4 +1,4 @@
-"""What a release stored opens in every later one. An archive here is never made again."""
+"""What a release stored opens in every later one. Once released, an archive here is never made again."""
 
 import shutil
 from pathlib import Path
@@ -22,4 +22,6 @@ def test_a_store_an_export_and_weights_give_what_they_gave(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path, filter="data")
     toy = Toy(tmp_path, guarded_environment(tmp_path / "network.log"))
     assert outputs(toy) == {path.name: path.read_text() for path in (tmp_path / "expected").iterdir()}
-    assert "\n0 to run" in toy.tutti("plan").stdout
+    # A job may have changed since, and with it all that follows. Otherwise everything is still cached.
+    plan = toy.tutti("plan").stdout
+    assert "\n0 to run" in plan or "this version of Tutti computes it differently" in plan

@@ -18,6 +18,7 @@ from tests.support.toy import Toy, marked_processes, wait_for
 from tutti.jobs.work import read_events
 from tutti.orchestrator.preflight import complaint
 from tutti.orchestrator.project import open_plan
+from tutti.orchestrator.recording import record_of
 from tutti.orchestrator.study import Study
 from tutti.orchestrator.submission import ClusterSettings
 
@@ -194,7 +195,7 @@ def test_a_search_prunes_weak_trials_and_its_name_stands_for_the_best(nodes, tmp
         file.write('{"op_code": 5, "wor')
     stderr = toy.tutti("run", "--address", nodes.address).stderr
     assert re.search(r"trial=1 .* failed: .*5 heads do not divide", stderr)
-    record = open_plan(toy.file, (), None).record()
+    record = record_of(open_plan(toy.file, (), None))
     trials = {name: system for name, system in record.systems.items() if system.trial}
     values = {name: system.trial.value for name, system in trials.items() if system.trial.state == "complete"}
     assert record.systems["best"].parents == sorted(values, key=values.get, reverse=True)[:2]

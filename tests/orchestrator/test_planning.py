@@ -9,7 +9,9 @@ import pytest
 
 from tests.support.toy import HEAD, Toy
 from tutti.jobs.errors import InputError
+from tutti.orchestrator import records
 from tutti.orchestrator.project import open_plan
+from tutti.orchestrator.recording import current_record, record_of
 
 FIRST = HEAD.count("\n") + 1
 """The line of the first system."""
@@ -27,7 +29,7 @@ def keys(toy, *overrides, only=()):
 
 def systems(toy, text, *overrides):
     toy.set_systems(text)
-    return open_plan(toy.file, overrides, None).record().systems
+    return record_of(open_plan(toy.file, overrides, None)).systems
 
 
 @pytest.mark.parametrize(
@@ -116,7 +118,7 @@ def test_the_command_refuses_with_status_2_and_starts_nothing(toy):
 
 def test_yaml_means_what_people_mean(toy):
     toy.file.write_text(toy.file.read_text().replace("[en, de]", "[en, no]").replace("name: toy", "name: 2024-05-01"))
-    record = open_plan(toy.file, ["systems.base.learning_rate=1e-4"], None).record()
+    record = record_of(open_plan(toy.file, ["systems.base.learning_rate=1e-4"], None))
     assert (record.languages, record.experiment) == (("en", "no"), "2024-05-01")
     assert record.systems["base"].settings["learning_rate"] == 0.0001
 
@@ -213,6 +215,29 @@ def test_own_settings_win_over_like_and_like_over_defaults(toy):
     assert (settings["decode"]["beam"], settings["decode"]["length_penalty"]) == (2, 0.3)
 
 
+@pytest.mark.parametrize(("only", "baseline"), [((), "base"), (["other", "base"], "base"), (["other"], None)])
+def test_only_does_not_make_another_system_the_baseline(toy, only, baseline):
+    toy.set_systems("lm: {kind: ngram-lm}\nbase: {kind: train}\nother: {kind: train, seed: 2}")
+    assert record_of(open_plan(toy.file, (), None, [*only, "lm"] if only else ())).baseline == baseline
+
+
+def test_each_vocabulary_has_a_label_and_a_summary_of_its_own(toy):
+    toy.set_systems("base: {kind: train}\nown: {kind: train, vocabulary: {size: 330}}\nsame: {like: own, seed: 2}")
+    record = record_of(open_plan(toy.file, (), None))
+    assert len({step.label for step in record.steps.values()}) == len(record.steps)
+    assert record.data["vocabulary for own"] != record.data["vocabulary"] == keys(toy)["data: vocabulary"]
+
+
+def test_a_step_that_failed_under_only_is_reported_until_a_later_run_gets_past_it(toy):
+    whole, part = open_plan(toy.file, (), None), record_of(open_plan(toy.file, (), None, ["base"]))
+    whole.store.create()
+    part.failures = {keys(toy)["base: train"]: "It gave up."}
+    records.save(whole.store, part)
+    assert current_record(whole).failures == part.failures
+    records.save(whole.store, record_of(open_plan(toy.file, (), None)))
+    assert current_record(whole).failures == {}
+
+
 def test_only_plans_what_the_named_systems_need(toy):
     toy.set_systems(BASE + "twins: {kind: train, grid: {seed: [2, 3]}}\nmean: {kind: average, of: base}")
     trained = {label for label in keys(toy, only=["mean", "twins/seed=3"]) if label.endswith(": train")}
@@ -235,10 +260,10 @@ def test_a_baseline_that_a_search_would_spoil_is_refused_before_it(toy):
 
 def test_a_study_starts_anew_when_any_input_in_its_space_changes(toy):
     toy.set_systems("a: {kind: ngram-lm, search: {space: {corpora: [[train], [train], [train, more]]}}}")
-    before = open_plan(toy.file, (), None).record().studies
-    assert open_plan(toy.file, ["systems.a.search.trials=50"], None).record().studies == before
+    before = record_of(open_plan(toy.file, (), None)).studies
+    assert record_of(open_plan(toy.file, ["systems.a.search.trials=50"], None)).studies == before
     (toy.folder / "more.de").write_text("Ein anderer Text.\n")
-    assert open_plan(toy.file, (), None).record().studies != before
+    assert record_of(open_plan(toy.file, (), None)).studies != before
 
 
 def test_planning_imports_nothing_heavy(toy):

@@ -11,6 +11,7 @@ from rich.console import Console
 from tests.support.stand_ins import DIE, RAISE, RANKS, SLEEP, SQUARES
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
+from tutti.jobs.work import EVENTS
 from tutti.orchestrator import privacy
 from tutti.orchestrator.autoscaling import possible_nodes
 from tutti.orchestrator.capacity import breadth
@@ -118,7 +119,7 @@ def test_a_request_that_an_autoscaler_can_meet_waits_for_its_node(graph, calls, 
     with closing(scheduler_of(graph, possible)) as scheduler:
         scheduler.advance()
         assert scheduler.runs[folder.name].state is State.WAITING
-        assert [crew.shape.workers for crew in scheduler.pool.starting] == [8]
+        assert [crew.booking.workers for crew in scheduler.pool.starting] == [8]
 
 
 def test_a_file_edited_after_planning_leaves_no_result_under_the_old_key(graph, tmp_path):
@@ -190,5 +191,10 @@ def test_steps_can_be_added_and_stopped_while_it_runs(graph):
     graph.add(SLEEP, "after", name="after", after=[endless])
     graph.add(SLEEP, "beside", name="beside")
     scheduler.add(list(graph.steps.values()))
+    work = graph.store.work(endless.name)
+    while not (work / EVENTS).exists():
+        scheduler.advance()
+    (work / "checkpoints").mkdir()
     scheduler.stop(endless.name)
+    assert [path.name for path in work.iterdir()] == [EVENTS]
     assert [run.state for run in finish(scheduler).values()] == [State.STOPPED, State.SKIPPED, State.DONE]

@@ -11,6 +11,7 @@ from tutti.jobs.work import Work, read_events
 from tutti.orchestrator import garbage, records
 from tutti.orchestrator import store as stores
 from tutti.orchestrator.project import open_plan
+from tutti.orchestrator.recording import record_of
 from tutti.orchestrator.store import Store
 
 
@@ -93,7 +94,7 @@ def test_a_dead_holders_lease_is_taken_at_once_here_and_on_expiry_elsewhere(stor
 
 def test_gc_keeps_what_any_recorded_run_refers_to_unless_that_run_is_named(store, tmp_path):
     toy = Toy.create(tmp_path, "base: {kind: train}")
-    plain, changed = (open_plan(toy.file, sets, None).record() for sets in ([], ["systems.base.seed=2"]))
+    plain, changed = (record_of(open_plan(toy.file, sets, None)) for sets in ([], ["systems.base.seed=2"]))
     for record in (plain, changed):
         records.save(store, record)
     for key in {*plain.steps, *changed.steps, "stray"}:
@@ -112,8 +113,22 @@ def test_gc_keeps_what_any_recorded_run_refers_to_unless_that_run_is_named(store
     assert kept() == set(plain.steps)
 
 
+def test_gc_leaves_the_tracking_log(store):
+    store.log("tracking").touch()
+    assert garbage.find(store, None, ()) == []
+
+
+def test_the_lock_of_a_killed_run_is_no_live_run(store):
+    with records.live(store, "abc"):
+        assert records.any_is_live(store)
+    stale = store.root / "locks/run-abc-0.lock"
+    stale.touch()
+    os.utime(stale, (0, 0))
+    assert not records.any_is_live(store)
+
+
 def test_gc_spares_what_a_run_took_up_while_the_user_was_asked(store, tmp_path):
-    record = open_plan(Toy.create(tmp_path, "base: {kind: train}").file, (), None).record()
+    record = record_of(open_plan(Toy.create(tmp_path, "base: {kind: train}").file, (), None))
     result = publish(store, next(iter(record.steps)))
     shown = garbage.find(store, None, ())
     assert shown == [result.parent]

@@ -10,7 +10,7 @@ import numpy as np
 
 from tutti.jobs.arrays import Floats, Indices, offsets_of
 
-NBEST = "nbest.parquet"
+NBEST, TRANSLATIONS = "nbest.parquet", "translations.txt"
 
 
 @dataclass(frozen=True)

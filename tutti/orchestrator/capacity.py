@@ -41,7 +41,7 @@ class Amount(NamedTuple):
         return f"{self.cpus:g} cores, {self.gpus:g} GPUs and {self.memory:.3g} GB"
 
 
-class Shape(NamedTuple):
+class Booking(NamedTuple):
     """A number of equal workers."""
 
     each: Amount
@@ -51,9 +51,14 @@ class Shape(NamedTuple):
     def amount(self) -> Amount:
         return Amount(*(part * self.workers for part in self.each))
 
+    def fits(self, nodes: Iterable[Amount]) -> bool:
+        per_gpu = int(1 / self.each.gpus + 1e-6) if self.each.gpus else 0  # A fraction cannot span two.
+        places = (min(node.holds(self.each), node.gpus * per_gpu if per_gpu else math.inf) for node in nodes)
+        return sum(places) >= self.workers
+
 
 @dataclass
-class Shapes:
+class Bookings:
     """Turns what steps ask for into workers that these nodes can hold."""
 
     nodes: Sequence[Amount]
@@ -61,7 +66,7 @@ class Shapes:
     """The most long computations that may want to run at once. The cores are shared among them by the whole plan, not
     by what is left of it, so that a resumed run has the same threads and ends with the same weights."""
 
-    def of(self, step: Step) -> Shape:
+    def of(self, step: Step) -> Booking:
         asked, job = step.resources, step.job
         gpus = 0.0
         if job.neural:
@@ -74,19 +79,14 @@ class Shapes:
             cpus = max(1, min(share, MAX_DEFAULT_CPUS, *(int(node.cpus) for node in hosts)))
         memory = asked.memory or min(DEFAULT_MEMORY, max(node.memory for node in hosts))
         gpus = min(1.0, gpus if asked.gpus is None else gpus / workers)
-        shape = Shape(Amount(asked.cpus or cpus, gpus, memory), workers)
-        if not self.can_hold(shape):
+        booking = Booking(Amount(asked.cpus or cpus, gpus, memory), workers)
+        if not booking.fits(self.nodes):
             nodes = "; ".join(f"{count} with {node}" for node, count in Counter(self.nodes).items())
             raise InputError(
-                f"'{step.label}' asks for {workers} x {shape.each}, which the nodes cannot give ({nodes}). "
+                f"'{step.label}' asks for {workers} x {booking.each}, which the nodes cannot give ({nodes}). "
                 "Lower its `resources`."
             )
-        return shape
-
-    def can_hold(self, shape: Shape) -> bool:
-        per_gpu = int(1 / shape.each.gpus + 1e-6) if shape.each.gpus else 0  # A fraction cannot span two.
-        places = (min(node.holds(shape.each), node.gpus * per_gpu if per_gpu else math.inf) for node in self.nodes)
-        return sum(places) >= shape.workers
+        return booking
 
 
 def breadth(steps: Iterable[Step]) -> int:

@@ -24,7 +24,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 
 from tutti.jobs.errors import InputError, JobError
 from tutti.jobs.work import Group, Shard
-from tutti.orchestrator.capacity import GB, Amount, Shape
+from tutti.orchestrator.capacity import GB, Amount, Booking
 from tutti.orchestrator.worker import Failure, Order, Outcome, Worker
 
 if TYPE_CHECKING:
@@ -149,20 +149,20 @@ _RemoteActor: Any = ray.remote(_Actor)
 
 
 class Crew:
-    """The actors of one shape that take an order together: usually one, and for data-parallel training one a rank."""
+    """The actors of one booking that take an order together: usually one, and for data-parallel training one a rank."""
 
-    def __init__(self, shape: Shape, root: Path) -> None:
-        self.shape, self._root = shape, root
-        cpus, gpus, memory = shape.each
+    def __init__(self, booking: Booking, root: Path) -> None:
+        self.booking, self._root = booking, root
+        cpus, gpus, memory = booking.each
         options: dict[str, Any] = {"num_cpus": cpus, "num_gpus": gpus, "memory": int(memory * GB)}
         self._placement = None
-        if shape.workers > 1:  # All or none, so that two groups cannot each hold half of what they need.
+        if booking.workers > 1:  # All or none, so that two groups cannot each hold half of what they need.
             bundle = {"CPU": cpus, "GPU": gpus, "memory": options["memory"]}
             self._placement = placement_group(
-                [{name: value for name, value in bundle.items() if value}] * shape.workers
+                [{name: value for name, value in bundle.items() if value}] * booking.workers
             )
             options["scheduling_strategy"] = PlacementGroupSchedulingStrategy(self._placement)
-        self._actors = [_RemoteActor.options(**options).remote(root, int(cpus), gpus) for _ in range(shape.workers)]
+        self._actors = [_RemoteActor.options(**options).remote(root, int(cpus), gpus) for _ in range(booking.workers)]
         self._whereabouts = [actor.whereabouts.remote() for actor in self._actors]
         self._rendezvous = root / "locks" / f"{uuid4().hex}.rendezvous"
         self.calls = list(self._whereabouts)

@@ -15,7 +15,8 @@ from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.errors import InputError, suggestion
 from tutti.jobs.metrics.settings import MetricSettings, Scoring
 from tutti.jobs.settings import Settings
-from tutti.orchestrator.document import Document, Keys, merged, nested
+from tutti.orchestrator.complaints import Keys
+from tutti.orchestrator.document import Document, merged, nested
 from tutti.orchestrator.kinds.system import Entry
 from tutti.orchestrator.kinds.table import KINDS
 

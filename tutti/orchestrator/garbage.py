@@ -28,7 +28,7 @@ def find(store: Store, current: RunRecord | None, forget: Collection[str]) -> li
         if records.is_live(store, run):
             raise InputError("This run is going on. Let it end, or cancel it.", f"--forget {run}")
     kept = [record for run, record in recorded.items() if run not in forget] + ([current] if current else [])
-    keys = {key for record in kept for key in (*record.steps, *record.studies)}
+    keys = {"tracking", *(key for record in kept for key in (*record.steps, *record.studies))}
     found = [records.path_of(store, run) for run in forget]
     for folder in ("steps", "work", "logs", "studies"):
         found += [path for path in sorted(store.root.glob(f"{folder}/*")) if path.name.split(".")[0] not in keys]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tutti.jobs.metrics.settings import lower_is_better
 from tutti.jobs.settings import paths_in
 from tutti.orchestrator.experiment import SearchSettings, Variant
 from tutti.orchestrator.kinds.system import System
@@ -41,11 +42,15 @@ class Search:
     @property
     def sign(self) -> int:
         """A study maximises."""
-        return -1 if self.metric == "ter" else 1
+        return -1 if lower_is_better(self.metric) else 1
+
+    @property
+    def ended(self) -> int:
+        return sum(trial.state != "running" for trial, _ in self.trials.values())
 
     @property
     def has_ended(self) -> bool:
-        return sum(trial.state != "running" for trial, _ in self.trials.values()) >= self.settings.trials
+        return self.ended >= self.settings.trials
 
     def winners(self) -> list[Planned]:
         """Best first. Trials that drew the same settings count once."""

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.settings import Scoring
-from tutti.orchestrator.document import Keys
+from tutti.jobs.nbest import TRANSLATIONS
+from tutti.orchestrator.complaints import Keys
 from tutti.orchestrator.experiment import ExperimentFile, Range, SearchSettings, Variant, circle
 from tutti.orchestrator.graph import Graph, Job
 from tutti.orchestrator.kinds.data import Data
@@ -136,9 +137,10 @@ class Planner:
     def _score(self, planned: Planned, name: str, translations: Path, references: Sequence[Path]) -> Path:
         metric = self.file.metric
         if planned.system.product.reverse:
-            metric = self.file.metric_for(self.data.languages[0], Scoring(lowercase=metric.lowercase))
+            # Its vocabulary may lowercase the source, which is here the output.
+            metric = self.file.metric_for(self.data.languages[0], Scoring(lowercase=True))
         label = f"{planned.system.name}: score {name}"
-        text = translations / "translations.txt"
+        text = translations / TRANSLATIONS
         return self.graph.add(SCORE, label, translations=text, references=tuple(references), settings=metric)
 
     def _search(self, variant: Variant, settings: SearchSettings) -> list[Planned]:

@@ -9,7 +9,7 @@ from typing import Any
 from tutti.jobs.errors import JobError
 from tutti.jobs.work import Shard
 from tutti.orchestrator import cluster
-from tutti.orchestrator.capacity import Amount, Shape
+from tutti.orchestrator.capacity import Amount, Booking
 from tutti.orchestrator.cluster import Crew
 from tutti.orchestrator.worker import Order, Outcome
 
@@ -17,13 +17,14 @@ IDLE_SECONDS = 20
 """After this an idle actor goes, so that other runs and an autoscaler can have its resources."""
 SLOW_START_SECONDS = 5
 """A crew that takes longer to start may be kept out of its node by idle ones."""
+SAVE_SECONDS = 20
 MAX_FAILED_STARTS = 10
 
 
 @dataclass
 class Pool:
     root: Path
-    possible: Sequence[Amount] = ()
+    possible_nodes: Sequence[Amount] = ()
     """The nodes that an autoscaler may start. A crew that waits for room is what makes it do so."""
     starting: dict[Crew, float] = field(default_factory=dict)
     idle: dict[Crew, float] = field(default_factory=dict)
@@ -36,50 +37,50 @@ class Pool:
         self._survey()
 
     def _survey(self) -> None:
-        self.nodes: Sequence[Amount] = self.possible or cluster.nodes()
+        self.nodes: Sequence[Amount] = self.possible_nodes or cluster.nodes()
         self._surveyed = time.monotonic()
 
     def free(self) -> Amount:
         """What is not at work."""
-        return Amount.total(self.nodes).less(Amount.total(crew.shape.amount for crew in self.busy))
+        return Amount.total(self.nodes).less(Amount.total(crew.booking.amount for crew in self.busy))
 
-    def available(self, shape: Shape) -> Crew | None:
+    def available(self, booking: Booking) -> Crew | None:
         """The crew that worked last, whose caches are the warmest."""
-        return next((crew for crew in reversed(self.idle) if crew.shape == shape), None)
+        return next((crew for crew in reversed(self.idle) if crew.booking == booking), None)
 
     def give(self, crew: Crew, order: Order | Shard, key: str, note: Any) -> None:
         del self.idle[crew]
         self.busy[crew] = note
         crew.give(order, key)
 
-    def expect(self, shapes: list[Shape], sharing: bool) -> None:
-        """See that a crew is starting for each shape, at the expense of those that nothing waits for.
+    def expect(self, bookings: list[Booking], sharing: bool) -> None:
+        """See that a crew is starting for each booking, at the expense of those that nothing waits for.
 
         While `sharing` steps with another run, idle crews go early, because that run may need their room.
         """
         spare, missing = list(self.starting), []
-        for shape in shapes:
-            if crew := next((crew for crew in spare if crew.shape == shape), None):
+        for booking in bookings:
+            if crew := next((crew for crew in spare if crew.booking == booking), None):
                 spare.remove(crew)
             else:
-                missing.append(shape)
+                missing.append(booking)
         now = time.monotonic()
         stuck = any(now - since > SLOW_START_SECONDS for crew, since in self.starting.items() if crew not in spare)
         for crew, since in list(self.idle.items()):
             if now - since > (1 if stuck or sharing else IDLE_SECONDS):
                 self.dismiss(crew)
         spare += self.idle
-        for shape in missing:
-            while lacking := self._lacking(shape):
-                if not (crew := next((crew for crew in spare if any(crew.shape.each[i] for i in lacking)), None)):
+        for booking in missing:
+            while lacking := self._lacking(booking):
+                if not (crew := next((crew for crew in spare if any(crew.booking.each[i] for i in lacking)), None)):
                     break
                 spare.remove(crew)
                 self.dismiss(crew)
-            self.starting[Crew(shape, self.root)] = now
+            self.starting[Crew(booking, self.root)] = now
 
-    def _lacking(self, shape: Shape) -> list[int]:
-        held = Amount.total(crew.shape.amount for crew in (*self.starting, *self.idle))
-        return [index for index, left in enumerate(self.free().less(held).less(shape.amount)) if left < -1e-6]
+    def _lacking(self, booking: Booking) -> list[int]:
+        held = Amount.total(crew.booking.amount for crew in (*self.starting, *self.idle))
+        return [index for index, left in enumerate(self.free().less(held).less(booking.amount)) if left < -1e-6]
 
     def wait(self, seconds: float) -> list[tuple[Any, Outcome]]:
         """The note and outcome of each order that has ended."""
@@ -97,7 +98,7 @@ class Pool:
                 del self.starting[crew]
                 self._note_start(outcome)
             # A group's process group is spent, and an unforeseen error may have left anything behind.
-            if (worked and crew.shape.workers > 1) or (
+            if (worked and crew.booking.workers > 1) or (
                 outcome.failure and outcome.failure.cause not in ("input", "job")
             ):
                 crew.dismiss()
@@ -115,9 +116,9 @@ class Pool:
             crews.pop(crew, None)
         crew.dismiss()
 
-    def close(self, saving: list[Crew], seconds: float = 20) -> None:
+    def close(self, saving: list[Crew]) -> None:
         """End all actors, once those that are `saving` have had the time to write a checkpoint."""
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + SAVE_SECONDS
         for crew in saving:
             crew.terminate()
         while saving and time.monotonic() < deadline:

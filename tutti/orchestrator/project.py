@@ -6,12 +6,10 @@ from typing import Any
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.settings import paths_in
-from tutti.orchestrator import records
 from tutti.orchestrator.document import Document
 from tutti.orchestrator.experiment import ExperimentFile
 from tutti.orchestrator.plan import Plan
 from tutti.orchestrator.planner import UndecidedError
-from tutti.orchestrator.records import RunRecord
 from tutti.orchestrator.store import Store
 
 
@@ -21,15 +19,6 @@ def open_store(file: Path, store: Path | None) -> Store:
 
 def open_plan(file: Path, overrides: Sequence[str] | None, store: Path | None, only: Sequence[str] = ()) -> Plan:
     return Plan(ExperimentFile(Document.read(file, overrides or ())), open_store(file, store), only)
-
-
-def current_record(plan: Plan) -> RunRecord:
-    """The file as it stands, with what the last run of it had to say."""
-    record, path = plan.record(), records.path_of(plan.store, plan.id)
-    if not path.exists():
-        return record
-    last = records.load(path)
-    return record.model_copy(update={"status": last.status, "time": last.time, "failures": last.failures})
 
 
 def system_spec(name: str, file: Path, overrides: Sequence[str] | None, store: Path | None) -> Any:

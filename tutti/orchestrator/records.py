@@ -139,6 +139,10 @@ def is_live(store: Store, run: str) -> bool:
     return False
 
 
+def any_is_live(store: Store) -> bool:
+    return is_live(store, "*")
+
+
 def point_text(point: dict[str, Any]) -> str:
     """The settings of a grid's member or of a trial, for people."""
     return ", ".join(f"{key}={each:.3g}" if isinstance(each, float) else f"{key}={each}" for key, each in point.items())

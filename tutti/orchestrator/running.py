@@ -11,6 +11,7 @@ from tutti.orchestrator.capacity import Amount
 from tutti.orchestrator.plan import Plan
 from tutti.orchestrator.preflight import check_nodes
 from tutti.orchestrator.progress import Progress
+from tutti.orchestrator.recording import record_of
 from tutti.orchestrator.records import RunRecord, Status
 from tutti.orchestrator.worker import Failure
 
@@ -30,7 +31,7 @@ class Run:
         self._open: list[SearchRun] = []
 
     def execute(
-        self, address: str | None = None, cpus: int | None = None, possible: Sequence[Amount] = ()
+        self, address: str | None = None, cpus: int | None = None, possible_nodes: Sequence[Amount] = ()
     ) -> RunRecord:
         """On the cluster at `address`, or on an embedded one. Ray starts only if there is something to do."""
         plan = self.plan
@@ -42,7 +43,7 @@ class Run:
                     with _cluster(address, cpus):
                         if address:
                             check_nodes(plan.store, plan.rehearsed)
-                        self._work(possible)
+                        self._work(possible_nodes)
                 else:
                     self._console.print(f"{UNDER_WAY} All {len(plan.steps())} steps are in the store.")
             except BaseException as error:
@@ -51,15 +52,17 @@ class Run:
                 raise
             return self._save("failed" if self.failures or plan.planner.undecided else "finished")
 
-    def _work(self, possible: Sequence[Amount]) -> None:
+    def _work(self, possible_nodes: Sequence[Amount]) -> None:
         from tutti.orchestrator.pool import Pool
         from tutti.orchestrator.scheduler import Scheduler
 
         plan, progress = self.plan, Progress(self._console)
-        scheduler = self._scheduler = Scheduler(plan.store, Pool(plan.store.root, possible), plan.breadth, progress)
+        scheduler = self._scheduler = Scheduler(
+            plan.store, Pool(plan.store.root, possible_nodes), plan.breadth, progress
+        )
         for step in plan.rehearsed if plan.planner.searches else ():
             if not plan.store.is_done(step.key):
-                scheduler.shapes.of(step)
+                scheduler.bookings.of(step)
         with progress.shown(), ExitStack() as cleanup:
             cleanup.callback(self._close, scheduler)
             self._take_on(scheduler, progress)
@@ -99,7 +102,7 @@ class Run:
         return {key: run.failure for key, run in runs.items() if run.failure and key not in excused}
 
     def _save(self, status: Status) -> RunRecord:
-        record = self.plan.record()
+        record = record_of(self.plan)
         record.status, record.failures = status, {key: failure.message for key, failure in self.failures.items()}
         records.save(self.plan.store, record)
         self._track(record)

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from shutil import rmtree
 
 from filelock import Timeout
 
 from tutti.jobs.settings import paths_in
 from tutti.jobs.work import Shard, Work, read_events
-from tutti.orchestrator.capacity import Amount, Shape, Shapes
+from tutti.orchestrator.capacity import Amount, Booking, Bookings
 from tutti.orchestrator.graph import Step
 from tutti.orchestrator.pool import Pool
 from tutti.orchestrator.states import State, StepRun, Watcher
@@ -19,7 +20,7 @@ from tutti.orchestrator.store import Store
 from tutti.orchestrator.worker import Failure, Order, Outcome
 
 POLL_SECONDS = 0.5
-MAX_DEATHS = 3
+MAX_RETRIES = 3
 SAVED_SECONDS = 1800
 """Training that has lasted this long has saved some progress, so its earlier deaths no longer count."""
 NODE_PATIENCE_SECONDS = 300
@@ -40,14 +41,14 @@ class Task:
 class Scheduler:
     def __init__(self, store: Store, pool: Pool, breadth: int, watcher: Watcher) -> None:
         self.store, self.pool, self.watcher = store, pool, watcher
-        self.shapes = Shapes(pool.nodes, breadth)
+        self.bookings = Bookings(pool.nodes, breadth)
         self.runs: dict[str, StepRun] = {}
         self.open: dict[str, StepRun] = {}
         """Those that have not ended."""
         self._active: dict[str, StepRun] = {}
         """Those that are running, here or elsewhere."""
-        self._queues: dict[Shape, list[Task]] = defaultdict(list)
-        self._unplaceable: dict[Shape, float] = {}
+        self._queues: dict[Booking, list[Task]] = defaultdict(list)
+        self._unplaceable: dict[Booking, float] = {}
         self._order = count()
         self._places: dict[str, int] = {}
         self._polled = 0.0
@@ -61,7 +62,7 @@ class Scheduler:
                 run.state = State.DONE
                 del new[key]
             else:
-                run.shape = self.shapes.of(run.step)
+                run.booking = self.bookings.of(run.step)
         for run in reversed(new.values()):
             run.chain += run.step.cost
             for need in (self.runs[need.key] for need in run.step.needs):
@@ -78,7 +79,13 @@ class Scheduler:
                 self._queue(run)
 
     def stop(self, key: str) -> None:
-        self._end(self.runs[key], State.STOPPED)
+        """For good: its curves stay, but not its checkpoints."""
+        run = self.runs[key]
+        if run.state is State.RUNNING:
+            self._interrupt(run)
+            for folder in self.store.work(key).glob("*/"):
+                rmtree(folder, ignore_errors=True)
+        self._end(run, State.STOPPED)
 
     def advance(self) -> None:
         """Start what can start, and take in what ends within the next moment."""
@@ -102,38 +109,38 @@ class Scheduler:
         """A step keeps its place among equals, so it ends before the next begins."""
         order = next(self._order)
         task = Task((-run.chain, self._places.setdefault(run.step.key, order), order), run, shard, deaths)
-        heapq.heappush(self._queues[run.shape], task)
+        heapq.heappush(self._queues[run.booking], task)
 
     def _dispatch(self) -> None:
         """Go down the tasks by rank. Each starts on an idle crew, or has one hired, or holds back what it lacks."""
         free = self.pool.free()
-        live = Shapes(self.pool.nodes, 1)
-        queues = {shape: queue for shape, queue in self._queues.items() if queue and live.can_hold(shape)}
-        waiting: list[tuple[Shape, Task]] = []
+        nodes = self.pool.nodes
+        queues = {booking: queue for booking, queue in self._queues.items() if queue and booking.fits(nodes)}
+        waiting: list[tuple[Booking, Task]] = []
         while queues:
-            shape = min(queues, key=lambda shape: queues[shape][0])
-            if queues[shape][0].run.step.key not in self.open:
-                heapq.heappop(queues[shape])
-            elif not free.holds(shape.amount):
+            booking = min(queues, key=lambda booking: queues[booking][0])
+            if queues[booking][0].run.step.key not in self.open:
+                heapq.heappop(queues[booking])
+            elif not free.holds(booking.amount):
                 # Or a stream of small tasks would keep a large one waiting for ever.
                 free = Amount(
-                    *(0 if need > left + 1e-6 else left for left, need in zip(free, shape.amount, strict=True))
+                    *(0 if need > left + 1e-6 else left for left, need in zip(free, booking.amount, strict=True))
                 )
-                del queues[shape]
+                del queues[booking]
                 continue
-            elif not (crew := self.pool.available(shape)):
-                waiting.append((shape, heapq.heappop(queues[shape])))
-                free = free.less(shape.amount)
-            elif self._claim((task := heapq.heappop(queues[shape])).run):
+            elif not (crew := self.pool.available(booking)):
+                waiting.append((booking, heapq.heappop(queues[booking])))
+                free = free.less(booking.amount)
+            elif self._claim((task := heapq.heappop(queues[booking])).run):
                 task.started = time.monotonic()
                 self.pool.give(crew, task.shard or self._order_for(task.run.step), task.run.step.key, task)
-                free = free.less(shape.amount)
-            if not queues[shape]:
-                del queues[shape]
-        for shape, task in waiting:
-            heapq.heappush(self._queues[shape], task)
+                free = free.less(booking.amount)
+            if not queues[booking]:
+                del queues[booking]
+        for booking, task in waiting:
+            heapq.heappush(self._queues[booking], task)
         sharing = any(run.state is State.ELSEWHERE for run in self._active.values())
-        self.pool.expect([shape for shape, _ in waiting], sharing)
+        self.pool.expect([booking for booking, _ in waiting], sharing)
 
     def _claim(self, run: StepRun) -> bool:
         """Whether the step is ours to run. If another run has it, it is looked at again at each poll."""
@@ -177,7 +184,7 @@ class Scheduler:
         if outcome.failure:
             self._retry_or_fail(task, outcome.failure)
         elif task.shard:
-            cpus, gpus, _ = run.shape.each
+            cpus, gpus, _ = run.booking.each
             Work(self.store.work(run.step.key)).record("shard", seconds=outcome.seconds, cpus=cpus, gpus=gpus)
             run.shards_left -= 1
             run.advance(run.shards - run.shards_left, run.shards, "shards")
@@ -196,14 +203,15 @@ class Scheduler:
         run = task.run
         has_advanced = run.step.job.grouped and time.monotonic() - task.started > SAVED_SECONDS
         deaths = 1 if has_advanced else task.deaths + 1
-        if failure.cause not in ("death", "memory") or deaths > MAX_DEATHS:
+        if failure.cause not in ("death", "memory") or deaths > MAX_RETRIES:
             self._read_events(run)
             self._end(run, State.FAILED, failure)
             return
         if failure.cause == "memory":  # Booking more means that less runs beside it.
-            memory = min(run.shape.each.memory * 4, max(node.memory for node in self.pool.nodes))
-            if self.shapes.can_hold(larger := run.shape._replace(each=run.shape.each._replace(memory=memory))):
-                run.shape = larger
+            memory = min(run.booking.each.memory * 4, max(node.memory for node in self.pool.nodes))
+            larger = run.booking._replace(each=run.booking.each._replace(memory=memory))
+            if larger.fits(self.bookings.nodes):
+                run.booking = larger
         self.watcher.noted(run, f"{failure.message} Trying again.")
         if task.shard and task.shard.folder.exists():
             self._settle(task, Outcome())
@@ -228,9 +236,7 @@ class Scheduler:
                 self._queue(run)
 
     def _read_events(self, run: StepRun) -> None:
-        key = run.step.key
-        folder = self.store.work(key) if self.store.work(key).exists() else self.store.folder(key)
-        events, run.events_read = read_events(folder, run.events_read)
+        events, run.events_read = read_events(self.store.latest(run.step.key), run.events_read)
         for event in events:
             if event["event"] == "progress":
                 run.advance(event["done"], event["total"], event["unit"], event["time"])
@@ -238,12 +244,12 @@ class Scheduler:
                 self.watcher.noted(run, event["message"])
 
     def _give_up_on_lost_nodes(self) -> None:
-        live, now = Shapes(self.pool.nodes, 1), time.monotonic()
-        lost = [shape for shape, queue in self._queues.items() if queue and not live.can_hold(shape)]
-        self._unplaceable = {shape: self._unplaceable.get(shape, now) for shape in lost}
-        for shape, since in self._unplaceable.items():
-            for task in self._queues.pop(shape) if now - since > NODE_PATIENCE_SECONDS else ():
-                self._end(task.run, State.FAILED, Failure("death", f"No node is left with {shape.each}."))
+        nodes, now = self.pool.nodes, time.monotonic()
+        lost = [booking for booking, queue in self._queues.items() if queue and not booking.fits(nodes)]
+        self._unplaceable = {booking: self._unplaceable.get(booking, now) for booking in lost}
+        for booking, since in self._unplaceable.items():
+            for task in self._queues.pop(booking) if now - since > NODE_PATIENCE_SECONDS else ():
+                self._end(task.run, State.FAILED, Failure("death", f"No node is left with {booking.each}."))
 
     def _interrupt(self, run: StepRun) -> None:
         for crew in [crew for crew, task in self.pool.busy.items() if task.run is run]:

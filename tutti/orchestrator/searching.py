@@ -116,11 +116,10 @@ class SearchRun:
 
     def _is_weak(self, study: Study, number: int, training: StepRun) -> bool:
         """Every check is judged, in order, so the verdict does not depend on when the events are read."""
-        trial, store, key = self._running[number], self._plan.store, training.step.key
+        trial = self._running[number]
         if not self.search.settings.prune:
             return False
-        folder = store.folder(key) if training.state is State.DONE else store.work(key)
-        events, trial.events_read = read_events(folder, trial.events_read)
+        events, trial.events_read = read_events(self._plan.store.latest(training.step.key), trial.events_read)
         for event in events:
             if event.get("unit") == "updates":
                 trial.updates = event["total"]

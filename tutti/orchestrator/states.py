@@ -8,7 +8,7 @@ from typing import Protocol
 
 from filelock import SoftFileLease
 
-from tutti.orchestrator.capacity import Amount, Shape
+from tutti.orchestrator.capacity import Amount, Booking
 from tutti.orchestrator.graph import Step
 from tutti.orchestrator.worker import Failure
 
@@ -34,7 +34,7 @@ class StepRun:
     since: float = field(default_factory=time.monotonic)
     failure: Failure | None = None
 
-    shape: Shape = Shape(Amount())  # noqa: RUF009
+    booking: Booking = Booking(Amount())  # noqa: RUF009
     chain: float = 0.0
     """The cost of the longest chain of steps that starts with this one."""
     unmet: int = 0

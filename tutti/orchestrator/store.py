@@ -66,6 +66,10 @@ class Store:
     def work(self, key: str) -> Path:
         return self.root / "work" / key
 
+    def latest(self, key: str) -> Path:
+        """The folder with a step's newest events. A damaged step has both while it is made again."""
+        return self.work(key) if self.work(key).exists() else self.folder(key)
+
     def log(self, key: str) -> Path:
         return self.root / "logs" / f"{key}.log"
 

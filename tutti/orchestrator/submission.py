@@ -25,6 +25,7 @@ from tutti.orchestrator import privacy, records
 from tutti.orchestrator.autoscaling import possible_nodes
 from tutti.orchestrator.document import Document
 from tutti.orchestrator.store import Store, key_for
+from tutti.orchestrator.user import user_name
 
 if TYPE_CHECKING:
     from ray.job_submission import JobSubmissionClient
@@ -105,10 +106,9 @@ def submit(
 
 
 def sender() -> str:
-    from getpass import getuser
     from socket import gethostname
 
-    return f"{getuser()}@{gethostname()}"
+    return f"{user_name()}@{gethostname()}"
 
 
 def _local_files(value: Any, folder: Path) -> Iterator[Path]:

@@ -9,7 +9,7 @@ from tutti.jobs.decoding.settings import Decoder, DecodeSettings, ModelScore
 from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.plugins import Plugin
-from tutti.jobs.reranking.settings import FunctionFeature, Reranker, Search, Weights
+from tutti.jobs.reranking.settings import FunctionFeature, Proposer, Reranker, Weights
 from tutti.jobs.systems import system as streaming
 from tutti.jobs.systems.export import export
 from tutti.jobs.systems.system import System
@@ -42,7 +42,7 @@ def test_a_reranked_ensemble_translates_elsewhere_without_its_store(decoder, tmp
         ModelScore(member=store / "r2l"),
         FunctionFeature(function=Plugin(path=store / "own.py", function="size")),
     )
-    spec = Reranker(systems=((Search(system=decoder, count=8),),), features=features, weights=store / "weights.json")
+    spec = Reranker(systems=((Proposer(system=decoder, count=8),),), features=features, weights=store / "weights.json")
     lines = [*SOURCES, "", "A dog runs. " * 12]
     expected = System(spec.load()).nbest(lines, 3)
     assert expected.lists() != System(decoder.load()).nbest(lines, 8).top(3).lists()

@@ -9,7 +9,7 @@ from tutti.jobs.files import write_json
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.scoring import Scores, bootstrap
 from tutti.orchestrator.reports import findings
-from tutti.orchestrator.reports.figures import as_json
+from tutti.orchestrator.reports.json_report import as_json
 from tutti.orchestrator.reports.results import Reporter
 
 

@@ -9,10 +9,8 @@ from tutti.jobs.decoding.settings import Decoder
 from tutti.jobs.decoding.translator import Translator
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import write_lines
-from tutti.jobs.nbest import NBEST
+from tutti.jobs.nbest import NBEST, TRANSLATIONS
 from tutti.jobs.work import SUMMARY, Work
-
-TRANSLATIONS = "translations.txt"
 
 SHARD_WORK = 1 << 20
 """Bytes of source times beam width times members. Bytes stand for tokens, since they need no pass over the text."""

@@ -22,6 +22,10 @@ def metric_title(name: str) -> str:
     return {"chrf": "chrF", "logprob": "Log probability", "ter-bleu": "(TER - BLEU) / 2"}.get(name, name.upper())
 
 
+def lower_is_better(name: str) -> bool:
+    return name in ("ter", "ter-bleu")
+
+
 class Scoring(Settings):
     tokenize: TokenizerName = "auto"
     """sacreBLEU's tokeniser for BLEU and NIST. `auto` takes the one that suits the language."""

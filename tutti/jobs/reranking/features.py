@@ -17,13 +17,12 @@ from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.plugins import Plugin
 from tutti.jobs.reranking.selection import expected_utility, log_rank_weights
-from tutti.jobs.reranking.settings import FeatureSpec, TextFeatureName
+from tutti.jobs.reranking.settings import FEATURES, FeatureSpec, TextFeatureName
 from tutti.jobs.work import Work
 
 Columns = dict[str, Floats]
 Feature = Callable[[NBest], Columns]
 
-FEATURES = "features.parquet"
 SHARD_CHARACTERS = 2_000_000
 
 WORD = re.compile(r"\w+|[^\w\s]")

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from tutti.jobs.lines import write_lines
-from tutti.jobs.nbest import NBEST, NBest
+from tutti.jobs.nbest import NBEST, TRANSLATIONS, NBest
 from tutti.jobs.reranking.features import SHARD_CHARACTERS, load_with_features, with_columns
 from tutti.jobs.reranking.pooling import pooled
 from tutti.jobs.reranking.selection import reranked
@@ -28,7 +28,7 @@ def _select(weights: Weights, count: int, folder: Path, lists: NBest) -> None:
 
 
 def write_output(folder: Path, lists: NBest, count: int) -> None:
-    write_lines(folder / "translations.txt", lists.translations())
+    write_lines(folder / TRANSLATIONS, lists.translations())
     if count > 1:
         lists.top(count).save(folder / NBEST)
 

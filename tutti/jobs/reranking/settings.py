@@ -22,6 +22,7 @@ Utility = Literal["bleu", "chrf", "ter"]
 Weighting = Literal["auto", "logprob", "per-token", "rank", "uniform"]
 TextFeatureName = Literal["length", "mbr", "repetition", "numbers"]
 
+FEATURES, TUNED = "features.parquet", "weights.json"
 TEXT_FEATURES: tuple[TextFeatureName, ...] = get_args(TextFeatureName)
 
 
@@ -119,7 +120,7 @@ class Reranker(Settings):
     """Systems that propose candidates, features that score them, and weights that choose."""
 
     kind: Literal["reranker"] = "reranker"
-    systems: "tuple[tuple[Search, ...], ...]"
+    systems: "tuple[tuple[Proposer, ...], ...]"
     """For each system, its searches: the beam, and perhaps sampling."""
     features: tuple[FeatureSpec, ...]
     weights: Path
@@ -131,6 +132,6 @@ class Reranker(Settings):
         return RerankingTranslator(self)
 
 
-class Search(Settings):
+class Proposer(Settings):
     system: Annotated[Decoder | Reranker, Field(discriminator="kind")]
     count: PositiveInt

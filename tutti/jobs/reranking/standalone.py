@@ -34,7 +34,7 @@ class LanguageModel(Settings):
         return cls(path=path.resolve(), sha256=digest.hexdigest())
 
 
-class Recipe(Settings):
+class FeatureSet(Settings):
     """Where the features came from in tuning, which reranking must repeat."""
 
     own: tuple[str, ...]
@@ -58,7 +58,7 @@ class Recipe(Settings):
 class WeightsFile(Weights):
     """What `tutti tune` writes."""
 
-    recipe: Recipe
+    recipe: FeatureSet
     report: dict[str, Any] | None = None
 
     @classmethod
@@ -98,7 +98,7 @@ def rerank_file(
     return reranked(lists, tuned)
 
 
-def _with_models(recipe: Recipe, paths: Sequence[Path], weights_path: Path) -> Recipe:
+def _with_models(recipe: FeatureSet, paths: Sequence[Path], weights_path: Path) -> FeatureSet:
     """The language models are taken from where they were, unless the user says where they are now."""
     paths = paths or [model.path for model in recipe.language_models]
     if gone := [path for path in paths if not path.exists()]:

@@ -10,7 +10,7 @@ import numpy as np
 from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.files import write_json
 from tutti.jobs.lines import read_lines
-from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.settings import MetricSettings, lower_is_better
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.features import load_with_features
 from tutti.jobs.reranking.line_search import winners
@@ -20,7 +20,7 @@ from tutti.jobs.reranking.objective import Objective
 from tutti.jobs.reranking.problem import Problem
 from tutti.jobs.reranking.search import Restarts, search
 from tutti.jobs.reranking.selection import expected_utility, linear_scores, prepared
-from tutti.jobs.reranking.settings import MbrSettings, StudyFile, TuneSettings, Weights
+from tutti.jobs.reranking.settings import TUNED, MbrSettings, StudyFile, TuneSettings, Weights
 from tutti.jobs.work import SUMMARY, Work
 
 DECODER = re.compile(r"score|logprob|length|per_token|rank|truncated|member\d+(_per_token)?")
@@ -50,7 +50,7 @@ def tune(
     )
     for trial, score in improvements(summary):
         work.log(trial, **{f"dev_{settings.metric.replace('-', '_')}": score})
-    write_json(work.folder / "weights.json", weights.model_dump())
+    write_json(work.folder / TUNED, weights.model_dump())
     write_json(work.folder / SUMMARY, summary)
 
 
@@ -59,7 +59,7 @@ def tune_mbr(
 ) -> None:
     """Writes `weights.json` and `summary.json`."""
     weights, summary = choose_weighting(NBest.load(lists), [read_lines(path) for path in references], settings, metric)
-    write_json(work.folder / "weights.json", weights.model_dump())
+    write_json(work.folder / TUNED, weights.model_dump())
     write_json(work.folder / SUMMARY, summary)
 
 
@@ -162,7 +162,7 @@ def describe_features(problem: Problem, weights: Floats) -> dict[str, Any]:
 
 def improvements(summary: Summary) -> list[tuple[int, float]]:
     """The trials that beat all before them, with their scores."""
-    sign = -1 if summary["metric"].startswith("ter") else 1
+    sign = -1 if lower_is_better(summary["metric"]) else 1
     best: list[tuple[int, float]] = []
     for trial, score in enumerate(summary["trials"], 1):
         if not best or sign * score > sign * best[-1][1]:

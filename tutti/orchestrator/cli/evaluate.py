@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tutti.orchestrator.cli.scoring import (
+    LanguageOption,
+    LowercaseOption,
+    ReferenceOption,
+    TokenizeOption,
+    metric_settings,
+    warn_of_mismatches,
+)
+
 if TYPE_CHECKING:
     from tutti.jobs.metrics.scoring import Scores
-    from tutti.jobs.metrics.settings import MetricName, MetricSettings
-
-
-ReferenceOption = Annotated[
-    list[Path], typer.Option("--reference", "-r", metavar="REF", help="A reference file. Repeat it for several.")
-]
-LanguageOption = Annotated[str, typer.Option("--language", "-l", help="The target language, such as de or zh.")]
-TokenizeOption = Annotated[str, typer.Option(help="A sacreBLEU tokeniser. By default the one for the language.")]
-LowercaseOption = Annotated[bool, typer.Option("--lowercase", help="Ignore case. TER does so by default.")]
+    from tutti.jobs.metrics.settings import MetricName
 
 
 def evaluate(
@@ -59,24 +60,6 @@ def evaluate(
         _print_table(rows, names, resamples)
 
 
-def metric_settings(language: str, tokenize: str, lowercase: bool, ter_case: bool = False) -> "MetricSettings":
-    """The scoring options of a command, or an `InputError`."""
-    from typing import get_args
-
-    from pydantic import ValidationError
-
-    from tutti.jobs.errors import InputError, suggestion
-    from tutti.jobs.metrics.settings import MetricSettings, TokenizerName
-
-    if tokenize not in get_args(TokenizerName):
-        raise InputError(f"There is no tokeniser '{tokenize}'. {suggestion(tokenize, get_args(TokenizerName))}")
-    options = {"language": language, "tokenize": tokenize, "lowercase": lowercase, "ter_case_sensitive": ter_case}
-    try:
-        return MetricSettings.model_validate(options)
-    except ValidationError as error:
-        raise InputError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
-
-
 def _metric_names(wanted: list[str] | None) -> "list[MetricName]":
     from tutti.jobs.errors import InputError, suggestion
     from tutti.jobs.metrics.table import METRICS
@@ -86,18 +69,6 @@ def _metric_names(wanted: list[str] | None) -> "list[MetricName]":
         if name not in METRICS:
             raise InputError(f"There is no metric '{name}'. {suggestion(name, METRICS)}")
     return [name for name in METRICS if name in chosen]
-
-
-def warn_of_mismatches(
-    files: list[Path], systems: list[list[str]], reference: list[str], settings: "MetricSettings"
-) -> None:
-    from tutti.jobs.metrics.mismatches import mismatch, wrong_tokenizer
-
-    if warning := wrong_tokenizer(reference, settings):
-        typer.echo(f"Warning: {warning}", err=True)
-    for file, lines in zip(files, systems, strict=True):
-        if warning := mismatch(lines, reference):
-            typer.echo(f"Warning: {file}: {warning}", err=True)
 
 
 def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resamples: int) -> None:

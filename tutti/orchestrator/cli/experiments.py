@@ -5,37 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tutti.orchestrator.cli.options import EXPERIMENTS, FileArgument, Overrides, StoreOption
+from tutti.orchestrator.cli.options import (
+    EXPERIMENTS,
+    FileArgument,
+    MoreOnly,
+    Only,
+    Overrides,
+    StoreOption,
+    file_and_systems,
+)
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from tutti.orchestrator.running import Run
-
-Only = Annotated[
-    list[str] | None, typer.Option("--only", metavar="SYSTEM...", help="Only these systems, and what they need.")
-]
-MoreOnly = Annotated[list[str] | None, typer.Argument(hidden=True)]
-
-
-def file_and_systems(file: Path, only: list[str] | None, more: list[str] | None) -> tuple[Path, list[str]]:
-    """An option takes one value, so the further names of `--only A B C` arrive as arguments."""
-    if not only:
-        if more:
-            raise typer.BadParameter(f"Give one file, not also {more[0]}. Systems are chosen with --only.")
-        return file, []
-    words = [str(file), *(more or ())]
-    files = [word for word in words if word.endswith((".yaml", ".yml")) or Path(word).is_file()]
-    if len(files) > 1:
-        raise typer.BadParameter(f"Give one file, not {' and '.join(files)}.")
-    return Path(files[0]) if files else EXPERIMENTS, only + [word for word in words if word not in files]
-
-
-def plain_console(stderr: bool = False) -> "Console":
-    """One that takes names and corpus text as text, never as markup."""
-    from rich.console import Console
-
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def run(
@@ -68,14 +51,15 @@ def run(
         raise typer.BadParameter("Only a running cluster has an autoscaler. Add --address.")
     possible = possible_nodes(autoscaler) if autoscaler else []
     file, systems = file_and_systems(file, only, more)
-    planned = open_plan(file, overrides, store, systems)
-    planned.planner.data.check()
-    planned.store.create()
-    console = plain_console(stderr=True)
-    with tracked(planned.store, None, lambda message: console.print(f"warning: {message}", style="yellow")) as track:
-        running = Run(planned, console, track)
+    opened = open_plan(file, overrides, store, systems)
+    opened.planner.data.check()
+    opened.store.create()
+    # Names and corpus text are text, never markup.
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    with tracked(opened.store, None, lambda message: console.print(f"warning: {message}", style="yellow")) as track:
+        running = Run(opened, console, track)
         record = running.execute(address, cpus, possible)
-    print_report(planned.store, record, Console())
+    print_report(opened.store, record, Console())
     if record.status == "failed":
         raise typer.Exit(_explain_failure(running, console))
 
@@ -106,19 +90,20 @@ def plan(
     from tutti.orchestrator.reasons import Reasons
 
     file, systems = file_and_systems(file, only, more)
-    planned = open_plan(file, overrides, store, systems)
-    planned.planner.data.check()
-    reasons = Reasons(planned)
-    steps = {step: reasons.why(step) for step in planned.steps()}
+    opened = open_plan(file, overrides, store, systems)
+    opened.planner.data.check()
+    reasons = Reasons(opened)
+    steps = {step: reasons.why(step) for step in opened.steps()}
     width = min(48, max(len(step.label) for step in steps))
     for step, reason in steps.items():
         word = typer.style("run   ", fg="yellow") if reason else typer.style("cached", fg="green")
         typer.echo(f"{word}  {step.label:{width}}  {reason or ''}".rstrip())
-    for search in planned.open_searches():
-        ended = sum(trial.state != "running" for trial, _ in search.trials.values())
-        typer.echo(f"search  {search.variant.name:{width}}  {ended} of {search.settings.trials} trials have ended")
-    for name in planned.planner.undecided:
-        if name not in {search.variant.group for search in planned.open_searches()}:
+    for search in opened.open_searches():
+        typer.echo(
+            f"search  {search.variant.name:{width}}  {search.ended} of {search.settings.trials} trials have ended"
+        )
+    for name in opened.planner.undecided:
+        if name not in {search.variant.group for search in opened.open_searches()}:
             typer.echo(f"later   {name:{width}}  waits for a search")
     to_run = sum(map(bool, steps.values()))
     typer.echo(f"{to_run} to run, {len(steps) - to_run} cached")
@@ -142,11 +127,12 @@ def gc(
     from tutti.jobs.errors import InputError
     from tutti.orchestrator import garbage, records
     from tutti.orchestrator.project import open_plan, open_store
+    from tutti.orchestrator.recording import record_of
 
     opened = open_store(file, store)
     if not (opened.root / "store.json").exists():
         raise InputError("There is no store here.", opened.root)
-    current = open_plan(file, overrides, store).record() if file.exists() or not store else None
+    current = record_of(open_plan(file, overrides, store)) if file.exists() or not store else None
     found = garbage.find(opened, current, forget or ())
     recorded = records.load_all(opened)
     uses = Counter(key for record in recorded for key in record.steps)

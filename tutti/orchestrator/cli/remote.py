@@ -10,8 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tutti.jobs.errors import InputError, suggestion
-from tutti.orchestrator.cli.experiments import MoreOnly, Only, file_and_systems
-from tutti.orchestrator.cli.options import EXPERIMENTS, FileArgument, Overrides, StoreOption
+from tutti.orchestrator.cli.options import (
+    EXPERIMENTS,
+    FileArgument,
+    MoreOnly,
+    Only,
+    Overrides,
+    StoreOption,
+    file_and_systems,
+)
 
 if TYPE_CHECKING:
     from ray.job_submission import JobSubmissionClient

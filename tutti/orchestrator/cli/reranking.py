@@ -3,16 +3,17 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tutti.orchestrator.cli.evaluate import (
+from tutti.orchestrator.cli.scoring import (
     LanguageOption,
     LowercaseOption,
     ReferenceOption,
     TokenizeOption,
     metric_settings,
+    settings_from,
     warn_of_mismatches,
 )
 
@@ -20,9 +21,7 @@ if TYPE_CHECKING:
     from tutti.jobs.metrics.settings import MetricSettings
     from tutti.jobs.nbest import NBest
     from tutti.jobs.reranking.settings import TextFeatureName
-    from tutti.jobs.settings import Settings
 
-S = TypeVar("S", bound="Settings")
 
 NBestArgument = Annotated[Path, typer.Argument(metavar="NBEST", help="A Moses, Marian, fairseq or Sockeye list.")]
 SourceOption = Annotated[Path | None, typer.Option(help="The source text, for the length ratio and for numbers.")]
@@ -58,7 +57,7 @@ def mbr(
     metric = metric_settings(language, tokenize, lowercase)
     if len(files) > 1 and weighting == "auto" and temperature is None and not reference:
         weighting = "uniform"
-    settings = _settings(MbrSettings, utility=utility, weighting=weighting, temperature=temperature)
+    settings = settings_from(MbrSettings, utility=utility, weighting=weighting, temperature=temperature)
     lists = read_nbest(files[0]) if len(files) == 1 else read_outputs(files)
     if reference:
         from tutti.jobs.reranking.tuning import choose_weighting
@@ -107,16 +106,16 @@ def tune(
     from tutti.jobs.files import write_json
     from tutti.jobs.reranking.search import Restarts
     from tutti.jobs.reranking.settings import TuneSettings
-    from tutti.jobs.reranking.standalone import LanguageModel, Recipe, WeightsFile, read_candidates
+    from tutti.jobs.reranking.standalone import FeatureSet, LanguageModel, WeightsFile, read_candidates
     from tutti.jobs.reranking.tuning import fit_weights
 
     scoring, lm, scores = metric_settings(language, tokenize, lowercase), lm or [], scores or []
     options = {"trials": trials, "average": average, "top": top, "bottom": bottom, "folds": folds, "seed": seed}
-    settings = _settings(TuneSettings, method=method, metric=metric, **options)
+    settings = settings_from(TuneSettings, method=method, metric=metric, **options)
     _check_output(output, [nbest, *reference, *lm, *scores, *filter(None, [source])])
     lists = read_candidates(nbest, source)
     references = _references(reference, lists, nbest, scoring)
-    recipe = Recipe(
+    recipe = FeatureSet(
         own=tuple(lists.features),
         added=_added_features(add, source is not None),
         source=source is not None,
@@ -153,19 +152,6 @@ def rerank(
 
     lists = rerank_file(nbest, weights, source, lm or [], scores or [])
     _write(moses_lines(lists.top(count)) if count else lists.translations())
-
-
-def _settings(kind: type[S], **options: Any) -> S:
-    from pydantic import ValidationError
-
-    from tutti.jobs.errors import InputError
-
-    try:
-        return kind.model_validate({name: value for name, value in options.items() if value is not None})
-    except ValidationError as error:
-        first = error.errors()[0]
-        option = f"--{first['loc'][0]}: " if first["loc"] else ""
-        raise InputError(option + first["msg"].removeprefix("Value error, ")) from None
 
 
 def _added_features(names: str, has_source: bool) -> "tuple[TextFeatureName, ...]":

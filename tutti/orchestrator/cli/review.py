@@ -26,7 +26,7 @@ def report(
 
     from rich.console import Console
 
-    from tutti.orchestrator.reports import figures, markup, terminal
+    from tutti.orchestrator.reports import json_report, markup, terminal
     from tutti.orchestrator.tracking.destination import run_ids
 
     if as_json + markdown + latex > 1:
@@ -35,7 +35,7 @@ def report(
     if html:
         _write_page(found, html, trials)
     if as_json:
-        described = figures.as_json(found, run_ids(found.steps.store, found.record))
+        described = json_report.as_json(found, run_ids(found.steps.store, found.record))
         typer.echo(json.dumps(described, indent=1, ensure_ascii=False))
     elif markdown or latex:
         typer.echo((markup.as_markdown if markdown else markup.as_latex)(found, trials), nl=False)
@@ -108,7 +108,8 @@ def ui(
 
 
 def _report(file: Path, overrides: list[str] | None, store: Path | None) -> "Report":
-    from tutti.orchestrator.project import current_record, open_plan
+    from tutti.orchestrator.project import open_plan
+    from tutti.orchestrator.recording import current_record
     from tutti.orchestrator.reports.results import Reporter
 
     plan = open_plan(file, overrides, store)

@@ -15,6 +15,7 @@ from tutti.jobs.data.settings import (
     WeightedCorpus,
 )
 from tutti.jobs.errors import InputError, suggestion
+from tutti.jobs.nbest import TRANSLATIONS
 from tutti.jobs.settings import paths_in
 from tutti.orchestrator.graph import Graph, Job
 
@@ -50,6 +51,7 @@ class Data:
         self._graph, self._settings, self._translate, self._is_reverse = graph, settings, translate, is_reverse
         self._corpora = ({"train": settings.train} if settings.train else {}) | settings.corpora
         self._planned: dict[str, WeightedCorpus] = {}
+        self._owners: dict[Path, str] = {}
         self._human: set[Path] = set()
         """The clean corpora, but for those that a system translated."""
         self.languages = settings.languages
@@ -64,13 +66,17 @@ class Data:
             if name not in settings.test or entry.holdout or name in settings.filter.exclude
         ]
 
-    def vocabulary(self, settings: VocabularySettings | None = None) -> Path:
+    def vocabulary(self, settings: VocabularySettings | None = None, system: str = "") -> Path:
+        """The experiment's, or one that `system` asks for. Reports and plans tell steps apart by their labels."""
         corpus, settings = self._corpus("train").folder, settings or self._settings.vocabulary
-        return self._graph.add(VOCABULARY, "data: vocabulary", corpus=corpus, settings=settings)
+        owner = "" if settings == self._settings.vocabulary else f" for {system}"
+        folder = self._graph.add(VOCABULARY, f"data: vocabulary{owner}", corpus=corpus, settings=settings)
+        self._owners.setdefault(folder, owner)
+        return folder
 
     def tokens(self, names: Sequence[str], vocabulary: Path, monolingual: bool = False) -> Path:
-        corpora = self._named(names, monolingual)
-        return self._graph.add(TOKENS, f"data: tokens of {', '.join(names)}", corpora=corpora, vocabulary=vocabulary)
+        label = f"data: tokens of {', '.join(names)}{self._owners[vocabulary]}"
+        return self._graph.add(TOKENS, label, corpora=self._named(names, monolingual), vocabulary=vocabulary)
 
     def text(self, names: Sequence[str], monolingual: bool = True) -> tuple[Path, ...]:
         """The folders of these corpora, cleaned."""
@@ -129,7 +135,7 @@ class Data:
         system = str(part.translated_by)
         given, generated = SIDES[::-1] if self._is_reverse(system) else SIDES
         text = self._clean(f"{name}, untranslated", [part], (given,)) / f"{given}.txt"
-        sides = {given: (text,), generated: (self._translate(system, text) / "translations.txt",)}
+        sides = {given: (text,), generated: (self._translate(system, text) / TRANSLATIONS,)}
         return Text.model_construct(source=sides["source"], target=sides["target"])
 
     def _is_tagged(self, part: CorpusSettings) -> bool:

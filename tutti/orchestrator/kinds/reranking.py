@@ -1,7 +1,6 @@
-"""The kinds that choose among candidates, `mbr` and `rerank`, and `external`, which brings in another toolkit's."""
+"""The kinds that choose among candidates: `mbr` and `rerank`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -13,22 +12,24 @@ from tutti.jobs.errors import suggestion
 from tutti.jobs.nbest import NBEST
 from tutti.jobs.plugins import Plugin
 from tutti.jobs.reranking.settings import (
+    FEATURES,
     TEXT_FEATURES,
+    TUNED,
     FeatureSpec,
     FunctionFeature,
     MbrSettings,
+    Proposer,
     Reranker,
-    Search,
     StudyFile,
     TextFeature,
     TuneSettings,
 )
 from tutti.jobs.settings import OneOrMore, Settings
 from tutti.orchestrator.graph import Job
+from tutti.orchestrator.kinds.external import SetFiles
 from tutti.orchestrator.kinds.system import Context, Entry, Kind, Product, System
 from tutti.orchestrator.store import key_for
 
-IMPORT_EXTERNAL = Job("external", "tutti.jobs.reranking.external:import_external")
 IMPORT_SCORES = Job("scores", "tutti.jobs.reranking.external:import_scores")
 POOL = Job("pool", "tutti.jobs.reranking.pooling:pool")
 FEATURE = Job("feature", "tutti.jobs.reranking.features:compute_feature")
@@ -85,40 +86,6 @@ class Rerank(TuneSettings, Selection):
     that come with the candidates are always used."""
 
 
-class External(Entry):
-    """Another toolkit's output: give `translations` or `nbest`."""
-
-    translations: dict[str, File] | None = None
-    """For each set, a file with one translation a line."""
-    nbest: dict[str, File] | None = None
-    """For each set, a Moses, Marian, fairseq or Sockeye n-best list."""
-
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        if (self.translations is None) == (self.nbest is None):
-            raise ValueError("Give either 'translations: {SET: FILE}' or 'nbest: {SET: FILE}'.")
-        return self
-
-
-def plan_external(context: Context, entry: External) -> Product:
-    key = "translations" if entry.nbest is None else "nbest"
-    files = SetFiles.of(context, key, entry.nbest or entry.translations or {})
-
-    def decode(text: Path, count: int) -> Path:
-        name, file = files.find(text)
-        return context.add(
-            IMPORT_EXTERNAL,
-            f"import {name}",
-            file=file,
-            is_nbest=key == "nbest",
-            text=text,
-            references=context.data.sets[name].references,
-            count=count,
-        )
-
-    return Product(decode=decode)
-
-
 def plan_mbr(context: Context, entry: Mbr) -> Product:
     candidates = Candidates(context, entry)
     tuning_set = context.data.sets[_tuning_set(context)]
@@ -167,30 +134,6 @@ def _study(context: Context, inputs: list[Path], settings: TuneSettings) -> Stud
     store = context.graph.store
     identity = repr([[store.key_of(path) for path in inputs], settings.metric, settings.seed, TUNE.version])
     return StudyFile(path=str(store.study(key_for(identity))))
-
-
-@dataclass(frozen=True)
-class SetFiles:
-    """A file for each set, which the setting `key` gives."""
-
-    context: Context
-    key: str
-    files: dict[str, Path]
-
-    @classmethod
-    def of(cls, context: Context, key: str, files: dict[str, Path]) -> Self:
-        sets = context.data.sets
-        if unknown := [name for name in files if name not in sets]:
-            raise context.refusal(key, f"There is no set '{unknown[0]}'. {suggestion(unknown[0], sets)}")
-        if missing := [name for name in sets if name not in files]:
-            raise context.refusal(key, f"Give a file for every set. There is none for: {', '.join(missing)}.")
-        return cls(context, key, files)
-
-    def find(self, text: Path) -> tuple[str, Path]:
-        for name, file in self.files.items():
-            if self.context.data.sets[name].source == text:
-                return name, file
-        raise self.context.refusal(self.key, "A system that rests on files can only translate the dev and test sets.")
 
 
 class Candidates:
@@ -264,10 +207,10 @@ class Candidates:
             else:
                 job = NEURAL_FEATURE if isinstance(feature, ModelScore | FunctionFeature) else FEATURE
                 folders.append(self.context.add(job, label, cost=5, feature=feature, lists=lists))
-        return tuple(folder / "features.parquet" for folder in folders)
+        return tuple(folder / FEATURES for folder in folders)
 
     def product(self, tuned: Path) -> Product:
-        weights = tuned / "weights.json"
+        weights = tuned / TUNED
 
         def decode(text: Path, count: int) -> Path:
             label, lists = f"select {self.context.describe(text)}", self.lists(text)
@@ -289,10 +232,9 @@ class Candidates:
         features = tuple(feature for _, feature in self.features if not isinstance(feature, SetFiles))
         if len(features) < len(self.features) or any(system.product.translator is None for system in self.systems):
             return None
-        systems = tuple(tuple(Search(system=spec, count=count) for _, spec, count in each) for each in self.searches)
+        systems = tuple(tuple(Proposer(system=spec, count=count) for _, spec, count in each) for each in self.searches)
         return Reranker(systems=systems, features=features, weights=weights)
 
 
 MBR_KIND = Kind(Mbr, plan_mbr)
 RERANK_KIND = Kind(Rerank, plan_rerank)
-EXTERNAL_KIND = Kind(External, plan_external)

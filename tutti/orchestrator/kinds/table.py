@@ -1,6 +1,6 @@
 """Every kind of system, by its name in the file."""
 
-from tutti.orchestrator.kinds import ensemble, mrt, reranking, statistical, training
+from tutti.orchestrator.kinds import ensemble, external, mrt, reranking, statistical, training
 from tutti.orchestrator.kinds.system import Kind
 
 KINDS: dict[str, Kind] = {
@@ -13,5 +13,5 @@ KINDS: dict[str, Kind] = {
     "ngram-lm": statistical.NGRAM_KIND,
     "neural-lm": training.NEURAL_LM_KIND,
     "smt": statistical.SMT_KIND,
-    "external": reranking.EXTERNAL_KIND,
+    "external": external.EXTERNAL_KIND,
 }

@@ -49,11 +49,11 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
         parent = member_named(context, entry.start, "from")
         if isinstance(parent.settings, TrainSettings) != translates:
             raise context.refusal("from", "A translation model and a language model cannot continue one another.")
-        if entry.vocabulary and context.data.vocabulary(entry.vocabulary) != parent.vocabulary:
+        if entry.vocabulary and context.data.vocabulary(entry.vocabulary, context.name) != parent.vocabulary:
             raise context.refusal("vocabulary", f"It must keep the vocabulary of '{entry.start}'. Leave this out.")
         vocabulary, start = parent.vocabulary, parent.folder
         settings = _inheriting(context, settings, parent.settings)
-    vocabulary = vocabulary or context.data.vocabulary(entry.vocabulary)
+    vocabulary = vocabulary or context.data.vocabulary(entry.vocabulary, context.name)
     folder = context.add(
         TRAIN if translates else NEURAL_LM,
         "train",

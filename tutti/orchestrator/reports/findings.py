@@ -40,7 +40,7 @@ def _described(difference: Difference) -> str:
 
 
 def notes(report: Report) -> list[str]:
-    return [*_gaps(report), *_searches(report), *_held_out(report), *_data(report), *_step_notes(report)]
+    return [*_gaps(report), *_searches(report), *_cross_validated(report), *_data(report), *_step_notes(report)]
 
 
 def signatures(report: Report) -> list[str]:
@@ -78,7 +78,7 @@ def point(result: Result) -> str:
     return point_text(result.system.point)
 
 
-def _held_out(report: Report) -> Iterator[str]:
+def _cross_validated(report: Report) -> Iterator[str]:
     for result in report.contenders:
         if (summary := result.summary).get("cross_validated") is not None:
             yield (

@@ -11,7 +11,7 @@ from statistics import fmean
 
 from matplotlib.axes import Axes
 
-from tutti.jobs.metrics.settings import metric_title
+from tutti.jobs.metrics.settings import lower_is_better, metric_title
 from tutti.orchestrator.reports.drawing import COLOURS, GREY, Plot, label, logarithmic, name_rows, plot
 from tutti.orchestrator.reports.results import DEV, Report, Result, ranked
 from tutti.orchestrator.reports.table import duration
@@ -203,7 +203,7 @@ def _weights(report: Report) -> Iterator[Plot]:
 
 def _tuning(report: Report) -> Iterator[Plot]:
     for result in [result for result in _of_kind(report, "rerank") if result.summary.get("trials")][:MOST_PLOTS]:
-        scores, is_falling = dict(enumerate(result.summary["trials"], 1)), result.summary["metric"].startswith("ter")
+        scores, is_falling = dict(enumerate(result.summary["trials"], 1)), lower_is_better(result.summary["metric"])
         draw = partial(_draw_history, scores, is_falling, _tuning_axis(result))
         yield plot(f"Optuna's trials for {result.name}", "Each dot is one set of weights.", draw)
 
@@ -215,7 +215,9 @@ def _searches(report: Report) -> Iterator[Plot]:
             measure = trials[0].metric
             axis = f"{metric_title(measure)} on dev"
             caption = f"The {len(scores)} of its {len(trials)} trials that ran to their end."
-            yield plot(f"Optuna's trials for {name}", caption, partial(_draw_history, scores, measure == "ter", axis))
+            yield plot(
+                f"Optuna's trials for {name}", caption, partial(_draw_history, scores, lower_is_better(measure), axis)
+            )
 
 
 def _draw_history(scores: dict[int, float], is_falling: bool, axis: str, axes: Axes) -> None:

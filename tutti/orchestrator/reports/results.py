@@ -10,9 +10,10 @@ from typing import Any, Literal
 from tutti.jobs.files import read_json
 from tutti.jobs.metrics.scoring import Scores
 from tutti.jobs.metrics.table import metric
+from tutti.jobs.nbest import TRANSLATIONS
 from tutti.orchestrator.records import RunRecord, SystemRecord
 from tutti.orchestrator.reports.significance import REPORTED, Bootstrap, Difference
-from tutti.orchestrator.reports.steps import TRANSLATIONS, Compute, Steps, ancestry
+from tutti.orchestrator.reports.steps import Compute, Steps, ancestry
 from tutti.orchestrator.store import Store
 
 DEV = "dev"

@@ -9,8 +9,6 @@ from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.records import RunRecord
 from tutti.orchestrator.store import Store
 
-TRANSLATIONS = "translations.txt"
-
 
 @dataclass(frozen=True)
 class Compute:

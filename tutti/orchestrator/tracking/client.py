@@ -1,6 +1,5 @@
 """The one module that imports MLflow. It writes only what differs from what MLflow already holds."""
 
-import getpass
 import logging
 import os
 import shutil
@@ -20,6 +19,7 @@ from tutti.jobs.lines import batched
 from tutti.orchestrator.tracking import bulk
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, sqlite_uri
 from tutti.orchestrator.tracking.runs import PASSING_TAGS, Point, WantedRun, cut, milliseconds
+from tutti.orchestrator.user import user_name
 
 # Read on import. The first two keep MLflow from calling its makers, and the last two from waiting minutes for a server.
 for variable, value in {
@@ -128,7 +128,9 @@ class MlflowExperiment:
 
     def _first_tags(self, run: WantedRun) -> dict[str, str]:
         parent = {"mlflow.parentRunId": self.runs[run.parent].id} if run.parent else {}
-        return cut(run.origin) | parent | {IDENTITY: run.identity, "mlflow.runName": run.name, "mlflow.user": _user()}
+        return (
+            cut(run.origin) | parent | {IDENTITY: run.identity, "mlflow.runName": run.name, "mlflow.user": user_name()}
+        )
 
     def _update(self, held: Held, run: WantedRun) -> None:
         if held.is_deleted:
@@ -195,10 +197,3 @@ def web_app(destination: Destination, script: str) -> Any:
     # Its chatbot would look for language models to call.
     app.router.routes.insert(0, Mount("/ajax-api/3.0/mlflow/assistant", routes=[]))
     return app
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        return "unknown"

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 
 from tutti.jobs.files import replacing
-from tutti.orchestrator.records import RunRecord
+from tutti.orchestrator.records import RunRecord, any_is_live
 from tutti.orchestrator.store import Store, key_for
 
 DATABASE = "mlflow.db"
@@ -41,7 +41,7 @@ class Destination:
     def state(self, record: RunRecord) -> str | None:
         """Changes with the store's own database and with all that it mirrors. None where that cannot be known."""
         root = self.store.root
-        if not (self.is_own and (root / DATABASE).exists()) or any(root.glob("locks/run-*")):
+        if not (self.is_own and (root / DATABASE).exists()) or any_is_live(self.store):
             return None
         others = sorted(path for path in root.glob("runs/*.json") if path.stem != record.id)
         times = [path.stat().st_mtime_ns for path in (root / DATABASE, self.store.steps, *others)]

@@ -107,9 +107,8 @@ class Mirror:
         """Returns how far it has read. MLflow ignores a point that it has, so a new process may start from the top."""
         points, read = {}, {}
         for key in run.curves:
-            folder = self._store.folder(key) if self._store.folder(key).exists() else self._store.work(key)
             start = 0 if is_new else self._read.get((run.identity, key), 0)
-            events, read[run.identity, key] = read_events(folder, start)
+            events, read[run.identity, key] = read_events(self._store.latest(key), start)
             for event in events:
                 for curve, value in numbers("curves", event.get("metrics", {})).items():
                     points[curve, event["step"]] = Point(curve, value, event["time"], event["step"])

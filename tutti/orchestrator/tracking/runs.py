@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tutti.jobs.reranking.settings import TUNED
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.reports import findings
 from tutti.orchestrator.reports.markup import as_latex, as_markdown
@@ -151,7 +152,7 @@ def _files(report: Report, result: Result) -> dict[str, Path]:
     files = {f"translations/{key_part(name)}.txt": output.translations for name, output in result.outputs.items()}
     for key in result.system.steps:
         held = report.steps.manifest(key).get("files", ())
-        files |= {name: report.steps.store.folder(key) / name for name in ("weights.json", SUMMARY) if name in held}
+        files |= {name: report.steps.store.folder(key) / name for name in (TUNED, SUMMARY) if name in held}
     return files
 
 

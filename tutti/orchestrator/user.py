@@ -1,0 +1,10 @@
+"""Who is running Tutti."""
+
+from getpass import getuser
+
+
+def user_name() -> str:
+    try:
+        return getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "unknown"
