@@ -36,13 +36,21 @@ systems:
   twin:     {like: base, seed: 2, init: orthogonal}
   deep:     {like: base, seed: 3, encoder_layers: 4, decoder_layers: 4, feed_forward: 256, epochs: 11}
   wide:     {like: base, seed: 4, encoder_layers: 2, width: 192, heads: 6, epochs: 10}
-  forwards: {kind: ensemble, of: [base, twin, deep, wide]}
+  rnn:      {kind: train, seed: 11, architecture: rnnsearch, width: 128, epochs: 8}
+  forwards: {kind: ensemble, of: [base, twin, deep, wide, rnn]}
 
   r2l:       {like: base, seed: 5, direction: right-to-left}
   wide-r2l:  {like: wide, seed: 6, direction: right-to-left}
-  backwards: {kind: ensemble, of: [r2l, wide-r2l]}
+  rnn-r2l:   {like: rnn, seed: 12, direction: right-to-left}
+  backwards: {kind: ensemble, of: [r2l, wide-r2l, rnn-r2l]}
 
-  reverse: {like: base, seed: 7, direction: target-to-source, epochs: 8}
+  # A model with a vocabulary of its own cannot join an ensemble, but it can score the candidates.
+  fine:   {like: base, seed: 8, epochs: 10, vocabulary: {size: 1000, lowercase: source}}
+  coarse: {like: r2l, seed: 9, epochs: 10, vocabulary: {size: 9000, model: unigram, lowercase: source}}
+
+  reverse:      {like: base, seed: 7, direction: target-to-source, epochs: 8}
+  deep-reverse: {like: deep, seed: 10, direction: target-to-source, epochs: 10, vocabulary: {size: 2000, lowercase: source}}
+
   fluency: {kind: neural-lm, decoder_layers: 2, width: 128, feed_forward: 512, epochs: 6}
   ngrams:  {kind: ngram-lm}
   words:   {kind: smt}
@@ -56,4 +64,8 @@ systems:
     grid: {method: [regression, pairwise, optuna]}
 
   # Both ensembles' lists, pooled. Dev checks the tuning, so no folds are needed.
-  final: {kind: rerank, of: [forwards, backwards], folds: 0, features: [reverse, fluency, ngrams, words, mbr, length]}
+  final:
+    kind: rerank
+    of: [forwards, backwards]
+    folds: 0
+    features: [coarse, fine, reverse, deep-reverse, fluency, ngrams, words, mbr, length]
