@@ -34,6 +34,12 @@ def peer(name: str, packages: Sequence[str], without_dependencies: Sequence[str]
     return python
 
 
+def tutti(*arguments: object, stdin: str = "") -> str:
+    """What the command prints."""
+    command = [Path(sys.executable).with_name("tutti"), *map(str, arguments)]
+    return subprocess.run(command, input=stdin, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
 def seconds(function: Callable[[], object], repeats: int = 3) -> float:
     """The median wall time of a call."""
     times = []

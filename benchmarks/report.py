@@ -6,14 +6,12 @@ The systems are Multi30k's references with a share of their words replaced, brou
 import io
 import json
 import random
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks.harness import CACHE, data, seconds
+from benchmarks.harness import CACHE, data, seconds, tutti
 from tutti.jobs.lines import read_lines, write_lines
 from tutti.orchestrator.project import open_plan
 from tutti.orchestrator.recording import current_record
@@ -22,18 +20,17 @@ from tutti.orchestrator.reports.terminal import print_report
 FOLDER = CACHE / "report"
 SETS = {"dev": "val", "test": "test_2016_flickr"}
 FEW, MANY = 20, 200
-TUTTI = Path(sys.executable).with_name("tutti")
 
 
 def main(arguments: list[str]) -> dict[str, float]:
     files = {count: _experiment(count) for count in (FEW, MANY)}
-    _tutti("run", files[MANY])
+    tutti("run", files[MANY])
     ways = {
-        "table": lambda file: _tutti("report", file),
-        "html": lambda file: _tutti("report", file, "--html", FOLDER / "report.html"),
+        "table": lambda file: tutti("report", file),
+        "html": lambda file: tutti("report", file, "--html", FOLDER / "report.html"),
         "table_without_start_up": _report,
     }
-    figures = {"help_seconds": seconds(partial(_tutti, "--help"), repeats=5)}
+    figures = {"help_seconds": seconds(partial(tutti, "--help"), repeats=5)}
     for way, report in ways.items():
         few, many = (seconds(partial(report, file)) for file in files.values())
         figures |= {f"{way}_{FEW}_seconds": few, f"{way}_{MANY}_seconds": many, f"{way}_ratio": many / few}
@@ -43,10 +40,6 @@ def main(arguments: list[str]) -> dict[str, float]:
 def _report(file: Path) -> None:
     plan = open_plan(file, None, None)
     print_report(plan.store, current_record(plan), Console(file=io.StringIO()))
-
-
-def _tutti(*arguments: object) -> None:
-    subprocess.run([TUTTI, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
 
 def _experiment(count: int) -> Path:
