@@ -42,6 +42,7 @@ def main(arguments: list[str]) -> dict[str, float]:
         timed("translate_base", "translate", "base", "--file", file, stdin="".join(lines))
         timed("translate_final_one", "translate", exported, stdin=lines[0])
         timed("translate_final", "translate", exported, stdin="".join(lines[:FEW_LINES]))
+        timed("translate_final_fast", "translate", exported, "--fast", stdin="".join(lines[:FEW_LINES]))
         lists.write_text(timed("nbest", "translate", "base", "--file", file, "--nbest", 50, stdin="".join(lines)))
         timed("evaluate", "evaluate", *(each["translations"] for each in scored), *against)
         timed("mbr", "mbr", lists, *language)

@@ -12,6 +12,7 @@ from tutti.jobs.plugins import Plugin
 from tutti.jobs.reranking.settings import FunctionFeature, Proposer, Reranker, Weights
 from tutti.jobs.systems import system as streaming
 from tutti.jobs.systems.export import export
+from tutti.jobs.systems.specs import map_decoders
 from tutti.jobs.systems.system import System
 
 
@@ -52,6 +53,19 @@ def test_a_reranked_ensemble_translates_elsewhere_without_its_store(decoder, tmp
     moved = (tmp_path / "out").rename(tmp_path / "another place")
     assert tutti.load(str(moved)).nbest(lines, 3).lists() == expected.lists()
     assert len(list(moved.rglob("*.safetensors"))) == 3  # No checkpoint, and not the member that dev left out.
+
+
+def test_fast_scores_reach_nested_rerankers_and_are_nearly_exact(decoder, tmp_path):
+    weights = Weights(weights={"f0.logprob": 1}, metric=MetricSettings(language="de"))
+    (tmp_path / "weights.json").write_text(weights.model_dump_json())
+    spec = decoder
+    for _ in range(2):
+        features, systems = (ModelScore(member=decoder.members[1]),), ((Proposer(system=spec, count=4),),)
+        spec = Reranker(systems=systems, features=features, weights=tmp_path / "weights.json")
+    inner = map_decoders(spec, lambda each: each, fast_scores=True).systems[0][0].system
+    lists = decoder.load().nbest(SOURCES, 4)
+    exact, fast = (each.features[0].load()(lists)["logprob"] for each in (spec, inner))
+    assert 0 < abs(fast / exact - 1).max() < 0.01
 
 
 def test_a_stream_reads_no_further_than_it_must(exported, monkeypatch):

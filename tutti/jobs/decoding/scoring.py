@@ -54,8 +54,8 @@ def log_probabilities(
 class Scorer:
     """A member or a neural LM as a feature."""
 
-    def __init__(self, member: Member) -> None:
-        self.member, self.frozen = member, Frozen(member.network)
+    def __init__(self, member: Member, fast: bool = False) -> None:
+        self.member, self.frozen = member, Frozen(member.network, fast)
         self.budget = batch_budget([self.frozen])
 
     def __call__(self, lists: NBest) -> dict[str, Floats]:
@@ -93,6 +93,6 @@ class Scorer:
 
 
 @lru_cache(maxsize=1)
-def load_scorer(member: Path) -> Scorer:
+def load_scorer(member: Path, fast: bool) -> Scorer:
     """A worker keeps the model of its last shard."""
-    return Scorer(Member.load(member))
+    return Scorer(Member.load(member), fast)

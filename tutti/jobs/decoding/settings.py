@@ -114,8 +114,9 @@ class ModelScore(Settings):
 
     kind: Literal["model-score"] = "model-score"
     member: Path
+    fast: bool = False
 
     def load(self) -> "Scorer":
         from tutti.jobs.decoding.scoring import load_scorer
 
-        return load_scorer(self.member)
+        return load_scorer(self.member, self.fast)

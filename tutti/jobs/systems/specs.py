@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Protocol
 
 from pydantic import Field
 
-from tutti.jobs.decoding.settings import Decoder
+from tutti.jobs.decoding.settings import Decoder, ModelScore
 from tutti.jobs.reranking.settings import Reranker
 
 if TYPE_CHECKING:
@@ -21,12 +21,16 @@ class Engine(Protocol):
         """A list for each line, or for each part of a long line."""
 
 
-def map_decoders(spec: SystemSpec, change: Callable[[Decoder], Decoder]) -> SystemSpec:
-    """A copy of a system, with every decoder in it changed."""
+def map_decoders(spec: SystemSpec, change: Callable[[Decoder], Decoder], fast_scores: bool = False) -> SystemSpec:
+    """A copy of a system, with every decoder in it changed. With `fast_scores`, neural features multiply integers."""
     if isinstance(spec, Decoder):
         return change(spec)
     systems = tuple(
-        tuple(search.model_copy(update={"system": map_decoders(search.system, change)}) for search in searches)
+        tuple(one.model_copy(update={"system": map_decoders(one.system, change, fast_scores)}) for one in searches)
         for searches in spec.systems
     )
-    return spec.model_copy(update={"systems": systems})
+    features = tuple(
+        feature.model_copy(update={"fast": True}) if fast_scores and isinstance(feature, ModelScore) else feature
+        for feature in spec.features
+    )
+    return spec.model_copy(update={"systems": systems, "features": features})

@@ -21,7 +21,7 @@ def translate(
         int | None, typer.Option(min=1, max=10_000, metavar="N", help="Write N-best lists in Moses' format.")
     ] = None,
     beam: Annotated[int | None, typer.Option(min=1, max=1000, help="Another width than the system's own.")] = None,
-    fast: Annotated[bool, typer.Option("--fast", help="On a CPU, search about twice as fast, not exactly.")] = False,
+    fast: Annotated[bool, typer.Option("--fast", help="On a CPU, translate up to twice as fast, not exactly.")] = False,
     file: FileOption = EXPERIMENTS,
     overrides: Overrides = None,
     store: StoreOption = None,
@@ -33,7 +33,7 @@ def translate(
     from tutti.jobs.systems.system import System
 
     changes = {name: value for name, value in {"beam": beam, "fast": fast}.items() if value}
-    spec = map_decoders(_spec(system, file, overrides, store), lambda decoder: decoder.searching(**changes))
+    spec = map_decoders(_spec(system, file, overrides, store), lambda decoder: decoder.searching(**changes), fast)
     gc.disable()  # Importing torch makes many lasting objects. Sweeping them takes a quarter of the start-up.
     loaded = System(spec.load())
     gc.freeze()
