@@ -30,18 +30,22 @@ data:
 
 baseline: transformer
 systems:
+  # Two starts that are about equally good on dev.
   transformer: {kind: train, encoder_layers: 3, decoder_layers: 2, width: 128, feed_forward: 512, epochs: 5}
-  rnnsearch:   {kind: train, architecture: rnnsearch, width: 128, epochs: 4}
+  rnnsearch:   {kind: train, architecture: rnnsearch, width: 128, epochs: 3}
 
   transformer-risk: {kind: mrt, of: transformer, grid: {seed: [1, 2, 3]}}
   rnnsearch-risk:   {kind: mrt, of: rnnsearch, grid: {seed: [1, 2, 3]}}
 
   # More ordinary training, for as long as MRT takes. The report's CPU column shows how well the times match.
-  transformer-control: {kind: train, from: transformer, epochs: 2, seed: 11}
-  rnnsearch-control:   {kind: train, from: rnnsearch, epochs: 2, seed: 11}
+  transformer-control: {kind: train, from: transformer, epochs: 11, seed: 11}
+  rnnsearch-control:   {kind: train, from: rnnsearch, epochs: 12, seed: 11}
 
-  # The default loss is BLEU, and the default alpha 0.005.
-  transformer-loss:  {kind: mrt, of: transformer, grid: {loss: [ter, nist]}}
-  rnnsearch-loss:    {kind: mrt, of: rnnsearch, grid: {loss: [ter, nist]}}
-  transformer-alpha: {kind: mrt, of: transformer, grid: {alpha: [0.1, 1]}}
-  rnnsearch-alpha:   {kind: mrt, of: rnnsearch, grid: {alpha: [0.1, 1]}}
+  stronger:      {like: rnnsearch, epochs: 4}
+  stronger-risk: {kind: mrt, of: stronger}
+
+  # The two studies, in shorter runs.
+  transformer-loss:  {kind: mrt, of: transformer, updates: 300, grid: {loss: [bleu, ter, nist]}}
+  rnnsearch-loss:    {kind: mrt, of: rnnsearch, updates: 300, grid: {loss: [bleu, ter, nist]}}
+  transformer-alpha: {kind: mrt, of: transformer, updates: 300, grid: {alpha: [0.1, 1]}}
+  rnnsearch-alpha:   {kind: mrt, of: rnnsearch, updates: 300, grid: {alpha: [0.1, 1]}}
