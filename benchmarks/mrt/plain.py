@@ -6,13 +6,14 @@ duplicates. Only the sharing makes a difference to its speed.
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from sacrebleu import BLEU
 from torch import Tensor
 
 from tutti.jobs.data.vocabulary import BOS, EOS
 from tutti.jobs.decoding.cache import Cache
-from tutti.jobs.decoding.translator import SPARE_TOKENS
+from tutti.jobs.decoding.translator import length_limits
 from tutti.jobs.models.forcing import force
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.packed import Packed
@@ -53,7 +54,7 @@ class PlainRisk:
         network, settings = self.member.network, self.settings
         cache = Cache(network, Packed.of(sources, network.device), width=1)
         owners = parents = torch.arange(len(sources), device=network.device)
-        limits = owners.new_tensor([int(MAX_LENGTH_RATIO * len(source)) + SPARE_TOKENS for source in sources])
+        limits = owners.new_tensor(length_limits(np.array([*map(len, sources)]), MAX_LENGTH_RATIO))
         tokens, text = torch.full_like(owners, BOS), owners.new_full((len(sources), int(limits.max()) + 1), EOS)
         for position in range(text.shape[1] - 1):
             logits = cache.step(tokens, parents, owners) @ network.output_weight.T

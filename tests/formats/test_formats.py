@@ -22,6 +22,4 @@ def test_a_store_an_export_and_weights_give_what_they_gave(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path, filter="data")
     toy = Toy(tmp_path, guarded_environment(tmp_path / "network.log"))
     assert outputs(toy) == {path.name: path.read_text() for path in (tmp_path / "expected").iterdir()}
-    # A job may have changed since, and with it all that follows. Otherwise everything is still cached.
-    plan = toy.tutti("plan").stdout
-    assert "\n0 to run" in plan or "this version of Tutti computes it differently" in plan
+    assert "\n0 to run" in toy.tutti("plan").stdout
