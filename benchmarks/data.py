@@ -22,10 +22,10 @@ from tutti.jobs.data.settings import FilterSettings, Text
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines, write_lines
 from tutti.jobs.work import Work
-from tutti.orchestrator.graph import Step
-from tutti.orchestrator.plan import Plan
-from tutti.orchestrator.project import open_plan
-from tutti.orchestrator.running import Run
+from tutti.orchestrator.execution.run import Run
+from tutti.orchestrator.planning.graph import Step
+from tutti.orchestrator.planning.plan import Plan
+from tutti.orchestrator.planning.project import open_plan
 
 LENGTHS = {"min_words": 3, "max_words": 100, "max_ratio": 3}
 EXPERIMENT = {

@@ -18,12 +18,12 @@ from rich.console import Console
 from benchmarks import harness
 from benchmarks.orchestration.stand_ins import HOLD
 from tutti.jobs.files import read_json
-from tutti.orchestrator import privacy
-from tutti.orchestrator.graph import Graph, Resources
-from tutti.orchestrator.progress import Progress
-from tutti.orchestrator.project import open_plan
-from tutti.orchestrator.reasons import Reasons
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.execution import privacy
+from tutti.orchestrator.execution.progress import Progress
+from tutti.orchestrator.planning.graph import Graph, Resources
+from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.reasons import Reasons
+from tutti.orchestrator.store.steps import Store
 
 DATA = {
     "languages": ["en", "zh"],
@@ -121,9 +121,9 @@ def packing() -> dict[str, float]:
 
 def _run(graph: Graph) -> float:
     privacy.confine_ray()
-    from tutti.orchestrator import cluster
-    from tutti.orchestrator.pool import Pool
-    from tutti.orchestrator.scheduler import Scheduler
+    from tutti.orchestrator.execution import cluster
+    from tutti.orchestrator.execution.pool import Pool
+    from tutti.orchestrator.execution.scheduler import Scheduler
 
     with cluster.embedded(cpus=16):
         start = time.perf_counter()

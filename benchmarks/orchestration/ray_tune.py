@@ -3,7 +3,7 @@
 import os
 import sys
 
-from tutti.orchestrator import privacy
+from tutti.orchestrator.execution import privacy
 
 if __name__ == "__main__":
     privacy.confine_ray()
@@ -13,7 +13,7 @@ if __name__ == "__main__":
     from ray import tune
     from ray.air.integrations.mlflow import MLflowLoggerCallback
 
-    from tutti.orchestrator import cluster
+    from tutti.orchestrator.execution import cluster
 
     folder, trials = sys.argv[1], int(sys.argv[2])
     callback = MLflowLoggerCallback(tracking_uri=f"sqlite:///{folder}/mlflow.db", experiment_name="sweep")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tutti.jobs.files import write_json
 from tutti.jobs.work import Work
-from tutti.orchestrator.graph import Job
+from tutti.orchestrator.planning.graph import Job
 
 HOLD = Job("hold", "benchmarks.orchestration.stand_ins:hold", neural=True)
 REPORT = Job("report", "benchmarks.orchestration.stand_ins:report")
@@ -25,8 +25,8 @@ def report(work: Work, *, number: int) -> None:
 
 if __name__ == "__main__":
     from tutti.orchestrator.cli import main
-    from tutti.orchestrator.kinds.system import Entry, Kind, Product
-    from tutti.orchestrator.kinds.table import KINDS
+    from tutti.orchestrator.planning.kinds.system import Entry, Kind, Product
+    from tutti.orchestrator.planning.kinds.table import KINDS
 
     class StandIn(Entry):
         number: int

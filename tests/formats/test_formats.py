@@ -8,7 +8,7 @@ import pytest
 from tests.formats.make import outputs
 from tests.support.toy import Toy, guarded_environment
 from tutti.jobs.systems import export
-from tutti.orchestrator import store
+from tutti.orchestrator.store import steps as store
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 

@@ -10,8 +10,8 @@ from ruamel.yaml import YAML
 from tests.conftest import EVERY_KIND
 from tests.support.toy import Toy
 from tutti.jobs.files import read_json
-from tutti.orchestrator.project import open_plan
-from tutti.orchestrator.schema import json_schema, markdown
+from tutti.orchestrator.experiment.schema import json_schema, markdown
+from tutti.orchestrator.planning.project import open_plan
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -10,10 +10,10 @@ from tutti.jobs.lines import write_lines
 from tutti.jobs.metrics.scoring import score_systems
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.work import Work
-from tutti.orchestrator import records
-from tutti.orchestrator.records import Evaluation, RunRecord, SetRecord, StepRecord, SystemRecord, TrialRecord
 from tutti.orchestrator.reports.results import Reporter
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.store import records
+from tutti.orchestrator.store.records import Evaluation, RunRecord, SetRecord, StepRecord, SystemRecord, TrialRecord
+from tutti.orchestrator.store.steps import Store
 
 WORDS = [f"{start}{end}" for start in ("ba", "ko", "li", "mu", "ne", "so") for end in ("dar", "fen", "gil", "ton")]
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from tutti.jobs.errors import JobError
-from tutti.orchestrator.graph import Job
+from tutti.orchestrator.planning.graph import Job
 
 SLEEP = Job("sleep", f"{__name__}:sleep", neural=True)
 RANKS = Job("ranks", f"{__name__}:ranks", neural=True, grouped=True)

@@ -12,8 +12,8 @@ import pytest
 from tests.support.sketches import Sketch, pipeline
 from tests.support.toy import wait_for
 from tutti.jobs.errors import JobError
-from tutti.orchestrator import records
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.store import records
+from tutti.orchestrator.store.steps import Store
 from tutti.orchestrator.tracking.client import MlflowClient, connect
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, Ledger, run_ids, sqlite_uri
 from tutti.orchestrator.tracking.mirror import Mirror
@@ -198,7 +198,8 @@ def test_a_killed_driver_leaves_no_run_running(root):
     sketch.save("running")
     script = f"""if True:
         from pathlib import Path
-        from tutti.orchestrator import records, store
+        from tutti.orchestrator.store import records
+        from tutti.orchestrator.store import steps as store
         from tutti.orchestrator.tracking.tracker import tracked
         with tracked(store := store.Store(Path({str(root)!r})), None, print) as track:
             track(records.load_all(store)[0])

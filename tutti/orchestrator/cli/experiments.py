@@ -18,7 +18,7 @@ from tutti.orchestrator.cli.options import (
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from tutti.orchestrator.running import Run
+    from tutti.orchestrator.execution.run import Run
 
 
 def run(
@@ -39,10 +39,10 @@ def run(
     """Run whatever is not yet in the store, then print the results."""
     from rich.console import Console
 
-    from tutti.orchestrator.autoscaling import possible_nodes
-    from tutti.orchestrator.project import open_plan
+    from tutti.orchestrator.execution.autoscaling import possible_nodes
+    from tutti.orchestrator.execution.run import Run
+    from tutti.orchestrator.planning.project import open_plan
     from tutti.orchestrator.reports.terminal import print_report
-    from tutti.orchestrator.running import Run
     from tutti.orchestrator.tracking.tracker import tracked
 
     if address and cpus:
@@ -86,8 +86,8 @@ def plan(
     store: StoreOption = None,
 ) -> None:
     """Check the file and its data, and list each step as cached or to run, and why."""
-    from tutti.orchestrator.project import open_plan
-    from tutti.orchestrator.reasons import Reasons
+    from tutti.orchestrator.planning.project import open_plan
+    from tutti.orchestrator.planning.reasons import Reasons
 
     file, systems = file_and_systems(file, only, more)
     opened = open_plan(file, overrides, store, systems)
@@ -125,9 +125,9 @@ def gc(
     from rich.filesize import decimal
 
     from tutti.jobs.errors import InputError
-    from tutti.orchestrator import garbage, records
-    from tutti.orchestrator.project import open_plan, open_store
-    from tutti.orchestrator.recording import record_of
+    from tutti.orchestrator.planning.project import open_plan, open_store
+    from tutti.orchestrator.planning.snapshot import record_of
+    from tutti.orchestrator.store import garbage, records
 
     opened = open_store(file, store)
     if not (opened.root / "store.json").exists():

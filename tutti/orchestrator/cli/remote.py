@@ -40,8 +40,8 @@ def submit(
     wait: Annotated[bool, typer.Option(help="Stay a few seconds, to hear whether the cluster refuses it.")] = True,
 ) -> None:
     """Run an experiment as a detached job on a Ray cluster, and print the job's id."""
-    from tutti.orchestrator import submission
-    from tutti.orchestrator.document import Document
+    from tutti.orchestrator.execution import submission
+    from tutti.orchestrator.experiment.document import Document
 
     file, systems = file_and_systems(file, only, more)
     document = Document.read(file, overrides or ())
@@ -56,7 +56,7 @@ def submit(
 
 
 def _await_checks(server: "JobSubmissionClient", job: str) -> None:
-    from tutti.orchestrator.running import UNDER_WAY
+    from tutti.orchestrator.execution.run import UNDER_WAY
 
     deadline = time.monotonic() + CHECK_SECONDS
     while time.monotonic() < deadline:
@@ -115,7 +115,7 @@ def cancel(job: JobArgument = None, cluster: ClusterOption = CLUSTER) -> None:
 
 
 def _server(cluster: Path) -> "JobSubmissionClient":
-    from tutti.orchestrator.submission import ClusterSettings
+    from tutti.orchestrator.execution.submission import ClusterSettings
 
     return ClusterSettings.read(cluster, store=Path("/")).server()  # Following a run needs no store.
 
@@ -127,7 +127,7 @@ def _jobs(server: "JobSubmissionClient") -> list[Any]:
 
 
 def _find(server: "JobSubmissionClient", job: str | None) -> Any:
-    from tutti.orchestrator.submission import sender
+    from tutti.orchestrator.execution.submission import sender
 
     jobs = {details.submission_id: details for details in _jobs(server)}
     if job is None:  # Never a colleague's, which `cancel` would stop.

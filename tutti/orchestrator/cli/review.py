@@ -89,9 +89,9 @@ def ui(
     import os
     import sys
 
-    from tutti.orchestrator.document import Document
-    from tutti.orchestrator.experiment import ExperimentFile
-    from tutti.orchestrator.project import open_store
+    from tutti.orchestrator.experiment.document import Document
+    from tutti.orchestrator.experiment.file import ExperimentFile
+    from tutti.orchestrator.planning.project import open_store
     from tutti.orchestrator.tracking.ui import serve
 
     def announce(address: str) -> None:
@@ -108,8 +108,8 @@ def ui(
 
 
 def _report(file: Path, overrides: list[str] | None, store: Path | None) -> "Report":
-    from tutti.orchestrator.project import open_plan
-    from tutti.orchestrator.recording import current_record
+    from tutti.orchestrator.planning.project import open_plan
+    from tutti.orchestrator.planning.snapshot import current_record
     from tutti.orchestrator.reports.results import Reporter
 
     plan = open_plan(file, overrides, store)

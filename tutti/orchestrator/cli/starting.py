@@ -26,7 +26,7 @@ def schema(markdown: Annotated[bool, typer.Option("--markdown", help="As a page 
     """Print the JSON Schema of experiments.yaml, for an editor to check and complete it with."""
     import json
 
-    from tutti.orchestrator.schema import json_schema
-    from tutti.orchestrator.schema import markdown as as_markdown
+    from tutti.orchestrator.experiment.schema import json_schema
+    from tutti.orchestrator.experiment.schema import markdown as as_markdown
 
     print(as_markdown() if markdown else json.dumps(json_schema(), indent=1, ensure_ascii=False))

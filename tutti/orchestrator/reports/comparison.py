@@ -18,7 +18,7 @@ from tutti.jobs.metrics.settings import MetricName, metric_title
 from tutti.jobs.metrics.table import metric
 from tutti.orchestrator.reports.results import Output, Report, Result
 from tutti.orchestrator.reports.text import printable
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.store.steps import Store
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 WORD = regex.compile(rf"(?:(?![{UNSPACED}])\w)+|\X")

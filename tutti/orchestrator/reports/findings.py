@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tutti.jobs.metrics.settings import SIGNIFICANT, metric_title
-from tutti.orchestrator.records import point_text
 from tutti.orchestrator.reports.results import DEV, Report, Result, own_steps
 from tutti.orchestrator.reports.significance import REPORTED, Difference
 from tutti.orchestrator.reports.table import duration
+from tutti.orchestrator.store.records import point_text
 
 MOST_NAMED = 5
 

@@ -11,10 +11,10 @@ from tutti.jobs.files import read_json
 from tutti.jobs.metrics.scoring import Scores
 from tutti.jobs.metrics.table import metric
 from tutti.jobs.nbest import TRANSLATIONS
-from tutti.orchestrator.records import RunRecord, SystemRecord
 from tutti.orchestrator.reports.significance import REPORTED, Bootstrap, Difference
 from tutti.orchestrator.reports.steps import Compute, Steps, ancestry
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.store.records import RunRecord, SystemRecord
+from tutti.orchestrator.store.steps import Store
 
 DEV = "dev"
 

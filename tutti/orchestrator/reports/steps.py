@@ -6,8 +6,8 @@ from typing import Any
 
 from tutti.jobs.files import read_json
 from tutti.jobs.work import SUMMARY
-from tutti.orchestrator.records import RunRecord
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.store.records import RunRecord
+from tutti.orchestrator.store.steps import Store
 
 
 @dataclass(frozen=True)

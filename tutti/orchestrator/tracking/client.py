@@ -16,10 +16,10 @@ from uuid import uuid4
 from starlette.routing import Mount
 
 from tutti.jobs.lines import batched
+from tutti.orchestrator.store.user import user_name
 from tutti.orchestrator.tracking import bulk
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, sqlite_uri
 from tutti.orchestrator.tracking.runs import PASSING_TAGS, Point, WantedRun, cut, milliseconds
-from tutti.orchestrator.user import user_name
 
 # Read on import. The first two keep MLflow from calling its makers, and the last two from waiting minutes for a server.
 for variable, value in {

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 
 from tutti.jobs.files import replacing
-from tutti.orchestrator.records import RunRecord, any_is_live
-from tutti.orchestrator.store import Store, key_for
+from tutti.orchestrator.store.records import RunRecord, any_is_live
+from tutti.orchestrator.store.steps import Store, key_for
 
 DATABASE = "mlflow.db"
 

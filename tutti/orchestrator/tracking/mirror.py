@@ -9,9 +9,9 @@ from uuid import uuid4
 from tutti.jobs.errors import JobError
 from tutti.jobs.lines import batched
 from tutti.jobs.work import read_events
-from tutti.orchestrator import records
-from tutti.orchestrator.records import RunRecord
 from tutti.orchestrator.reports.results import Reporter
+from tutti.orchestrator.store import records
+from tutti.orchestrator.store.records import RunRecord
 from tutti.orchestrator.tracking import layout
 from tutti.orchestrator.tracking.client import MlflowExperiment, connect
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, Ledger

@@ -16,9 +16,9 @@ from pathlib import Path
 from threading import Thread
 
 from tutti.jobs.errors import JobError
-from tutti.orchestrator import records
-from tutti.orchestrator.records import RunRecord
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.store import records
+from tutti.orchestrator.store.records import RunRecord
+from tutti.orchestrator.store.steps import Store
 from tutti.orchestrator.tracking.destination import Destination, Ledger
 
 PAUSE_SECONDS = 3

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tutti.jobs.files import checksum
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.store.steps import Store
 from tutti.orchestrator.tracking.destination import Destination, identity
 from tutti.orchestrator.tracking.mirror import Mirror
 from tutti.orchestrator.tracking.runs import Point, WantedRun, copy_files, numbers

@@ -8,8 +8,8 @@ from contextlib import suppress
 import uvicorn
 
 from tutti.jobs.errors import InputError
-from tutti.orchestrator import records
-from tutti.orchestrator.store import Store
+from tutti.orchestrator.store import records
+from tutti.orchestrator.store.steps import Store
 from tutti.orchestrator.tracking import layout
 from tutti.orchestrator.tracking.client import MlflowExperiment, web_app
 from tutti.orchestrator.tracking.destination import Destination, Ledger

@@ -1,0 +1,151 @@
+from pkgutil import resolve_name
+
+import pytest
+
+from tests.support.lists import corrupted
+from tests.support.untrained import SOURCES, TARGETS, make_member
+from tutti.jobs.errors import InputError
+from tutti.jobs.files import read_json
+from tutti.jobs.lines import read_lines, write_lines
+from tutti.jobs.reranking.formats import moses_lines
+from tutti.jobs.work import Work
+from tutti.orchestrator.planning.project import open_plan
+
+NEURAL = """\
+data:
+  languages: [en, de]
+  train: {source: en, target: de}
+  dev: {source: en, target: de}
+systems:
+  base: {kind: train}
+  twins: {kind: train, grid: {seed: [2, 3]}}
+  r2l: {kind: train, direction: right-to-left}
+  reverse: {kind: train, direction: target-to-source}
+  ensemble: {kind: ensemble, of: twins}
+  moses: {kind: external, translations: {dev: de}}
+  final: {%s}
+"""
+FILES = """\
+data:
+  languages: [en, de]
+  dev: {source: dev.ref, target: dev.ref}
+  test: {source: test.ref, target: test.ref}
+systems:
+  marian: {kind: external, nbest: {dev: dev.nbest, test: test.nbest}}
+  moses: {kind: external, translations: {dev: dev.txt, test: test.txt}}
+  final: {%s}
+"""
+USUAL = "kind: rerank, of: ensemble, features: [r2l, mbr, length]"
+
+
+@pytest.fixture
+def plan(tmp_path):
+    write_lines(tmp_path / "en", SOURCES[:4])
+    write_lines(tmp_path / "de", TARGETS)
+    (tmp_path / "own.py").write_text("def vowels(sources, texts):\n    return [text.count('e') for text in texts]\n")
+    for seed, name in enumerate(["dev", "test"]):
+        lists, [reference] = corrupted(seed=seed)
+        write_lines(tmp_path / f"{name}.ref", reference)
+        write_lines(tmp_path / f"{name}.txt", [texts[-1] for texts in lists.lists()])
+        write_lines(tmp_path / f"{name}.scores", map(str, lists.features.pop("good")))
+        write_lines(tmp_path / f"{name}.nbest", moses_lines(lists))
+
+    def plan(text):
+        (tmp_path / "experiments.yaml").write_text(text)
+        return open_plan(tmp_path / "experiments.yaml", None, None, only=["final"])
+
+    return plan
+
+
+def build(plan):
+    """Runs the steps in this process, with untrained members in place of training."""
+    for number, step in enumerate(plan.steps()):
+        (folder := plan.store.folder(step.key)).mkdir(parents=True)
+        if step.job.kind == "train":
+            make_member(number, direction=step.arguments["settings"].direction).save(folder)
+        elif step.job.kind not in ("clean", "vocabulary", "tokens"):
+            resolve_name(step.job.function)(Work(folder), **step.arguments)
+    return plan.planner.find_one("final")
+
+
+def new_steps(before, after):
+    return [step.label for step in after.steps() if step.key not in before.planner.graph.steps]
+
+
+def test_a_change_of_setting_reruns_only_tuning_and_selection(plan):
+    before, after = plan(NEURAL % USUAL), plan(NEURAL % f"{USUAL}, trials: 2000")
+    assert new_steps(before, after) == ["final: tune", "final: select dev", "final: score dev"]
+    studies = [step.arguments["study"] for each in (before, after) for step in each.steps() if step.job.kind == "tune"]
+    assert studies[0] == studies[1]
+
+
+def test_a_new_feature_recomputes_no_other(plan):
+    after = plan(NEURAL % USUAL.replace("[", "[reverse, "))
+    assert [label for label in new_steps(plan(NEURAL % USUAL), after) if "feature" in label] == [
+        "final: feature reverse dev"
+    ]
+
+
+def test_names_stay_out_of_keys(plan):
+    assert new_steps(plan(NEURAL % USUAL), plan((NEURAL % USUAL).replace("r2l", "backwards"))) == []
+
+
+def test_a_tune_set_takes_the_place_of_dev(plan):
+    planned = plan((FILES % "kind: mbr, of: marian").replace("test:", "tune:"))
+    [step] = [step for step in planned.steps() if step.job.kind == "tune-mbr"]
+    assert step.arguments["references"] == planned.planner.data.sets["tune"].references
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "kind: mbr, of: ensemble, candidates: 2, samples: 20, utility: chrf",
+        "kind: rerank, of: [ensemble, base], candidates: 2, trials: 10, folds: 0, "
+        "features: [r2l, reverse, length, {function: 'own.py:vowels'}]",
+    ],
+)
+def test_translating_gives_what_the_steps_gave(plan, settings):
+    final = build(plan(NEURAL % settings))
+    lists = final.system.product.translator.load().nbest(SOURCES[:4], 20)
+    assert lists.translations() == read_lines(final.sets["dev"][0] / "translations.txt")
+    assert lists.sizes.max() > 2
+
+
+def test_a_list_with_a_file_of_scores(plan):
+    features = "[{scores: {dev: dev.scores, test: test.scores}, name: qe}]"
+    final = build(plan(FILES % f"kind: rerank, of: marian, method: regression, features: {features}"))
+    product = final.system.product
+    assert read_json(final.sets["test"][1] / "summary.json")["bleu"] > 72
+    assert read_json(product.steps[0] / "summary.json")["features"]["f0"]["contribution"] > 5
+    assert (product.feature_names, product.translator) == ({"f0": "qe"}, None)
+
+
+def test_translations_alone_can_be_candidates(plan):
+    final = build(plan(FILES % "kind: mbr, of: [moses, marian]"))
+    summary = read_json(final.system.product.steps[0] / "summary.json")
+    assert summary["tuned"] > summary["first"] + 10
+
+
+def test_a_file_of_another_length_is_refused(plan):
+    with pytest.raises(InputError, match=r"de: This file translates 4 sentences, but its set has 40"):
+        build(plan(FILES % "kind: external, translations: {dev: de, test: test.txt}"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("kind: rerank, of: base, features: [lenght]", "Did you mean 'length'"),
+        ("kind: rerank, of: base, features: [revers]", "Did you mean 'reverse'"),
+        ("kind: rerank, of: base, features: [moses]", "'moses', of kind external, cannot score"),
+        ("kind: rerank, of: base, features: [{name: qe}]", "Give either 'function"),
+        ("kind: rerank, of: base, features: [{functon: x}]", "functon"),
+        ("kind: rerank, of: reverse", "'reverse' does not translate into the target"),
+        ("kind: mbr, of: moses, samples: 5", "Only a neural model"),
+        ("kind: external", "Give either 'translations"),
+        ("kind: external, nbest: {val: de}", "There is no set 'val'"),
+        ("kind: external, nbest: {}", "none for: dev"),
+    ],
+)
+def test_refusals_name_the_line(plan, settings, message):
+    with pytest.raises(InputError, match=rf"experiments.yaml:12: .*{message}"):
+        plan(NEURAL % settings)

@@ -1,0 +1,120 @@
+"""A run: do what the plan lacks, and keep its record and MLflow up to date."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from tutti.orchestrator.execution import privacy
+from tutti.orchestrator.execution.capacity import Amount
+from tutti.orchestrator.execution.preflight import check_nodes
+from tutti.orchestrator.execution.progress import Progress
+from tutti.orchestrator.execution.worker import Failure
+from tutti.orchestrator.planning.plan import Plan
+from tutti.orchestrator.planning.snapshot import record_of
+from tutti.orchestrator.store import records
+from tutti.orchestrator.store.records import RunRecord, Status
+
+if TYPE_CHECKING:
+    from tutti.orchestrator.execution.scheduler import Scheduler
+    from tutti.orchestrator.execution.trials import SearchRun
+
+UNDER_WAY = "Checks passed."
+"""Printed once nothing more can be refused. `tutti submit` waits for it."""
+
+
+class Run:
+    def __init__(self, plan: Plan, console: Console, track: Callable[[RunRecord], None]) -> None:
+        self.plan, self._console, self._track = plan, console, track
+        self._scheduler: Scheduler | None = None
+        self._searches: dict[str, SearchRun] = {}
+        self._open: list[SearchRun] = []
+
+    def execute(
+        self, address: str | None = None, cpus: int | None = None, possible_nodes: Sequence[Amount] = ()
+    ) -> RunRecord:
+        """On the cluster at `address`, or on an embedded one. Ray starts only if there is something to do."""
+        plan = self.plan
+        with records.live(plan.store, plan.id):
+            self._save("running")
+            try:
+                missing = sum(not plan.store.is_done(step.key) for step in plan.steps())
+                if missing or plan.open_searches():
+                    with _cluster(address, cpus):
+                        if address:
+                            check_nodes(plan.store, plan.rehearsed)
+                        self._work(possible_nodes)
+                else:
+                    self._console.print(f"{UNDER_WAY} All {len(plan.steps())} steps are in the store.")
+            except BaseException as error:
+                with suppress(OSError):
+                    self._save("failed" if isinstance(error, Exception) else "interrupted")
+                raise
+            return self._save("failed" if self.failures or plan.planner.undecided else "finished")
+
+    def _work(self, possible_nodes: Sequence[Amount]) -> None:
+        from tutti.orchestrator.execution.pool import Pool
+        from tutti.orchestrator.execution.scheduler import Scheduler
+
+        plan, progress = self.plan, Progress(self._console)
+        scheduler = self._scheduler = Scheduler(
+            plan.store, Pool(plan.store.root, possible_nodes), plan.breadth, progress
+        )
+        for step in plan.rehearsed if plan.planner.searches else ():
+            if not plan.store.is_done(step.key):
+                scheduler.bookings.of(step)
+        with progress.shown(), ExitStack() as cleanup:
+            cleanup.callback(self._close, scheduler)
+            self._take_on(scheduler, progress)
+            have = Amount.total(scheduler.pool.nodes)
+            self._console.print(f"{UNDER_WAY} {len(scheduler.open)} of {len(scheduler.runs)} steps to run, on {have}.")
+            while scheduler.open or self._open:
+                scheduler.advance()
+                if ended := [search for search in self._open if not search.advance()]:
+                    for search in ended:
+                        search.close()
+                        self._open.remove(search)
+                    plan.replan()
+                    self._save("running")
+                    self._take_on(scheduler, progress)
+
+    def _close(self, scheduler: "Scheduler") -> None:
+        scheduler.close()
+        for search in self._open:
+            search.close()
+
+    def _take_on(self, scheduler: "Scheduler", progress: Progress) -> None:
+        scheduler.add(self.plan.steps())
+        for search in self.plan.open_searches():
+            from tutti.orchestrator.execution.trials import SearchRun
+
+            if (name := search.variant.name) not in self._searches:
+                self._searches[name] = SearchRun(
+                    self.plan, search, scheduler, lambda: self._save("running"), progress.say
+                )
+                self._open.append(self._searches[name])
+
+    @property
+    def failures(self) -> dict[str, Failure]:
+        """By step. A search's trials that failed through their own settings are not among them."""
+        excused = {key for search in self._searches.values() for key in search.excused}
+        runs = self._scheduler.runs if self._scheduler else {}
+        return {key: run.failure for key, run in runs.items() if run.failure and key not in excused}
+
+    def _save(self, status: Status) -> RunRecord:
+        record = record_of(self.plan)
+        record.status, record.failures = status, {key: failure.message for key, failure in self.failures.items()}
+        records.save(self.plan.store, record)
+        self._track(record)
+        return record
+
+
+def _cluster(address: str | None, cpus: int | None) -> AbstractContextManager[None]:
+    if address:
+        privacy.quieten_ray()
+    else:
+        privacy.confine_ray()
+    from tutti.orchestrator.execution import cluster
+
+    return cluster.joined(address) if address else cluster.embedded(cpus)

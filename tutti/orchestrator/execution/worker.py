@@ -1,0 +1,164 @@
+"""What runs inside an actor: a job or one of its shards, with its output in the step's log."""
+
+import os
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal
+
+from threadpoolctl import threadpool_limits
+
+from tutti.jobs.errors import DISK_FULL, InputError, JobError, is_disk_full
+from tutti.jobs.work import Group, Shard, Work, read_events
+from tutti.orchestrator.store.steps import Store
+
+
+@dataclass(frozen=True)
+class Order:
+    """A step as a worker needs it."""
+
+    key: str
+    function: str
+    arguments: dict[str, Any]
+    manifest: dict[str, Any]
+    digests: dict[Path, str]
+    """Of its outside files, as its key saw them."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: Literal["input", "job", "error", "death", "memory"]
+    """Bad input; a job that gave up, as it would again; any other exception; a lost worker; one killed for memory."""
+    message: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    failure: Failure | None = None
+    shards: list[Shard] = field(default_factory=list)
+    """What the job waits for."""
+    seconds: float = 0.0
+
+
+class _Suspended(BaseException):
+    """Ends a job that waits for shards, so that it holds no worker meanwhile."""
+
+    def __init__(self, shards: list[Shard]) -> None:
+        self.shards = shards
+
+
+class _SharedWork(Work):
+    def run_shards(self, shards: list[Shard]) -> None:
+        if len(shards) > 1:
+            raise _Suspended(shards)
+        super().run_shards(shards)
+
+
+class Worker:
+    def __init__(self, root: Path, cpus: int, gpus: float) -> None:
+        self.store = Store(root)
+        self.cpus, self.gpus = cpus, gpus
+        for library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
+            os.environ[f"{library}_NUM_THREADS"] = str(cpus)
+        threadpool_limits(cpus)  # For the libraries that Ray has loaded already.
+        if not gpus:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+    def run(self, order: Order | Shard, key: str, group: Group) -> Outcome:
+        start = time.monotonic()
+        try:
+            with _output_to(self.store.log(key)):
+                if isinstance(order, Shard):
+                    order.run()
+                else:
+                    self._run_job(order, group)
+        except _Suspended as suspended:
+            return Outcome(shards=suspended.shards)
+        except Exception as error:
+            return Outcome(failure=_failure(error))
+        return Outcome(seconds=time.monotonic() - start)
+
+    def _run_job(self, order: Order, group: Group) -> None:
+        work = _SharedWork(self.store.work(order.key), group)
+        work.folder.mkdir(exist_ok=True)
+        module, function = order.function.split(":")
+        job = getattr(import_module(module), function)
+        self._check_files(order)
+        work.record("start", cpus=self.cpus * group.size, gpus=self.gpus * group.size)
+        try:
+            job(work, **order.arguments)
+        finally:
+            with suppress(OSError):
+                work.record("end")
+        if group.rank == 0:
+            self._check_files(order)
+            self.store.publish(order.key, order.manifest | _history(read_events(work.folder)[0]))
+
+    def _check_files(self, order: Order) -> None:
+        """A file that is edited while a run goes on must not leave its results under the old contents' key."""
+        self.store.digests.clear()
+        for path, digest in order.digests.items():
+            if not path.exists() or self.store.digest(path) != digest:
+                self.store.remove(self.store.work(order.key))
+                raise InputError("This file has changed since the run began. Run again.", path)
+
+
+def _history(events: list[dict[str, Any]]) -> dict[str, Any]:
+    notes = dict.fromkeys(event["message"] for event in events if event.get("lasting"))
+    return {"started": events[0]["time"], "finished": time.time(), "notes": list(notes), **_compute(events)}
+
+
+def _compute(events: list[dict[str, Any]]) -> dict[str, float]:
+    """The seconds of cores and of GPUs that a step has held, over all its attempts and shards."""
+    spent = {"cpus": 0.0, "gpus": 0.0}
+    held, since = dict(spent), 0.0
+    for event in events:
+        for resource in spent:
+            if event["event"] == "shard":
+                spent[resource] += event["seconds"] * event[resource]
+            elif event["event"] == "start":
+                held[resource] = event[resource]
+            else:
+                spent[resource] += (event["time"] - since) * held[resource]
+        since = event["time"]
+    return {"cpu_seconds": spent["cpus"], "gpu_seconds": spent["gpus"]}
+
+
+def _failure(error: Exception) -> Failure:
+    match error:
+        case InputError():
+            return Failure("input", str(error))
+        case JobError():
+            return Failure("job", str(error))
+        case RuntimeError() if "gloo" in str(error).lower() or type(error).__module__.startswith("torch.distributed"):
+            return Failure("death", "Its group lost a worker.")  # The survivors notice before Ray does.
+        case _ if is_disk_full(error):
+            return Failure("error", DISK_FULL)
+    return Failure("error", f"{type(error).__name__}: {error}")
+
+
+@contextmanager
+def _output_to(path: Path) -> Iterator[None]:
+    """Redirects the file descriptors, since SentencePiece and KenLM print from C++."""
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    try:
+        with path.open("ab") as log:
+            for descriptor in saved:
+                os.dup2(log.fileno(), descriptor)
+        yield
+    except Exception:
+        with suppress(OSError):
+            traceback.print_exc()
+        raise
+    finally:
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        for descriptor, copy in saved.items():
+            os.dup2(copy, descriptor)
+            os.close(copy)

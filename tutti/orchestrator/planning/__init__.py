@@ -1,0 +1,1 @@
+"""From an experiments file to systems, their steps and the steps' keys."""

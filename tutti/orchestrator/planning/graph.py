@@ -1,0 +1,121 @@
+"""The graph of steps, and the keys that name them.
+
+A step's key is known before it runs, and so is the folder that it will publish. Planning code therefore passes plain
+paths around: one inside the store makes a dependency, and any other is an outside file, known by its contents.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from tutti.jobs.settings import UNKEYED, Settings
+from tutti.orchestrator.store.steps import Store, key_for
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: str
+    function: str
+    """As `module:name`, so that planning imports no torch."""
+    version: int = 1
+    """Raised by hand when a default or the output changes."""
+    neural: bool = False
+    """Whether it runs a neural model, and so takes a GPU when the cluster has any."""
+    grouped: bool = False
+    """Whether it is one long computation, which can use several cores or a group of workers with ranks."""
+
+
+class Resources(Settings):
+    """What a step holds while it runs. Changing these reruns nothing."""
+
+    cpus: PositiveInt | None = None
+    """Cores for each worker. By default one, or for training an equal share of the cores among all members."""
+    gpus: NonNegativeFloat | None = None
+    """GPUs. A fraction shares one, and more than one trains data-parallel. By default one, if the cluster has any."""
+    workers: PositiveInt | None = None
+    """Data-parallel workers for training. By default one for each GPU."""
+    memory: PositiveFloat | None = None
+    """Memory for each worker, in GB."""
+
+
+DEFAULT_RESOURCES = Resources()
+
+
+@dataclass(eq=False)
+class Step:
+    key: str
+    job: Job
+    label: str
+    arguments: dict[str, Any]
+    identity: dict[str, Any]
+    """The arguments as the key saw them."""
+    needs: list["Step"]
+    resources: Resources
+    cost: float
+    """A guess at its seconds on one core, which only orders the work."""
+    order: int
+    """Its place in the graph, which is after those that it needs."""
+
+
+@dataclass
+class Graph:
+    store: Store
+    steps: dict[str, Step] = field(default_factory=dict)
+
+    def add(
+        self, job: Job, label: str, /, *, resources: Resources | None = None, cost: float = 1.0, **arguments: Any
+    ) -> Path:
+        """Plan `job(work, **arguments)`, unless an equal step is planned already, and return its future folder."""
+        needs: dict[str, Step] = {}
+        identity = self._identity(arguments, needs)
+        text = json.dumps([job.kind, job.version, identity], sort_keys=True)
+        key = key_for(text)
+        if key not in self.steps:
+            resources = resources or DEFAULT_RESOURCES
+            self.steps[key] = Step(
+                key, job, label, arguments, identity, [*needs.values()], resources, cost, len(self.steps)
+            )
+        return self.store.folder(key)
+
+    def step_of(self, path: Path) -> Step | None:
+        """The step whose folder holds `path`."""
+        return self.steps.get(self.store.key_of(path) or "")
+
+    def closure(self, paths: Iterable[Path]) -> list[Step]:
+        """The steps that make these paths and all that they need, each after its own needs."""
+        found: set[Step] = set()
+        pending = list(filter(None, map(self.step_of, paths)))
+        while pending:
+            if (step := pending.pop()) not in found:
+                found.add(step)
+                pending += step.needs
+        return sorted(found, key=lambda step: step.order)
+
+    def _identity(self, value: Any, needs: dict[str, Step]) -> Any:
+        match value:
+            case Path() if step := self.step_of(value):
+                needs[step.key] = step
+                return f"step:{step.key}{str(value).rpartition(step.key)[2]}"
+            case Path():
+                return f"file:{self.store.digest(value)}"
+            case BaseModel():
+                return dict(self._differences(value, needs))
+            case dict():
+                return {name: self._identity(item, needs) for name, item in value.items()}
+            case list() | tuple():
+                return [self._identity(item, needs) for item in value]
+        return value
+
+    def _differences(self, settings: BaseModel, needs: dict[str, Step]) -> Iterator[tuple[str, Any]]:
+        for name, info in type(settings).model_fields.items():
+            value = getattr(settings, name)
+            if name == "kind":
+                yield name, value
+            elif value != info.default and UNKEYED not in info.metadata:
+                identity = self._identity(value, needs)
+                if identity != self._identity(info.default, {}):  # They may differ only in what is unkeyed.
+                    yield name, identity

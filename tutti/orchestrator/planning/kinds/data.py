@@ -1,0 +1,175 @@
+"""Plans the steps that prepare data. Each is planned when a system first asks for it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tutti.jobs.data.settings import (
+    SIDES,
+    CorpusSettings,
+    DataSettings,
+    SetSettings,
+    Side,
+    Text,
+    VocabularySettings,
+    WeightedCorpus,
+)
+from tutti.jobs.errors import InputError, suggestion
+from tutti.jobs.nbest import TRANSLATIONS
+from tutti.jobs.settings import paths_in
+from tutti.orchestrator.planning.graph import Graph, Job
+
+READ = Job("read", "tutti.jobs.data.reading:read_corpus")
+READ_SET = Job("read-set", "tutti.jobs.data.reading:read_set")
+HOLD_OUT = Job("holdout", "tutti.jobs.data.leaks:hold_out")
+CLEAN = Job("clean", "tutti.jobs.data.cleaning:clean")
+UNSEEN = Job("unseen", "tutti.jobs.data.leaks:find_unseen")
+VOCABULARY = Job("vocabulary", "tutti.jobs.data.encoding:learn_vocabulary")
+TOKENS = Job("tokens", "tutti.jobs.data.encoding:encode")
+
+
+@dataclass(frozen=True)
+class EvaluationSet:
+    source: Path
+    references: tuple[Path, ...]
+
+    @property
+    def folder(self) -> Path:
+        return self.source.parent
+
+
+class Data:
+    """`translate(system, text)` plans a folder with `translations.txt`, for a corpus that is `translated_by` it."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        settings: DataSettings,
+        translate: Callable[[str, Path], Path],
+        is_reverse: Callable[[str], bool],
+    ) -> None:
+        self._graph, self._settings, self._translate, self._is_reverse = graph, settings, translate, is_reverse
+        self._corpora = ({"train": settings.train} if settings.train else {}) | settings.corpora
+        self._planned: dict[str, WeightedCorpus] = {}
+        self._owners: dict[Path, str] = {}
+        self._human: set[Path] = set()
+        """The clean corpora, but for those that a system translated."""
+        self.languages = settings.languages
+        self.sets: dict[str, EvaluationSet] = {}
+        for name, entry in settings.sets.items():
+            folder = self._hold_out(name, entry) if entry.holdout else self._read(READ_SET, name, [entry], SIDES)
+            references = tuple(folder / f"reference{index}.txt" for index in range(entry.reference_count))
+            self.sets[name] = EvaluationSet(folder / "source.txt", references)
+        self._held_out = [
+            name
+            for name, entry in settings.sets.items()
+            if name not in settings.test or entry.holdout or name in settings.filter.exclude
+        ]
+
+    def vocabulary(self, settings: VocabularySettings | None = None, system: str = "") -> Path:
+        """The experiment's, or one that `system` asks for. Reports and plans tell steps apart by their labels."""
+        corpus, settings = self._corpus("train").folder, settings or self._settings.vocabulary
+        owner = "" if settings == self._settings.vocabulary else f" for {system}"
+        folder = self._graph.add(VOCABULARY, f"data: vocabulary{owner}", corpus=corpus, settings=settings)
+        self._owners.setdefault(folder, owner)
+        return folder
+
+    def tokens(self, names: Sequence[str], vocabulary: Path, monolingual: bool = False) -> Path:
+        label = f"data: tokens of {', '.join(names)}{self._owners[vocabulary]}"
+        return self._graph.add(TOKENS, label, corpora=self._named(names, monolingual), vocabulary=vocabulary)
+
+    def text(self, names: Sequence[str], monolingual: bool = True) -> tuple[Path, ...]:
+        """The folders of these corpora, cleaned."""
+        return tuple(corpus.folder for corpus in self._named(names, monolingual))
+
+    def unseen(self, name: str) -> Path | None:
+        """The overlap of a set with the corpora planned so far, unless there can be none."""
+        if name in self._held_out or not self._human:
+            return None
+        corpora = tuple(sorted(self._human))
+        return self._graph.add(UNSEEN, f"data: overlap of {name}", lines=self.sets[name].folder, corpora=corpora)
+
+    def summaries(self) -> dict[str, Path]:
+        """The folders whose summaries say what the filters dropped and how large each vocabulary is, by title."""
+        steps = [step for step in self._graph.steps.values() if step.job in (CLEAN, VOCABULARY)]
+        return {step.label.removeprefix("data: "): self._graph.store.folder(step.key) for step in steps}
+
+    def check(self) -> None:
+        """Read the user's files, except those that the store has read already, and refuse any that is at fault."""
+        store = self._graph.store
+        for step in self._graph.steps.values():
+            reads_outside = step.job in (READ, READ_SET) and not any(map(store.key_of, paths_in(step.arguments)))
+            if reads_outside and not store.is_done(step.key):
+                from tutti.jobs.data.reading import check
+
+                check(**step.arguments)
+
+    def _named(self, names: Sequence[str], monolingual: bool) -> tuple[WeightedCorpus, ...]:
+        if not names or len(set(names)) < len(names):
+            raise InputError(
+                "`corpora` must name at least one corpus, and each only once. To repeat one, set `weight`."
+            )
+        corpora = tuple(map(self._corpus, names))
+        for name in names:
+            if not monolingual and not self._corpora[name][0].parallel:
+                raise InputError(
+                    f"The corpus '{name}' is monolingual. To learn to translate from it, add `translated_by`."
+                )
+        return corpora
+
+    def _corpus(self, name: str) -> WeightedCorpus:
+        if name == "train" and not self._settings.train:
+            raise InputError("There is nothing to train on. Add `data.train`.")
+        if name not in self._corpora:
+            raise InputError(f"There is no corpus '{name}' under `data.corpora`. {suggestion(name, self._corpora)}")
+        if name not in self._planned:
+            parts = self._corpora[name]
+            texts = [self._translated(name, part) if part.translated_by else part for part in parts]
+            folder = self._clean(name, texts, SIDES if parts[0].parallel else ("target",))
+            tagged = tuple(index for index, part in enumerate(parts) if self._is_tagged(part))
+            self._planned[name] = WeightedCorpus(folder=folder, weights=tuple(p.weight for p in parts), tagged=tagged)
+        return self._planned[name]
+
+    def _translated(self, name: str, part: CorpusSettings) -> Text:
+        """Monolingual text is cleaned first, so that nothing is translated only to be dropped."""
+        system = str(part.translated_by)
+        given, generated = SIDES[::-1] if self._is_reverse(system) else SIDES
+        text = self._clean(f"{name}, untranslated", [part], (given,)) / f"{given}.txt"
+        sides = {given: (text,), generated: (self._translate(system, text) / TRANSLATIONS,)}
+        return Text.model_construct(source=sides["source"], target=sides["target"])
+
+    def _is_tagged(self, part: CorpusSettings) -> bool:
+        if part.tag is None:
+            return part.translated_by is not None and self._is_reverse(part.translated_by)
+        return part.tag
+
+    def _clean(self, name: str, texts: Sequence[Text], sides: Sequence[Side]) -> Path:
+        settings = self._settings.filter.model_copy(update={"exclude": ()})  # Names stay out of keys.
+        translated = [not isinstance(text, CorpusSettings) for text in texts]
+        if all(translated):  # It lost its least likely share before it was translated.
+            settings = settings.model_copy(update={"drop_worst_perplexity": 0.0})
+        corpus = self._read(READ, name, texts, sides)
+        held_out = tuple(sorted({self.sets[held].folder for held in self._held_out}))
+        folder = self._graph.add(CLEAN, f"data: clean {name}", corpus=corpus, settings=settings, held_out=held_out)
+        if not all(translated):
+            self._human.add(folder)
+        return folder
+
+    def _read(self, job: Job, name: str, texts: Sequence[Text], sides: Sequence[Side]) -> Path:
+        languages = {side: self.languages[SIDES.index(side)] for side in sides}
+        parts = tuple(text.settled() for text in texts)
+        return self._graph.add(job, f"data: read {name}", parts=parts, languages=languages)
+
+    def _hold_out(self, name: str, entry: SetSettings) -> Path:
+        """Each holdout draws by a hash of its own, and leaves alone the sources of dev, tune and earlier holdouts."""
+        sets = self._settings.sets
+        tests = [test for test in self._settings.test if sets[test].holdout]
+        earlier = [other for other in self.sets if other in ("dev", "tune", *tests)]
+        return self._graph.add(
+            HOLD_OUT,
+            f"data: hold out {name}",
+            corpus=self._read(READ, "train", self._settings.train, SIDES),
+            size=entry.holdout,
+            seed=["dev", "tune", *tests].index(name),
+            apart_from=tuple(self.sets[other].folder for other in earlier),
+        )

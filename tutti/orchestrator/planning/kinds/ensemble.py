@@ -1,0 +1,79 @@
+"""`kind: ensemble`: members that choose each token together."""
+
+from pathlib import Path
+
+from pydantic import Field, PositiveInt
+
+from tutti.jobs.decoding.settings import Decoder, DecodeSettings, EnsembleSettings
+from tutti.jobs.settings import OneOrMore
+from tutti.jobs.work import SUMMARY
+from tutti.orchestrator.planning.graph import Job
+from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedMember, Product, System
+from tutti.orchestrator.planning.kinds.training import checkpoint_members
+
+SELECT_MEMBERS = Job("select-members", "tutti.jobs.decoding.selection:select_members", neural=True)
+
+
+class EnsembleEntry(EnsembleSettings, Entry):
+    """Members of any architecture that choose each token together."""
+
+    of: OneOrMore[str] = Field(min_length=1)
+    """Trained, averaged or fine-tuned members with one vocabulary and direction. A grid stands for all of its own."""
+    checkpoints: PositiveInt | None = None
+    """Take this many of the last checkpoints of each, in place of its final weights."""
+    decode: DecodeSettings = DecodeSettings()
+    """Its search."""
+
+
+def plan_ensemble(context: Context, entry: EnsembleEntry) -> Product:
+    if entry.weights is not None and len(entry.weights) != len(entry.of):
+        message = f"There are {len(entry.weights)} weights for {len(entry.of)} names in 'of'. Give one for each name."
+        raise context.refusal("weights", f"{message} The members of a grid all get its weight.")
+    groups = [context.systems([name], "of") for name in entry.of]
+    first = groups[0][0]
+    members, weights = [], []
+    for group, weight in zip(groups, entry.weights or [1.0] * len(groups), strict=True):
+        for system in group:
+            member = _member_like(context, system, first)
+            taken = checkpoint_members(context, member, entry.checkpoints) if entry.checkpoints else [member]
+            members += [each.folder for each in taken]
+            weights += [weight] * len(taken)
+    decoder = Decoder(
+        members=tuple(members),
+        weights=tuple(weights) if len(set(weights)) > 1 else None,
+        combine=entry.combine,
+        decode=entry.decode,
+    )
+    steps: tuple[Path, ...] = ()
+    if entry.members == "auto":
+        if first.product.reverse:
+            raise context.refusal("members", "Dev cannot choose among target-to-source members. Name those you want.")
+        dev = context.data.sets["dev"]
+        arguments = {"dev_source": dev.source, "dev_references": dev.references, "metric": context.metric}
+        steps = (context.add(SELECT_MEMBERS, "select", cost=5.0 * len(members) ** 2, system=decoder, **arguments),)
+        decoder = decoder.model_copy(update={"selection": steps[0] / SUMMARY})
+    return Product(steps, context.decoding(decoder), decoder, reverse=first.product.reverse)
+
+
+def _member_like(context: Context, system: System, first: System) -> PlannedMember:
+    """The system's member, unless it cannot choose tokens together with the first."""
+    member = system.product.member
+    if member is None or system.product.translator is None:
+        message = f"'{system.name}' is of kind {system.kind}. An ensemble takes the kinds train, average and mrt."
+        raise context.refusal("of", message)
+    assert first.product.member is not None
+    direction, wanted = member.settings.direction, first.product.member.settings.direction
+    if direction != wanted:
+        message = (
+            f"'{system.name}' is {direction} and '{first.name}' is {wanted}, so they cannot choose tokens together."
+        )
+        raise context.refusal("of", f"{message} Make one of them a feature of a reranker.")
+    if member.vocabulary != first.product.member.vocabulary:
+        message = (
+            f"'{system.name}' and '{first.name}' have different vocabularies, so they cannot choose tokens together."
+        )
+        raise context.refusal("of", f"{message} Give them the same one, or pool their candidates in a reranker.")
+    return member
+
+
+ENSEMBLE_KIND = Kind(EnsembleEntry, plan_ensemble)

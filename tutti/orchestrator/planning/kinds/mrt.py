@@ -1,0 +1,47 @@
+"""The kind `mrt`."""
+
+from dataclasses import replace
+
+from pydantic import Field
+
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.mrt.settings import MrtSettings
+from tutti.jobs.settings import OneOrMore
+from tutti.jobs.training.settings import TrainSettings
+from tutti.orchestrator.planning.graph import Job
+from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, Product
+from tutti.orchestrator.planning.kinds.training import member_named, member_product
+
+MRT = Job("mrt", "tutti.jobs.mrt.finetune:mrt", version=3, neural=True, grouped=True)
+
+
+class Mrt(MrtSettings, Entry):
+    of: str
+    """The trained or averaged system to fine-tune. Given a grid, each member is."""
+    corpora: OneOrMore[str] | None = Field(None, min_length=1)
+    """What it is fine-tuned on: `train`, and names from `data.corpora`. By default what the member was trained on."""
+    decode: DecodeSettings = DecodeSettings()
+    """How it translates, also in the checks on dev that choose its weights."""
+
+
+def plan_mrt(context: Context, entry: Mrt) -> Product:
+    parent = member_named(context, entry.of, "of")
+    if not isinstance(parent.settings, TrainSettings):
+        raise context.refusal("of", f"'{entry.of}' is a language model. MRT needs a member that translates.")
+    corpora, dev = entry.corpora or parent.corpora, context.data.sets["dev"]
+    folder = context.add(
+        MRT,
+        "mrt",
+        cost=50.0,
+        settings=entry.only(MrtSettings),
+        start=parent.folder,
+        tokens=context.data.tokens(corpora, parent.vocabulary),
+        dev_source=dev.source,
+        dev_references=dev.references,
+        metric=context.metric,
+        decode=entry.decode,
+    )
+    return member_product(context, replace(parent, folder=folder, corpora=corpora, has_checkpoints=False), entry.decode)
+
+
+MRT_KIND = Kind(Mrt, plan_mrt, for_each="of")

@@ -1,0 +1,240 @@
+"""The kinds that choose among candidates: `mbr` and `rerank`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Discriminator, Field, NonNegativeInt, Tag, model_validator
+
+from tutti.jobs.data.locations import File
+from tutti.jobs.decoding.settings import Decoder, ModelScore
+from tutti.jobs.errors import suggestion
+from tutti.jobs.nbest import NBEST
+from tutti.jobs.plugins import Plugin
+from tutti.jobs.reranking.settings import (
+    FEATURES,
+    TEXT_FEATURES,
+    TUNED,
+    FeatureSpec,
+    FunctionFeature,
+    MbrSettings,
+    Proposer,
+    Reranker,
+    StudyFile,
+    TextFeature,
+    TuneSettings,
+)
+from tutti.jobs.settings import OneOrMore, Settings
+from tutti.orchestrator.planning.graph import Job
+from tutti.orchestrator.planning.kinds.external import SetFiles
+from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, Product, System
+from tutti.orchestrator.store.steps import key_for
+
+IMPORT_SCORES = Job("scores", "tutti.jobs.reranking.external:import_scores")
+POOL = Job("pool", "tutti.jobs.reranking.pooling:pool")
+FEATURE = Job("feature", "tutti.jobs.reranking.features:compute_feature")
+NEURAL_FEATURE = Job("feature", FEATURE.function, FEATURE.version, neural=True)
+TUNE = Job("tune", "tutti.jobs.reranking.tuning:tune")
+TUNE_MBR = Job("tune-mbr", "tutti.jobs.reranking.tuning:tune_mbr")
+RERANK = Job("rerank", "tutti.jobs.reranking.reranker:rerank")
+
+SAMPLING = {"search": "sample", "epsilon": 0.02, "shortlist": False}
+
+
+class OwnFeature(Settings):
+    """A feature of the user's own: give `function` or `scores`."""
+
+    function: Plugin | None = None
+    """`file.py:function`. It gets a list of sources and an equally long list of candidates, and returns a number for
+    each pair, or a dictionary of such lists."""
+    scores: dict[str, File] | None = None
+    """For each set, a file with a line of numbers for each candidate, or a rescored n-best list."""
+    name: str | None = None
+    """What reports call it."""
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.function is None) == (self.scores is None):
+            raise ValueError("Give either 'function: file.py:name' or 'scores: {SET: FILE}'.")
+        return self
+
+
+FeatureEntry = Annotated[
+    Annotated[str, Tag("str")] | Annotated[OwnFeature, Tag("OwnFeature")],
+    Discriminator(lambda value: "OwnFeature" if isinstance(value, dict | OwnFeature) else "str"),
+]
+
+
+class Selection(Entry):
+    of: Annotated[OneOrMore[str], Field(min_length=1)]
+    """The system that proposes candidates, or several whose candidates are pooled. The first is the one to beat."""
+    candidates: Annotated[int, Field(ge=2, le=1000)] = 50
+    """How many each system proposes."""
+    samples: NonNegativeInt = 0
+    """How many more each neural system draws by epsilon sampling."""
+
+
+class Mbr(MbrSettings, Selection):
+    """Minimum Bayes risk, with its weighting chosen on dev."""
+
+
+class Rerank(TuneSettings, Selection):
+    """A weighted sum of features, tuned on dev."""
+
+    features: OneOrMore[FeatureEntry] = TEXT_FEATURES
+    """Systems that score candidates; `length`, `mbr`, `repetition` and `numbers`; and features of your own. The scores
+    that come with the candidates are always used."""
+
+
+def plan_mbr(context: Context, entry: Mbr) -> Product:
+    candidates = Candidates(context, entry)
+    tuning_set = context.data.sets[_tuning_set(context)]
+    tuned = context.add(
+        TUNE_MBR,
+        "weighting",
+        cost=5,
+        lists=candidates.lists(tuning_set.source),
+        references=tuning_set.references,
+        settings=entry.only(MbrSettings),
+        metric=context.metric,
+    )
+    return candidates.product(tuned)
+
+
+def plan_rerank(context: Context, entry: Rerank) -> Product:
+    candidates = Candidates(context, entry)
+    for feature in entry.features:
+        candidates.add_feature(feature)
+    if len(candidates.systems) > 1:  # Each model then also scores the candidates that it did not propose.
+        for system in candidates.systems:
+            candidates.add_members(system)
+    tuning_set = context.data.sets[_tuning_set(context)]
+    lists = candidates.lists(tuning_set.source)
+    features = candidates.columns(tuning_set.source, lists)
+    tuned = context.add(
+        TUNE,
+        "tune",
+        cost=entry.trials / 100,
+        lists=lists,
+        features=features,
+        references=tuning_set.references,
+        settings=entry.only(TuneSettings),
+        metric=context.metric,
+        study=_study(context, [lists, *features], entry),
+    )
+    return candidates.product(tuned)
+
+
+def _tuning_set(context: Context) -> str:
+    return "tune" if "tune" in context.data.sets else "dev"
+
+
+def _study(context: Context, inputs: list[Path], settings: TuneSettings) -> StudyFile:
+    """Named after all but the budget, so that more trials continue it."""
+    store = context.graph.store
+    identity = repr([[store.key_of(path) for path in inputs], settings.metric, settings.seed, TUNE.version])
+    return StudyFile(path=str(store.study(key_for(identity))))
+
+
+class Candidates:
+    """The steps that give a text its lists and their features."""
+
+    def __init__(self, context: Context, entry: Selection) -> None:
+        self.context = context
+        self.systems = context.systems(entry.of, "of")
+        self.searches = [self._searches(system, entry) for system in self.systems]
+        self.features: list[tuple[str, FeatureSpec | SetFiles]] = []
+        if entry.samples and all(len(searches) == 1 for searches in self.searches):
+            raise context.refusal("samples", "Only a neural model or an ensemble can sample, and 'of' names none.")
+
+    def _searches(self, system: System, entry: Selection) -> list[tuple[Callable[[Path, int], Path], Any, int]]:
+        """For each search of a system: how to plan it, its spec, and its count."""
+        decode, spec = system.product.decode, system.product.translator
+        if decode is None or system.product.reverse:
+            raise self.context.refusal("of", f"'{system.name}' does not translate into the target language.")
+        if not (entry.samples and isinstance(spec, Decoder)):
+            return [(decode, spec, entry.candidates)]
+        sampler = spec.searching(**SAMPLING)
+        return [(decode, spec, entry.candidates), (self.context.decoding(sampler), sampler, max(entry.samples, 2))]
+
+    def add_feature(self, feature: str | OwnFeature) -> None:
+        context = self.context
+        match feature:
+            case OwnFeature(function=Plugin() as plugin):
+                self._add(feature.name or plugin.function, FunctionFeature(function=plugin))
+            case OwnFeature():
+                self._add(feature.name or "scores", SetFiles.of(context, "features", feature.scores or {}))
+            case name if not context.is_system(name) and name in TEXT_FEATURES:
+                self._add(name, TextFeature(name=name, metric=context.metric))
+            case name if not context.is_system(name) and suggestion(name, TEXT_FEATURES).endswith("?"):
+                raise context.refusal("features", f"There is no feature '{name}'. {suggestion(name, TEXT_FEATURES)}")
+            case name:
+                for system in context.systems([name], "features"):
+                    if system.product.feature is not None:
+                        self._add(system.name, system.product.feature)
+                    elif not self.add_members(system):
+                        raise context.refusal("features", f"'{name}', of kind {system.kind}, cannot score candidates.")
+
+    def add_members(self, system: System) -> bool:
+        """The score of each member of a neural system, if it is one."""
+        spec = system.product.translator
+        members = spec.members if isinstance(spec, Decoder) else ()
+        for index, member in enumerate(members):
+            self._add(f"{system.name}[{index}]" if len(members) > 1 else system.name, ModelScore(member=member))
+        return bool(members)
+
+    def _add(self, name: str, feature: FeatureSpec | SetFiles) -> None:
+        if all(feature != other for _, other in self.features):
+            self.features.append((name, feature))
+
+    def lists(self, text: Path) -> Path:
+        systems = tuple(
+            tuple(decode(text, count) / NBEST for decode, _, count in searches) for searches in self.searches
+        )
+        whole_lines = any(isinstance(feature, SetFiles) for _, feature in self.features)
+        if sum(map(len, systems)) == 1 and not whole_lines:
+            return systems[0][0]
+        label = f"pool {self.context.describe(text)}"
+        return self.context.add(POOL, label, systems=systems, whole_lines=whole_lines) / NBEST
+
+    def columns(self, text: Path, lists: Path) -> tuple[Path, ...]:
+        """A step for each feature, so that adding one recomputes no other."""
+        folders = []
+        for name, feature in self.features:
+            label = f"feature {name} {self.context.describe(text)}"
+            if isinstance(feature, SetFiles):
+                folders.append(self.context.add(IMPORT_SCORES, label, file=feature.find(text)[1], lists=lists))
+            else:
+                job = NEURAL_FEATURE if isinstance(feature, ModelScore | FunctionFeature) else FEATURE
+                folders.append(self.context.add(job, label, cost=5, feature=feature, lists=lists))
+        return tuple(folder / FEATURES for folder in folders)
+
+    def product(self, tuned: Path) -> Product:
+        weights = tuned / TUNED
+
+        def decode(text: Path, count: int) -> Path:
+            label, lists = f"select {self.context.describe(text)}", self.lists(text)
+            features = self.columns(text, lists)
+            return self.context.add(RERANK, label, lists=lists, features=features, weights=weights, count=count)
+
+        names = {f"f{index}": name for index, (name, _) in enumerate(self.features)}
+        names |= {f"s{index}": system.name for index, system in enumerate(self.systems) if index}
+        return Product(
+            steps=(tuned,),
+            decode=decode,
+            translator=self._translator(weights),
+            tuned_on=_tuning_set(self.context),
+            feature_names=names,
+        )
+
+    def _translator(self, weights: Path) -> Reranker | None:
+        """None if it rests on files, which know no new text."""
+        features = tuple(feature for _, feature in self.features if not isinstance(feature, SetFiles))
+        if len(features) < len(self.features) or any(system.product.translator is None for system in self.systems):
+            return None
+        systems = tuple(tuple(Proposer(system=spec, count=count) for _, spec, count in each) for each in self.searches)
+        return Reranker(systems=systems, features=features, weights=weights)
+
+
+MBR_KIND = Kind(Mbr, plan_mbr)
+RERANK_KIND = Kind(Rerank, plan_rerank)

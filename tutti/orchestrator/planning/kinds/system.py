@@ -1,0 +1,110 @@
+"""What every kind of system has in common: its entry in the file, and what planning makes of that."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+
+from tutti.jobs.settings import Settings
+from tutti.orchestrator.planning.graph import Job, Resources
+
+if TYPE_CHECKING:
+    from tutti.jobs.metrics.settings import MetricSettings
+    from tutti.orchestrator.planning.graph import Graph
+    from tutti.orchestrator.planning.kinds.data import Data
+
+S = TypeVar("S", bound=Settings)
+
+
+class Entry(Settings):
+    """A system as the file gives it. A kind's entry is its job's settings plus the names that it refers to."""
+
+    resources: Resources = Resources()
+    """What its steps hold while they run."""
+
+    def only(self, settings: type[S]) -> S:
+        """The job's own settings, without the names and resources, which must stay out of keys."""
+        names = settings.model_fields
+        values = {name: getattr(self, name) for name in names}
+        return cast(S, settings.model_construct(self.model_fields_set & set(names), **values))
+
+
+@dataclass(frozen=True)
+class PlannedMember:
+    """What is known of a neural model before it is trained."""
+
+    folder: Path
+    vocabulary: Path
+    settings: Any
+    """Those of the training run that it comes from."""
+    corpora: tuple[str, ...]
+    has_checkpoints: bool = False
+
+
+@dataclass(frozen=True)
+class Product:
+    """What a kind's planner makes of an entry. Each part is None where the kind has no such thing."""
+
+    steps: tuple[Path, ...] = ()
+    """The folders of the steps that build it, whose curves, notes and summaries are its own."""
+    decode: Callable[[Path, int], Path] | None = None
+    """Given a text and a count, plans a folder with `translations.txt` and, above a count of one, `nbest.parquet`."""
+    translator: Any = None
+    """The spec that `tutti translate` loads."""
+    feature: Any = None
+    """The spec that scores candidates for a reranker."""
+    member: PlannedMember | None = None
+    reverse: bool = False
+    """Whether it translates from the target language into the source language."""
+    tuned_on: str | None = None
+    """The set on which its weights were fitted, where its score is optimistic."""
+    feature_names: dict[str, str] = field(default_factory=dict)
+    """The names of what a reranker's steps know only by position."""
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    kind: str
+    entry: Entry
+    product: Product
+    parents: tuple[str, ...]
+    """The systems that it uses. The first is the one that it sets out to improve."""
+    group: str
+    """The name in the file, which a grid's members and a search's trials share."""
+    point: dict[str, Any]
+    """The settings that tell it from the others of its group."""
+
+
+class Context(Protocol):
+    """What a kind's planner is given. It raises `InputError` for what it refuses, and the file and line are added."""
+
+    name: str
+    graph: "Graph"
+    data: "Data"
+    metric: "MetricSettings"
+
+    def add(self, job: Job, action: str = "", /, *, cost: float = 1.0, **arguments: Any) -> Path:
+        """`Graph.add`, with this system's resources, and its name before `action` as the label."""
+
+    def systems(self, names: Sequence[str], key: str) -> list[System]:
+        """The systems that the setting `key` names, with a grid standing for its members. They become parents."""
+
+    def is_system(self, name: str) -> bool: ...
+
+    def refusal(self, key: str, message: str) -> Exception:
+        """An error that points at the line of the setting `key`."""
+
+    def decoding(self, translator: Any) -> Callable[[Path, int], Path]:
+        """`Product.decode` for a spec that is simply run on the text, in shards."""
+
+    def describe(self, text: Path) -> str:
+        """A short name for a text, for labels: its set's name, if it has one."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    entry: type[Entry]
+    plan: Callable[[Context, Any], Product]
+    for_each: str | None = None
+    """A setting that names one system. Given a grid or a list, the kind is applied to each."""

@@ -1,0 +1,269 @@
+"""Turns an experiments file into systems and the steps that build and score them."""
+
+import json
+import random
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tutti.jobs.errors import InputError
+from tutti.jobs.metrics.settings import Scoring
+from tutti.jobs.nbest import TRANSLATIONS
+from tutti.orchestrator.experiment.complaints import Keys
+from tutti.orchestrator.experiment.file import ExperimentFile, Range, SearchSettings, Variant, circle
+from tutti.orchestrator.planning.graph import Graph, Job
+from tutti.orchestrator.planning.kinds.data import Data
+from tutti.orchestrator.planning.kinds.system import Entry, System
+from tutti.orchestrator.planning.kinds.table import KINDS
+from tutti.orchestrator.planning.searches import Planned, Search
+from tutti.orchestrator.store.steps import Store, key_for
+
+if TYPE_CHECKING:
+    from tutti.orchestrator.planning.study import Trial
+
+DECODE = Job("decode", "tutti.jobs.decoding.decode:decode", neural=True)
+SCORE = Job("score", "tutti.jobs.metrics.scoring:score")
+LIKELIHOOD = Job("likelihood", "tutti.jobs.metrics.likelihood:likelihood", neural=True)
+
+MAX_CHAIN = 100
+MAX_DRAWS = 100
+
+
+class UndecidedError(Exception):
+    """A system rests on a search that has not ended."""
+
+
+class Planner:
+    """With `stand_ins`, made-up trials win every search, so that what rests on one is checked before it starts."""
+
+    def __init__(self, file: ExperimentFile, store: Store, stand_ins: bool = False) -> None:
+        self.file, self.graph, self._stand_ins = file, Graph(store), stand_ins
+        self.data = Data(self.graph, file.settings.data, self._translate, self._is_reverse)
+        self.groups: dict[str, list[Planned]] = {}
+        """For each name in the file, the systems that it stands for."""
+        self.searches: dict[str, Search] = {}
+        self.undecided: list[str] = []
+        self._chain: list[str] = []
+        self._set_names = {found.source: name for name, found in self.data.sets.items()}
+        self._size = 0
+
+    def find(self, name: str, refusal: Callable[[str], Exception] = InputError) -> list[Planned]:
+        """The systems that a name stands for: one, a grid's members, or a search's winners."""
+        group = name.partition("/")[0]
+        if group not in self.file.sweeps:
+            raise refusal(self.file.unknown(name))
+        if group in self._chain:
+            raise refusal(circle([*self._chain, group]))
+        if len(self._chain) > MAX_CHAIN:
+            raise refusal(f"Systems rest on each other more than {MAX_CHAIN} deep.")
+        if group not in self.groups and group not in self.undecided:
+            self._plan_group(group)
+        if group in self.undecided:
+            raise UndecidedError(group)
+        members = self.groups[group]
+        found = members if name == group else [one for one in members if f"{one.system.name}/".startswith(f"{name}/")]
+        if not found and self.file.sweeps[group].search:
+            raise refusal(f"Name the search itself, '{group}', which stands for its best `keep` trials.")
+        if not found:
+            raise refusal(self.file.unknown(name, [one.system.name for one in members]))
+        return found
+
+    def find_one(self, name: str, refusal: Callable[[str], Exception] = InputError) -> Planned:
+        first, *others = self.find(name, refusal)
+        if others:
+            fix = "Give it `keep: 1`" if self._stand_ins else f"Name one, such as '{first.system.name}'"
+            raise refusal(f"'{name}' stands for {len(others) + 1} systems. {fix}.")
+        return first
+
+    def _plan_group(self, name: str) -> None:
+        self._chain.append(name)
+        try:
+            variants = self._applied_to_each(self.file.variants(name))
+            members = [self._search(one, one.search) if one.search else [self._plan(one)] for one in variants]
+            if not all(members):
+                raise UndecidedError(name)
+            self.groups[name] = [planned for found in members for planned in found]
+            for planned in self.groups[name]:
+                self._evaluate(planned, list(self.data.sets))
+        except UndecidedError:
+            self.undecided.append(name)
+        finally:
+            self._chain.pop()
+
+    def _applied_to_each(self, variants: list[Variant]) -> list[Variant]:
+        """An `average` or `mrt` of several systems is one of each."""
+        expanded: list[Variant] = []
+        for variant in variants:
+            key = KINDS[variant.kind].for_each or ""
+            written = variant.values.get(key)
+            names: list[Any] = written if isinstance(written, list) else [written]
+            if not names or not all(isinstance(name, str) for name in names):
+                expanded.append(variant)  # Validation has the word on it.
+                continue
+            parents = _Context(self, variant).systems(names, key)
+            for parent in parents:
+                suffix = parent.name.removeprefix(f"{names[0]}/") if len(names) == 1 else parent.name
+                if len(parents) == 1:
+                    expanded.append(variant.using(key, parent.name, {}, variant.name))
+                else:
+                    point = ({key: parent.group} if len(names) > 1 else {}) | parent.point
+                    expanded.append(variant.using(key, parent.name, point, f"{variant.name}/{suffix}"))
+            self.file.check_size(self._size + len(expanded), variant.group)
+        self._size += len(expanded)
+        return expanded
+
+    def _plan(self, variant: Variant) -> Planned:
+        entry = self.file.entry(variant)
+        context = _Context(self, variant, entry)
+        try:
+            product = KINDS[variant.kind].plan(context, entry)
+        except InputError as error:
+            raise error if error.place else context.refusal("", str(error)) from None
+        parents = tuple(context.parents)
+        return Planned(System(variant.name, variant.kind, entry, product, parents, variant.group, variant.point))
+
+    def _evaluate(self, planned: Planned, sets: Sequence[str]) -> None:
+        product = planned.system.product
+        if product.decode is None or product.reverse:
+            return
+        for name in sets:
+            if name not in planned.sets:
+                translations = product.decode(self.data.sets[name].source, 1)
+                references = self.data.sets[name].references
+                score = self._score(planned, name, translations, references) if references else None
+                planned.sets[name] = translations, score
+
+    def _score(self, planned: Planned, name: str, translations: Path, references: Sequence[Path]) -> Path:
+        metric = self.file.metric
+        if planned.system.product.reverse:
+            # Its vocabulary may lowercase the source, which is here the output.
+            metric = self.file.metric_for(self.data.languages[0], Scoring(lowercase=True))
+        label = f"{planned.system.name}: score {name}"
+        text = translations / TRANSLATIONS
+        return self.graph.add(SCORE, label, translations=text, references=tuple(references), settings=metric)
+
+    def _search(self, variant: Variant, settings: SearchSettings) -> list[Planned]:
+        if variant.name in self.searches:
+            return self.searches[variant.name].winners()
+        stand_ins = self._cover(variant, settings)
+        if self._stand_ins:
+            distinct = list({planned.objective: planned.system for planned in stand_ins}.values())[: settings.keep]
+            points = [{key: system.point[key] for key in settings.space} for system in distinct]
+            return [self._trial(variant, f"{variant.name}/trial=any{n}", point) for n, point in enumerate(points)]
+        # The stand-ins' keys cover the data, every setting outside the space, and all that the space names.
+        keys = [planned.objective and planned.objective.name for planned in stand_ins]
+        identity = json.dumps([keys, settings.model_dump(include={"space", "metric", "seed", "prune"})])
+        metric = settings.metric if stand_ins[0].system.product.decode else "logprob"
+        search = Search(variant, settings, key_for(identity), metric)
+        self.searches[variant.name] = search
+        if (journal := self.graph.store.study(search.key)).exists():
+            from tutti.orchestrator.planning.study import Study
+
+            for trial in Study(journal, settings).trials():
+                with suppress(InputError):
+                    self.enter(search, trial)
+        return search.winners()
+
+    def enter(self, search: Search, trial: "Trial") -> Planned:
+        """Plan a trial of a search. It is entered even if its settings do not go together, which raises."""
+        search.trials[trial.number] = trial, None
+        if not trial.point:
+            raise InputError("It has no settings yet.")
+        planned = self._trial(search.variant, f"{search.variant.name}/trial={trial.number}", trial.point)
+        search.trials[trial.number] = trial, planned
+        return planned
+
+    def _trial(self, variant: Variant, name: str, point: dict[str, Any]) -> Planned:
+        """A trial sees dev alone."""
+        planned = self._plan(variant.at(point, name))
+        product, dev = planned.system.product, self.data.sets["dev"]
+        self._evaluate(planned, ["dev"])
+        if "dev" in planned.sets:
+            planned.objective = planned.sets["dev"][1]
+        elif product.decode:
+            planned.objective = self._score(planned, "dev", product.decode(dev.references[0], 1), [dev.source])
+        else:
+            texts: dict[str, Any] = {"source": dev.source, "reference": dev.references[0]}
+            planned.objective = self.graph.add(
+                LIKELIHOOD, f"{name}: likelihood of dev", feature=product.feature, **texts
+            )
+        return planned
+
+    def _cover(self, variant: Variant, settings: SearchSettings) -> list[Planned]:
+        """A valid trial for each choice and each end of a range. A value that goes with no others is refused."""
+        generator = random.Random(0)
+        choices = {key: [of.low, of.high] if isinstance(of, Range) else of for key, of in settings.space.items()}
+
+        def trial_with(fixed: dict[str, Any]) -> Planned:
+            point = {key: values[int(generator.random() * len(values))] for key, values in choices.items()}
+            return self._trial(variant, variant.name, point | fixed)
+
+        def valid_trial_with(fixed: dict[str, Any]) -> Planned:
+            for _ in range(MAX_DRAWS):
+                with suppress(InputError):
+                    return trial_with(fixed)
+            return trial_with(fixed)
+
+        return [valid_trial_with({key: value}) for key, values in choices.items() for value in values]
+
+    def _translator(self, name: str) -> tuple[Callable[[Path, int], Path], bool]:
+        """For a corpus that is `translated_by` a system: how to plan that, and whether it goes in reverse."""
+
+        def refusal(message: str) -> InputError:
+            corpora = self.file.settings.data.corpora.items()
+            corpus = next((key for key, value in corpora if name in [part.translated_by for part in value]), "")
+            return self.file.document.error(message, ("data", "corpora", corpus, "translated_by"))
+
+        product = self.find_one(name, refusal).system.product
+        if product.translator is None or product.decode is None:
+            raise refusal(f"'{name}' cannot translate new text.")
+        return product.decode, product.reverse
+
+    def _translate(self, name: str, text: Path) -> Path:
+        return self._translator(name)[0](text, 1)
+
+    def _is_reverse(self, name: str) -> bool:
+        return self._translator(name)[1]
+
+    def describe(self, text: Path) -> str:
+        return self._set_names.get(text, "a corpus")
+
+
+class _Context:
+    """What a kind's planner sees of the plan: see `kinds.system.Context`."""
+
+    def __init__(self, planner: Planner, variant: Variant, entry: Entry | None = None) -> None:
+        self._planner, self._variant = planner, variant
+        self._resources = entry.resources if entry else None
+        self.name, self.graph, self.data = variant.name, planner.graph, planner.data
+        self.metric = planner.file.metric
+        self.describe = planner.describe
+        self.parents: dict[str, None] = {}
+
+    def add(self, job: Job, action: str = "", /, *, cost: float = 1.0, **arguments: Any) -> Path:
+        label = f"{self.name}: {action or job.kind}"
+        return self.graph.add(job, label, resources=self._resources, cost=cost, **arguments)
+
+    def systems(self, names: Sequence[str], key: str) -> list[System]:
+        systems = [
+            planned.system
+            for name in names
+            for planned in self._planner.find(name, lambda message: self.refusal(key, message))
+        ]
+        self.parents |= dict.fromkeys(system.name for system in systems)
+        return systems
+
+    def is_system(self, name: str) -> bool:
+        return name.partition("/")[0] in self._planner.file.sweeps
+
+    def refusal(self, key: str, message: str) -> InputError:
+        keys: Keys = tuple(key.split(".")) if key else ()
+        return self._planner.file.document.error(message, keys, self._variant.origins)
+
+    def decoding(self, translator: Any) -> Callable[[Path, int], Path]:
+        def decode(text: Path, count: int) -> Path:
+            action = f"decode {self.describe(text)}" + (f", {count}-best" if count > 1 else "")
+            return self.add(DECODE, action, cost=5 + count, system=translator, text=text, count=count)
+
+        return decode

@@ -1,0 +1,1 @@
+"""The folder that holds everything computed: steps, leases and the records of runs."""
