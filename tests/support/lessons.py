@@ -43,9 +43,11 @@ class Lesson:
     def data(self):
         return self.dev | {"tokens": self.folder / "tokens", "vocabulary": self.folder / "vocabulary"}
 
-    def train(self, work, start=None, **changes):
+    def train(self, work, start=None, needed_checkpoints=0, **changes):
         work = work if isinstance(work, Work) else Work(work)
-        train(work, settings=TrainSettings(**SMALL | BRIEF | changes), start=start, **self.data)
+        work.folder.mkdir(parents=True, exist_ok=True)
+        settings = TrainSettings(**SMALL | BRIEF | changes)
+        train(work, settings=settings, start=start, needed_checkpoints=needed_checkpoints, **self.data)
         return work.folder
 
 

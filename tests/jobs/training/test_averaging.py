@@ -9,7 +9,7 @@ from tests.support.lessons import notes
 from tutti.jobs.errors import JobError
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.models.member import WEIGHTS, Member, save_tensors
-from tutti.jobs.training import averaging
+from tutti.jobs.training import averaging, defaults
 from tutti.jobs.training.checkpoints import checkpoints
 from tutti.jobs.training.settings import AverageSettings
 from tutti.jobs.training.validation import Validation
@@ -23,8 +23,10 @@ def run(lesson, tmp_path_factory):
 
 @pytest.fixture
 def average(lesson, tmp_path):
-    def job(member, **settings):
-        averaging.average(Work(tmp_path / "mean"), member=member, settings=AverageSettings(**settings), **lesson.dev)
+    def job(member, usable=None, **settings):
+        (tmp_path / "mean").mkdir(exist_ok=True)
+        arguments = {"settings": AverageSettings(**settings), "usable_checkpoints": usable}
+        averaging.average(Work(tmp_path / "mean"), member=member, **arguments, **lesson.dev)
         return read_json(tmp_path / "mean/summary.json"), Member.load(tmp_path / "mean")
 
     return job
@@ -64,7 +66,7 @@ def test_auto_finds_the_window_in_which_the_noise_cancels(run, average, lesson, 
 
 def test_auto_is_never_worse_than_a_member_whose_best_weights_were_not_its_last(run, average, tmp_path):
     member = spoilt(run, tmp_path / "run", lambda _, weight: 0.1 * weight)
-    write_json(member / "summary.json", {"chosen_update": 9})
+    write_json(member / "summary.json", read_json(run / "summary.json") | {"chosen_update": 9})
     average(member, by="loss")
     assert (tmp_path / "mean" / WEIGHTS).read_bytes() == (run / WEIGHTS).read_bytes()
     assert "No average" in notes(tmp_path / "mean")
@@ -73,6 +75,31 @@ def test_auto_is_never_worse_than_a_member_whose_best_weights_were_not_its_last(
 def test_a_window_is_never_shortened(run, average):
     with pytest.raises(JobError, match="needs 8 checkpoints, and the run left 7"):
         average(run, last=8)
+
+
+def test_only_the_usable_checkpoints_are_tried_and_a_note_says_so(run, average, tmp_path):
+    assert list(average(run, usable=3, by="loss")[0]["curve"])[:3] == ["1", "2", "3"]
+    assert "Only the last 3 of the run's 12 checkpoints" in notes(tmp_path / "mean")
+    assert set(average(run, usable=3, best=2, by="loss")[0]["curve"]) == {"60", "66", "72"}
+    with pytest.raises(JobError, match="needs 3 checkpoints"):
+        averaging.checkpoint(Work(tmp_path), member=run, back=2, usable_checkpoints=2)
+
+
+def test_checkpoints_kept_for_another_system_do_not_change_the_choice(run, average, monkeypatch):
+    monkeypatch.setattr(averaging, "WINDOWS", (1, 2, 4))
+    assert len(average(run, best=2, by="loss")[0]["curve"]) == 4
+    assert len(average(run, best=5, by="loss")[0]["curve"]) == 5
+    assert len(average(run, usable=6, best=2, by="loss")[0]["curve"]) == 6
+
+
+def test_by_default_checkpoints_fit_a_size_unless_more_are_needed(lesson, tmp_path, monkeypatch):
+    none = lesson.train(tmp_path / "none")
+    monkeypatch.setattr(defaults, "KEPT_BYTES", 3 * (none / WEIGHTS).stat().st_size)
+    for needed, kept in (0, 3), (5, 5):
+        run = lesson.train(tmp_path / str(needed), keep_checkpoints="auto", needed_checkpoints=needed)
+        assert len(checkpoints(run)) == kept
+        for name in WEIGHTS, "summary.json":
+            assert (run / name).read_bytes() == (none / name).read_bytes()
 
 
 def test_memory_does_not_grow_with_the_window(run, monkeypatch):

@@ -29,9 +29,15 @@ def average(
     dev_references: tuple[Path, ...],
     metric: MetricSettings,
     decode: DecodeSettings = GREEDY,
+    usable_checkpoints: int | None = None,
 ) -> None:
-    """Leaves a member's folder. Windows are compared with the search that the result will use."""
-    result, kept = Member.load(member), _latest(member, settings.needed)
+    """Leaves a member's folder. Windows are compared with the search that the result will use.
+
+    Only the newest `usable_checkpoints` are looked at: by default 50, or as many as `settings` asks for.
+    """
+    result, kept = Member.load(member), _latest(member, settings.needed, usable_checkpoints)
+    if settings.last == "auto":
+        _note_missing(work, member, len(kept))
     judge = Judge(work, Validation(result, dev_source, dev_references, metric, decode), settings.by)
     if settings.best:
         merits = {path: judge(load_file(path), int(path.stem), len(kept)) for path in kept}
@@ -46,9 +52,9 @@ def average(
     write_json(work.folder / SUMMARY, {"window": len(updates), "checkpoints": updates, "curve": judge.curve})
 
 
-def checkpoint(work: Work, *, member: Path, back: int) -> None:
+def checkpoint(work: Work, *, member: Path, back: int, usable_checkpoints: int | None = None) -> None:
     """Leaves a member's folder with the weights of `back` checkpoints before the last."""
-    Member.load(member, torch.device("cpu"), _latest(member, back + 1)[back]).save(work.folder)
+    Member.load(member, torch.device("cpu"), _latest(member, back + 1, usable_checkpoints)[back]).save(work.folder)
 
 
 def running_means(paths: Sequence[Path], windows: Collection[int]) -> Iterator[tuple[int, Tensors]]:
@@ -90,11 +96,21 @@ def _best_window(judge: Judge, kept: list[Path], member: Path) -> list[Path]:
     return kept[:window] or [member / WEIGHTS]
 
 
-def _latest(member: Path, needed: int) -> list[Path]:
-    """All of a run's checkpoints, the newest first."""
-    if len(kept := checkpoints(member)) < needed:
+def _note_missing(work: Work, member: Path, kept: int) -> None:
+    summary = read_json(member / SUMMARY)
+    written = -(-summary["updates"] // summary["recipe"]["checkpoint_every"])
+    if kept < min(written, max(WINDOWS)):
+        work.note(
+            f"Only the last {kept} of the run's {written} checkpoints were tried. The others were freed or not kept."
+        )
+
+
+def _latest(member: Path, needed: int, usable: int | None) -> list[Path]:
+    """The newest first. More may lie there for another system's sake, and must not change this one's result."""
+    kept = checkpoints(member)[::-1][: max(needed, *WINDOWS) if usable is None else usable]
+    if len(kept) < needed:
         raise JobError(
             f"This needs {needed} checkpoints, and the run left {len(kept)}. "
             "Ask for fewer, or train with a smaller checkpoint_every."
         )
-    return kept[::-1]
+    return kept

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 from tutti.jobs.models.settings import Preset, Shape
 from tutti.jobs.training.recipe import Recipe
-from tutti.jobs.training.settings import LanguageModelSettings, TrainSettings
+from tutti.jobs.training.settings import KEPT_BYTES, WINDOWS, LanguageModelSettings, TrainSettings
 
 T = TypeVar("T")
 
@@ -58,6 +58,10 @@ def choose_dropout(settings: LanguageModelSettings, epochs: float, updates: int,
     return given(settings.dropout, round(min(max(0.1 * math.log2(epochs / 3), 0.0), 0.3) * room, 2))
 
 
+def choose_kept_checkpoints(settings: LanguageModelSettings, parameters: int, needed: int) -> int:
+    return given(settings.keep_checkpoints, max(needed, min(max(WINDOWS), KEPT_BYTES // (4 * parameters))))
+
+
 def choose_recipe(
     settings: LanguageModelSettings,
     shape: Shape,
@@ -85,5 +89,5 @@ def choose_recipe(
         criterion=None if select == "last" else f"dev_{select}",
         part_tokens=part_tokens,
         **settings.model_dump(include={"optimizer", "schedule", "clip", "seed", "patience"}),
-        **settings.model_dump(include={"keep_checkpoints", "mixed_precision", "accumulation"}),
+        **settings.model_dump(include={"mixed_precision", "accumulation"}),
     )

@@ -33,15 +33,24 @@ class Stop(Exception):  # noqa: N818
 
 
 def fit(
-    work: Work, member: Member, objective: Objective, batches: Batches, recipe: Recipe, validate: Validate
+    work: Work,
+    member: Member,
+    objective: Objective,
+    batches: Batches,
+    recipe: Recipe,
+    validate: Validate,
+    keep: int = 0,
 ) -> Outcome:
-    """Train, or resume training, and leave the chosen weights in the member. Only the first worker has them."""
+    """Train, or resume training, and leave the chosen weights in the member. Only the first worker has them.
+
+    The latest `keep` checkpoints stay on disk. That is no part of the recipe, since it changes no result.
+    """
     with (
         joined(work.group, member.network.device),
         Gradients(work, member.network, objective, recipe) as gradients,
         _catching_sigterm() as terminated,
     ):
-        return Loop(work, member, gradients, batches, recipe, validate).run(terminated)
+        return Loop(work, member, gradients, batches, recipe, validate).run(terminated, keep)
 
 
 @dataclass
@@ -77,11 +86,11 @@ class Loop:
         """The live tensors that a resumed run needs."""
         return {"weights": self.weights, "optimizer": self.optimizer.state, "best": self.best}
 
-    def run(self, terminated: threading.Event) -> Outcome:
+    def run(self, terminated: threading.Event, keep: int) -> Outcome:
         self._start()
         while self.outcome.updates < self.recipe.updates and not self.outcome.stopped:
             self.update(self.batches[self.outcome.updates])
-            self._attend(terminated)
+            self._attend(terminated, keep)
         if self.leads:
             self.network.load_state_dict(self.best)
         self.network.eval()
@@ -109,7 +118,7 @@ class Loop:
         self.network.train()
         self.tally = Tally()
 
-    def _attend(self, terminated: threading.Event) -> None:
+    def _attend(self, terminated: threading.Event, keep: int) -> None:
         """Do what is due after an update. Every worker reaches the same decisions."""
         recipe, update = self.recipe, self.outcome.updates
         self.work.progress(update, recipe.updates, "updates")
@@ -121,8 +130,8 @@ class Loop:
         self._log()
         if checks:
             self._check_dev()
-        if self.leads and (keeps or self.outcome.stopped) and recipe.keep_checkpoints:
-            add_checkpoint(self.work.folder, update, self.weights, recipe.keep_checkpoints)
+        if self.leads and (keeps or self.outcome.stopped) and keep:
+            add_checkpoint(self.work.folder, update, self.weights, keep)
         if leaves or overdue or (keeps and time.monotonic() - self.saved_at >= recipe.seconds_between_states):
             self._save()
         if leaves:

@@ -25,7 +25,6 @@ class Recipe:
     """Whether the starting weights are checked, and so may be the result."""
     patience: int | None = None
     checkpoint_every: int = 50
-    keep_checkpoints: int = 0
     seconds_between_states: float = 0.0
     """The state from which a run resumes is saved at each checkpoint, unless the last is more recent than this."""
     accumulation: int = 1

@@ -1,5 +1,6 @@
 """How a member or a language model is trained, and how its checkpoints are averaged."""
 
+import sys
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -14,6 +15,8 @@ Rate = Annotated[float, Field(ge=0, lt=1)]
 
 WINDOWS = (1, 2, 3, 5, 10, 20, 30, 40, 50)
 """The numbers of checkpoints that `last: auto` tries."""
+KEPT_BYTES = 10**9
+"""The most that a run's checkpoints take with `keep_checkpoints: auto`."""
 INHERITED = (*ShapeSettings.model_fields, "architecture", "encoder_layers", "direction")
 """The settings that a run takes from the one that it continues."""
 
@@ -57,8 +60,9 @@ class LanguageModelSettings(ShapeSettings):
     """Stop after this many checks on dev without a new best."""
     checkpoint_every: PositiveInt | Auto = "auto"
     """Updates between checkpoints. By default a fiftieth of the run, and at most 1,000."""
-    keep_checkpoints: NonNegativeInt = 50
-    """How many of the latest checkpoints stay on disk for averaging. A run can resume even with none."""
+    keep_checkpoints: Annotated[NonNegativeInt | Auto, UNKEYED] = "auto"
+    """How many of the latest checkpoints stay on disk for averaging. By default 50, or as many as fit in 1 GB if that
+    is fewer, unless a system in the file needs more. A run can resume even with none."""
     mixed_precision: bool = True
     """Multiply 16-bit numbers: bfloat16 on a GPU, and integers on most x86 CPUs. Weights and sums stay float32."""
     compile: Annotated[bool | Auto, UNKEYED] = "auto"
@@ -67,10 +71,11 @@ class LanguageModelSettings(ShapeSettings):
     @property
     def most_checkpoints(self) -> int:
         """The most that the run can leave, as far as the settings tell."""
+        kept = sys.maxsize if self.keep_checkpoints == "auto" else self.keep_checkpoints
         if self.updates is None:
-            return self.keep_checkpoints
+            return kept
         interval = 1 if self.checkpoint_every == "auto" else self.checkpoint_every
-        return min(self.keep_checkpoints, -(-self.updates // interval))
+        return min(kept, -(-self.updates // interval))
 
 
 class TrainSettings(LanguageModelSettings):

@@ -33,8 +33,12 @@ def train(
     dev_references: tuple[Path, ...],
     metric: MetricSettings,
     start: Path | None = None,
+    needed_checkpoints: int = 0,
 ) -> None:
-    """Leaves a member's folder. `start` is a member whose shape, direction and weights are taken over."""
+    """Leaves a member's folder. `start` is a member whose shape, direction and weights are taken over.
+
+    With `keep_checkpoints: auto`, the latest `needed_checkpoints` are kept whatever their size.
+    """
     parent = Member.load(start) if start else None
     direction = (parent.card if parent else settings).direction if isinstance(settings, TrainSettings) else None
     examples = Examples(Tokens.load(tokens), direction, settings.max_length)
@@ -42,7 +46,8 @@ def train(
     member = _continued(parent, examples) if parent else new_member(settings, examples, Vocabulary.load(vocabulary))
     validation = Validation(member, dev_source, dev_references, metric)
     batches, recipe = prepare(settings, member, examples, validation.batch.tokens, continues=bool(parent))
-    outcome = fit(work, member, Likelihood(member.network, settings.label_smoothing), batches, recipe, validation)
+    keep = defaults.choose_kept_checkpoints(settings, member.network.size, needed_checkpoints)
+    outcome = fit(work, member, Likelihood(member.network, settings.label_smoothing), batches, recipe, validation, keep)
     if work.group.rank == 0:
         replace(member, shortlist=examples.shortlist(member)).save(work.folder)
         summary = {
