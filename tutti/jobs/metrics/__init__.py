@@ -1,1 +1,1 @@
-"""BLEU, chrF, TER and NIST as arrays of per-sentence statistics, and significance on top of them."""
+"""Metrics as arrays of per-sentence statistics, and significance on top of them."""

@@ -25,10 +25,13 @@ BLOCK_CHARACTERS = 1 << 15
 class Metric(ABC):
     columns: ClassVar[int]
     """How many statistics a sentence has."""
-    higher_is_better: ClassVar[bool] = True
 
     def __init__(self, settings: MetricSettings) -> None:
         self.settings = settings
+
+    def informed_by(self, corpus: Iterable[str]) -> "Metric":
+        """For scoring a few sentences at a time: a metric that weighs n-grams takes their weights from `corpus`."""
+        return self
 
     def statistics(self, texts: Sequence[str], references: References, owners: Indices | None = None) -> Floats:
         """[texts, columns]. Text `i` translates line `owners[i]`, by default line `i`."""

@@ -33,9 +33,12 @@ class Nist(Metric):
             self._counts[()] += len(words)
             self._counts.update(chain.from_iterable(_ngrams(words, n) for n in range(1, ORDER + 1)))
 
+    def informed_by(self, corpus: Iterable[str]) -> "Nist":
+        return Nist(self.settings, corpus)
+
     def statistics(self, texts: Sequence[str], references: References, owners: Indices | None = None) -> Floats:
         if not self._has_corpus:
-            return Nist(self.settings, chain(*references)).statistics(texts, references, owners)
+            return self.informed_by(chain(*references)).statistics(texts, references, owners)
         try:
             return super().statistics(texts, references, owners)
         finally:

@@ -14,8 +14,8 @@ from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.base import References
 from tutti.jobs.metrics.bootstrap import RESAMPLES, margin, p_value, resampled_sums
-from tutti.jobs.metrics.settings import MetricName, MetricSettings
-from tutti.jobs.metrics.table import METRICS, metric
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.table import METRICS, MetricName, metric
 from tutti.jobs.work import SUMMARY, Work
 
 STATISTICS = "statistics.npz"

@@ -8,7 +8,6 @@ from pydantic import model_validator
 from tutti.jobs.language import Language, canonical, uses_spaces
 from tutti.jobs.settings import Settings
 
-MetricName = Literal["bleu", "ter", "chrf", "nist"]
 TokenizerName = Literal[
     "auto", "13a", "none", "intl", "char", "zh", "ja-mecab", "ko-mecab", "spm", "flores101", "flores200", "spBLEU-1K"
 ]
@@ -16,14 +15,6 @@ TokenizerName = Literal[
 SIGNIFICANT = 0.05
 TOKENIZERS: dict[str, TokenizerName] = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
 MECAB_MODULES = {"ja-mecab": "MeCab", "ko-mecab": "mecab_ko"}
-
-
-def metric_title(name: str) -> str:
-    return {"chrf": "chrF", "logprob": "Log probability", "ter-bleu": "(TER - BLEU) / 2"}.get(name, name.upper())
-
-
-def lower_is_better(name: str) -> bool:
-    return name in ("ter", "ter-bleu")
 
 
 class Scoring(Settings):

@@ -23,7 +23,6 @@ class Ter(Metric):
     """The statistics are the fewest edits to any reference, and the references' mean length."""
 
     columns = 2
-    higher_is_better = False
 
     def __init__(self, settings: MetricSettings) -> None:
         super().__init__(settings)

@@ -9,8 +9,8 @@ from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.errors import JobError
 from tutti.jobs.metrics.base import References
 from tutti.jobs.metrics.nist import Nist
-from tutti.jobs.metrics.settings import MetricName, MetricSettings
-from tutti.jobs.metrics.table import metric
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.table import METRICS, MetricName, metric
 from tutti.jobs.plugins import Plugin
 
 
@@ -23,7 +23,7 @@ class MetricLoss:
     def __init__(self, name: MetricName, settings: MetricSettings, corpus: Iterable[str], length_credit: float) -> None:
         """A batch is too small to say how informative an n-gram is, so NIST learns that from `corpus`."""
         self.metric = Nist(settings, corpus) if name == "nist" else metric(name, settings)
-        self.scale = (-1 if self.metric.higher_is_better else 1) / (10 if name == "nist" else 100)
+        self.scale = (-1 if METRICS[name].higher_is_better else 1) / (10 if name == "nist" else 100)
         self.length_credit = length_credit if name == "bleu" else 0.0
 
     def __call__(self, texts: Sequence[str], owners: Indices, sources: Sequence[str], references: References) -> Floats:

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from tutti.jobs.errors import suggestion
-from tutti.jobs.metrics.settings import MetricName
+from tutti.jobs.metrics.table import MetricName
 from tutti.jobs.models.settings import Auto
 from tutti.jobs.plugins import Plugin
 from tutti.jobs.settings import UNKEYED, Settings

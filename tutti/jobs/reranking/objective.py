@@ -7,8 +7,8 @@ from operator import add
 import numpy as np
 
 from tutti.jobs.arrays import Floats, offsets_of
-from tutti.jobs.metrics.settings import MetricName, MetricSettings
-from tutti.jobs.metrics.table import metric
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.table import MetricName, metric
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.settings import Target
 

@@ -10,7 +10,7 @@ import numpy as np
 from tutti.jobs.arrays import Floats
 from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import metric
+from tutti.jobs.metrics.table import lower_is_better, metric
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.formats import is_sparse
 from tutti.jobs.reranking.settings import Utility, Weights
@@ -62,7 +62,7 @@ def expected_utility(lists: NBest, log_weights: Floats, utility: Utility, settin
         weights = np.exp(log_weights[rows] - log_weights[rows].max(axis=0))
         expected[rows] = agreement @ (weights / weights.sum(axis=0))
     # Rounded, so that the order of a sum cannot break a tie: of equals, the earlier candidate wins.
-    return np.round(expected if measure.higher_is_better else -expected, 9)
+    return np.round(-expected if lower_is_better(utility) else expected, 9)
 
 
 def list_rows(lists: NBest) -> Iterator[slice]:

@@ -10,7 +10,8 @@ import numpy as np
 from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.files import write_json
 from tutti.jobs.lines import read_lines
-from tutti.jobs.metrics.settings import MetricSettings, lower_is_better
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.table import lower_is_better
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.features import load_with_features
 from tutti.jobs.reranking.line_search import winners

@@ -16,7 +16,7 @@ from tutti.orchestrator.cli.scoring import (
 
 if TYPE_CHECKING:
     from tutti.jobs.metrics.scoring import Scores
-    from tutti.jobs.metrics.settings import MetricName
+    from tutti.jobs.metrics.table import MetricName
 
 
 def evaluate(
@@ -72,7 +72,8 @@ def _metric_names(wanted: list[str] | None) -> "list[MetricName]":
 
 
 def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resamples: int) -> None:
-    from tutti.jobs.metrics.settings import SIGNIFICANT, metric_title
+    from tutti.jobs.metrics.settings import SIGNIFICANT
+    from tutti.jobs.metrics.table import metric_title
 
     def cell(row: dict[str, Any], name: str) -> str:
         text = f"{row[name]:6.2f} ±{row[f'{name}_margin']:.2f}"

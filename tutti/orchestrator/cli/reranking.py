@@ -193,7 +193,7 @@ def _print_progress(fits: int, total: int) -> None:
 
 
 def _print_scores(summary: dict[str, Any], err: bool = True) -> None:
-    from tutti.jobs.metrics.settings import metric_title
+    from tutti.jobs.metrics.table import metric_title
 
     title = metric_title(summary["metric"])
     typer.echo(f"{title} on {summary['sentences']:,} sentences with {summary['candidates']:,} candidates", err=err)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tutti.jobs.metrics.settings import lower_is_better
+from tutti.jobs.metrics.table import lower_is_better
 from tutti.jobs.settings import paths_in
 from tutti.orchestrator.experiment.file import SearchSettings, Variant
 from tutti.orchestrator.planning.kinds.system import System

@@ -14,8 +14,7 @@ from tutti.jobs.errors import InputError, suggestion
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.bootstrap import paired_bootstrap
 from tutti.jobs.metrics.scoring import Scores
-from tutti.jobs.metrics.settings import MetricName, metric_title
-from tutti.jobs.metrics.table import metric
+from tutti.jobs.metrics.table import METRICS, MetricName, metric, metric_title
 from tutti.orchestrator.reports.results import Output, Report, Result
 from tutti.orchestrator.reports.text import printable
 from tutti.orchestrator.store.steps import Store
@@ -90,7 +89,7 @@ def print_comparison(store: Store, pair: Pair, name: MetricName, top: int, conso
         return
     first, second = (Scores.load(store.folder(output.step or "")) for output in pair.outputs)
     measure, before, after = metric(name, first.settings), first.sentence(name), second.sentence(name)
-    gains = (after - before) * (1 if measure.higher_is_better else -1)
+    gains = (after - before) * (1 if METRICS[name].higher_is_better else -1)
     better, worse = int((gains > TIE).sum()), int((gains < -TIE).sum())
     p_value = paired_bootstrap(measure, second.statistics[name], first.statistics[name])
     change = second.corpus(name) - first.corpus(name)

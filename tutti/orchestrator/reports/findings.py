@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tutti.jobs.metrics.settings import SIGNIFICANT, metric_title
+from tutti.jobs.metrics.settings import SIGNIFICANT
+from tutti.jobs.metrics.table import metric_title
 from tutti.orchestrator.reports.results import DEV, Report, Result, own_steps
 from tutti.orchestrator.reports.significance import REPORTED, Difference
 from tutti.orchestrator.reports.table import duration

@@ -11,7 +11,7 @@ from statistics import fmean
 
 from matplotlib.axes import Axes
 
-from tutti.jobs.metrics.settings import lower_is_better, metric_title
+from tutti.jobs.metrics.table import lower_is_better, metric_title
 from tutti.orchestrator.reports.drawing import COLOURS, GREY, Plot, label, logarithmic, name_rows, plot
 from tutti.orchestrator.reports.results import DEV, Report, Result, ranked
 from tutti.orchestrator.reports.table import duration

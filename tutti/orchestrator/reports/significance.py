@@ -7,8 +7,8 @@ from tutti.jobs.arrays import Floats
 from tutti.jobs.lines import batched
 from tutti.jobs.metrics.bootstrap import margin, p_value, resampled_sums
 from tutti.jobs.metrics.scoring import Scores
-from tutti.jobs.metrics.settings import SIGNIFICANT, MetricName
-from tutti.jobs.metrics.table import metric
+from tutti.jobs.metrics.settings import SIGNIFICANT
+from tutti.jobs.metrics.table import MetricName, metric
 from tutti.orchestrator.reports.steps import Steps
 
 REPORTED: tuple[MetricName, ...] = ("bleu", "ter", "chrf")
