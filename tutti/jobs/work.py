@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 EVENTS = "events.jsonl"
 SCRATCH = "scratch"
+CHECKPOINTS = "checkpoints"
+"""Published with a training run, but no part of its result: they can be freed."""
 SUMMARY = "summary.json"
 """What a job tells reports of its result."""
 

@@ -70,6 +70,10 @@ class SystemRecord(BaseModel):
     feature_names: dict[str, str]
     """The names of what a reranker's summary knows only by position."""
     trial: TrialRecord | None
+    reverse_sets: dict[str, Evaluation] = {}
+    """For a target-to-source system: its translations of each set's first reference, scored against the source."""
+    translator: dict[str, Any] | None = None
+    """The spec that `tutti translate` loads, as JSON."""
 
 
 class RunRecord(BaseModel):
@@ -85,6 +89,7 @@ class RunRecord(BaseModel):
     languages: tuple[str, str]
     metric: dict[str, Any]
     baseline: str | None
+    """A name that may stand for several systems: see `find`."""
     digests: dict[str, str]
     """The SHA-256 of each outside file."""
     data: dict[str, str]
@@ -97,6 +102,26 @@ class RunRecord(BaseModel):
     steps: dict[str, StepRecord]
     failures: dict[str, str]
     """By step, why it failed."""
+    only: list[str] = []
+    """What the run was limited to."""
+    names: list[str] = []
+    """Every name in the file, whether or not the run included it."""
+    command: str = ""
+    """The command that repeats the run."""
+    content: str = ""
+    """A hash of the file's settings."""
+    reverse_metric: dict[str, Any] = {}
+    """How target-to-source systems are scored."""
+    awaited_checkpoints: list[str] = []
+    """The training steps whose checkpoints may be needed by systems that this run has not planned."""
+
+    def find(self, name: str) -> list[str]:
+        """The systems that a name stands for: itself, a grid's members, or a search's best trials, best first."""
+        if name in self.systems:
+            return [name]
+        found = {other: system.trial for other, system in self.systems.items() if other.startswith(f"{name}/")}
+        ranks = {other: trial.rank if trial else 0 for other, trial in found.items()}
+        return sorted((other for other in found if ranks[other] is not None), key=lambda other: ranks[other] or 0)
 
 
 def save(store: Store, record: RunRecord) -> None:
