@@ -133,7 +133,7 @@ def check(system: Path) -> int:
 
     texts = read_lines(system)
     references = [read_lines(system.parent.parent / name) for name in ("refA.de", "refB.de")]
-    for name, theirs in {"bleu": BLEU(), "chrf": CHRF(), "ter": TER()}.items():
+    for name, theirs in {"bleu": BLEU(), "chrf": CHRF(), "chrf++": CHRF(word_order=2), "ter": TER()}.items():
         ours, expected = metric(name, GERMAN), theirs._extract_corpus_statistics(texts, references)
         statistics = ours.statistics(texts, references)
         np.testing.assert_array_equal(statistics, expected, f"{name} of {system}")

@@ -41,8 +41,8 @@ PROPERTY = settings(derandomize=True, deadline=None, max_examples=100, database=
 def sacrebleu(name, options, sentence=False):
     if name == "bleu":
         return BLEU(options.lowercase, force=True, tokenize=options.tokenizer, effective_order=sentence)
-    if name == "chrf":
-        return CHRF(lowercase=options.lowercase)
+    if name.startswith("chrf"):
+        return CHRF(word_order=name.count("+"), lowercase=options.lowercase)
     han = options.language == "zh-CN"
     return TER(normalized=han, asian_support=han, case_sensitive=options.ter_case_sensitive)
 
@@ -70,7 +70,7 @@ def test_tokens_are_sacrebleus(tokenizer, text):
     assert word_splitter(tokenizer)(text) == BLEU(tokenize=tokenizer).tokenizer(text.rstrip()).split()
 
 
-@pytest.mark.parametrize("name", ["bleu", "chrf", "ter"])
+@pytest.mark.parametrize("name", ["bleu", "chrf", "chrf++", "ter"])
 @PROPERTY
 @given(st.lists(st.tuples(TEXTS, TEXTS, TEXTS, TEXTS), min_size=1, max_size=4), st.integers(1, 3), SETTINGS)
 @example([("it's.", "it's.", "", "")], 1, MetricSettings(language="zh-CN"))
@@ -87,7 +87,7 @@ def test_scores_are_sacrebleus(name, rows, count, options):
     assert ours.sentence(statistics) == pytest.approx(each, rel=1e-12)
 
 
-@pytest.mark.parametrize("name", ["bleu", "chrf", "ter"])
+@pytest.mark.parametrize("name", ["bleu", "chrf", "chrf++", "ter"])
 @settings(PROPERTY, max_examples=50)
 @given(st.lists(st.lists(TEXTS, min_size=1, max_size=4), max_size=3), SETTINGS)
 def test_pairwise_scores_are_sacrebleus(name, lists, options):

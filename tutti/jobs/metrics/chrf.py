@@ -1,7 +1,10 @@
-"""chrF (Popović 2015), equal to sacreBLEU's with its defaults."""
+"""chrF (Popović 2015) and chrF++ (Popović 2017), equal to sacreBLEU's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
+from string import punctuation
+from typing import ClassVar
 
 import numpy as np
 from sacrebleu import CHRF
@@ -18,6 +21,7 @@ BETA = 2
 class Chrf(Metric):
     """The statistics are, for each order, the text's n-grams, the reference's, and the matches."""
 
+    word_order: ClassVar[int] = 0
     columns = 3 * ORDER
 
     def corpus(self, sums: Floats) -> Floats:
@@ -25,28 +29,57 @@ class Chrf(Metric):
         return _chrf(columns[0::3], columns[1::3], columns[2::3])
 
     def signature(self, reference_count: int) -> str:
-        return sacrebleu_signature(CHRF(lowercase=self.settings.lowercase), reference_count)
+        return sacrebleu_signature(CHRF(word_order=self.word_order, lowercase=self.settings.lowercase), reference_count)
 
     def _statistics(self, texts: list[str], references: list[list[str]], owners: Indices) -> Floats:
-        pairs = Comparison(SymbolIds.of_characters(self._cased(chain(texts, *references))), owners, len(references))
-        matches = np.array([[pairs.per_text(found, row) for row in matched] for found, matched in pairs.matches(ORDER)])
-        reference_totals = ngram_totals(pairs.reference_lengths, ORDER)
-        totals = ngram_totals(pairs.lengths[None], ORDER) * (reference_totals > 0)
-        best = _chrf(totals, reference_totals, matches).argmax(axis=0)
-        statistics = np.stack([totals, reference_totals, matches], axis=1).reshape(self.columns, len(references), -1)
-        return statistics[:, best, np.arange(len(texts))].T
+        units = self._units(chain(texts, *references))
+        counts = np.concatenate([_counts(Comparison(ids, owners, len(references)), order) for ids, order in units])
+        best = _chrf(*counts.swapaxes(0, 1)).argmax(axis=0)
+        return counts.reshape(self.columns, len(references), -1)[:, best, np.arange(len(texts))].T
 
     def _pairwise(self, lists: list[Sequence[str]]) -> Iterator[Floats]:
-        tokens = SymbolIds.of_characters(self._cased(chain(*lists)))
-        for lengths, matches in pairwise_matches(tokens, list(map(len, lists)), ORDER):
-            totals = ngram_totals(lengths, ORDER)
-            yield _chrf(totals[:, :, None], totals[:, None, :], matches.astype(np.float64))
+        units = [pairwise_matches(ids, list(map(len, lists)), order) for ids, order in self._units(chain(*lists))]
+        for found in zip(*units, strict=True):
+            totals = np.concatenate([ngram_totals(lengths, len(matches)) for lengths, matches in found])
+            matches = np.concatenate([matches for _, matches in found], dtype=np.float64)
+            yield _chrf(totals[:, :, None], totals[:, None, :], matches)
+
+    def _units(self, texts: Iterable[str]) -> Iterator[tuple[SymbolIds, int]]:
+        """The texts as characters and perhaps as words, each with its longest n-gram."""
+        texts = list(self._cased(texts))
+        yield SymbolIds.of_characters(texts), ORDER
+        if self.word_order:
+            words = (list(chain.from_iterable(map(_unpunctuated, text.split()))) for text in texts)
+            yield SymbolIds.of_words(words), self.word_order
+
+
+class ChrfPlusPlus(Chrf):
+    """Word unigrams and bigrams count as two more orders."""
+
+    word_order = 2
+    columns = 3 * (ORDER + word_order)
+
+
+@lru_cache(1 << 16)
+def _unpunctuated(word: str) -> tuple[str, ...]:
+    """chrF++ splits one ASCII punctuation mark off a word: its last character, or else its first."""
+    if len(word) > 1 and word[-1] in punctuation:
+        return word[:-1], word[-1]
+    return (word[0], word[1:]) if len(word) > 1 and word[0] in punctuation else (word,)
+
+
+def _counts(pairs: Comparison, order: int) -> Floats:
+    """[order, 3, files, texts]: the statistics against each reference."""
+    matches = np.array([[pairs.per_text(found, row) for row in matched] for found, matched in pairs.matches(order)])
+    reference_totals = ngram_totals(pairs.reference_lengths, order)
+    totals = ngram_totals(pairs.lengths[None], order) * (reference_totals > 0)
+    return np.stack([totals, reference_totals, matches], axis=1)
 
 
 def _chrf(totals: Floats, reference_totals: Floats, matches: Floats) -> Floats:
-    """All are [ORDER, ...]. Only the orders that both sides are long enough to have count."""
-    orders = np.maximum(np.minimum((totals > 0).sum(axis=0), (reference_totals > 0).sum(axis=0)), 1)
-    precision = sum(matches[n] / np.maximum(totals[n], 1) for n in range(ORDER)) / orders
-    recall = sum(matches[n] / np.maximum(reference_totals[n], 1) for n in range(ORDER)) / orders
+    """All are [orders, ...]. Only the orders that both sides are long enough to have count."""
+    orders = np.maximum(((totals > 0) & (reference_totals > 0)).sum(axis=0, dtype=np.uint8), 1)
+    precision = sum(found / np.maximum(total, 1) for found, total in zip(matches, totals, strict=True)) / orders
+    recall = sum(found / np.maximum(total, 1) for found, total in zip(matches, reference_totals, strict=True)) / orders
     mean = BETA**2 * precision + recall
     return np.asarray(100 * ((1 + BETA**2) * precision * recall / np.where(mean > 0, mean, 1)))

@@ -31,6 +31,7 @@ METRICS = {
     "ter": Entry("TER", "tutti.jobs.metrics.ter:Ter", higher_is_better=False),
     "chrf": Entry("chrF", "tutti.jobs.metrics.chrf:Chrf"),
     "nist": Entry("NIST", "tutti.jobs.metrics.nist:Nist", scale=10, tunable=False, reported=False),
+    "chrf++": Entry("chrF++", "tutti.jobs.metrics.chrf:ChrfPlusPlus"),
 }
 
 TUNABLE = tuple(name for name, entry in METRICS.items() if entry.tunable)
