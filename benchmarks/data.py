@@ -24,8 +24,7 @@ from tutti.jobs.lines import read_lines, write_lines
 from tutti.jobs.work import Work
 from tutti.orchestrator.execution.run import Run
 from tutti.orchestrator.planning.graph import Step
-from tutti.orchestrator.planning.plan import Plan
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.plan import Plan, open_plan
 
 LENGTHS = {"min_words": 3, "max_words": 100, "max_ratio": 3}
 EXPERIMENT = {
@@ -88,7 +87,7 @@ def scale(folder: Path) -> dict[str, float]:
     seconds, gigabytes = watched(folder, tokens=True)
     lm_seconds, lm_gigabytes = watched(folder, tokens=False)
     planner = open_plan(folder / "experiments.yaml", [], None).planner
-    [cleaned], [lm] = planner.data.text(["train"]), planner.find_one("ngrams").system.product.steps
+    [cleaned], [lm] = planner.data.text(["train"]), planner.find_one("ngrams").product.steps
     summary = read_json(cleaned / "summary.json")
     print(f"{folder.name}: kept {summary['kept']:,}, dropped {summary['dropped']}", file=sys.stderr)
     return {

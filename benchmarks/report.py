@@ -13,7 +13,7 @@ from rich.console import Console
 
 from benchmarks.harness import CACHE, data, seconds, tutti
 from tutti.jobs.lines import read_lines, write_lines
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.plan import open_plan
 from tutti.orchestrator.planning.snapshot import current_record
 from tutti.orchestrator.reports.terminal import print_report
 

@@ -21,7 +21,7 @@ from tutti.jobs.files import read_json
 from tutti.orchestrator.execution import privacy
 from tutti.orchestrator.execution.progress import Progress
 from tutti.orchestrator.planning.graph import Graph, Resources
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.plan import open_plan
 from tutti.orchestrator.planning.reasons import Reasons
 from tutti.orchestrator.store.steps import Store
 

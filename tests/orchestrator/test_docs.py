@@ -11,7 +11,8 @@ from tests.conftest import EVERY_KIND
 from tests.support.toy import Toy
 from tutti.jobs.files import read_json
 from tutti.orchestrator.experiment.schema import json_schema, markdown
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.kinds.table import KINDS
+from tutti.orchestrator.planning.plan import open_plan
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,11 +20,11 @@ load = YAML(typ="safe").load
 
 
 def test_the_page_of_settings_is_current():
-    assert (ROOT / "docs/settings.md").read_text() == markdown() + "\n", "Run `tutti schema --markdown`."
+    assert (ROOT / "docs/settings.md").read_text() == markdown(KINDS) + "\n", "Run `tutti schema --markdown`."
 
 
 def test_the_published_schema_is_current():
-    assert read_json(ROOT / "experiments.schema.json") == json_schema(), "Run `tutti schema`."
+    assert read_json(ROOT / "experiments.schema.json") == json_schema(KINDS), "Run `tutti schema`."
 
 
 def test_the_python_example_of_metrics_runs():
@@ -33,7 +34,7 @@ def test_the_python_example_of_metrics_runs():
 
 
 def test_the_json_schema_takes_good_files_and_refuses_a_misspelt_key(tmp_path):
-    validator = jsonschema.Draft202012Validator(json_schema())
+    validator = jsonschema.Draft202012Validator(json_schema(KINDS))
     good = load(Toy.create(tmp_path, EVERY_KIND).file)
     validator.validate(good)
     validator.validate(load(ROOT / "experiments.yaml"))
@@ -53,7 +54,7 @@ def test_init_writes_a_quickstart_that_plans_and_overwrites_nothing(tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_examples_are_valid(page):
-    text, schema = page.read_text(), json_schema()
+    text, schema = page.read_text(), json_schema(KINDS)
     del schema["required"], schema["$defs"]["DataSettings"]["required"]
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.toy import Toy
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.plan import open_plan
 
 RECIPES = Path(__file__).parents[2] / "recipes"
 

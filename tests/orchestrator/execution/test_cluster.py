@@ -18,7 +18,7 @@ from tests.support.toy import Toy, marked_processes, wait_for
 from tutti.jobs.work import read_events
 from tutti.orchestrator.execution.preflight import complaint
 from tutti.orchestrator.execution.submission import ClusterSettings
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.plan import open_plan
 from tutti.orchestrator.planning.snapshot import record_of
 from tutti.orchestrator.planning.study import Study
 
@@ -66,7 +66,7 @@ def submitted(nodes, tmp_path_factory):
 
 def weights(toy, store, name):
     plan = open_plan(toy.file, (), store)
-    return (plan.planner.find_one(name).system.product.member.folder / "weights.safetensors").read_bytes()
+    return (plan.planner.find_one(name).product.member.folder / "weights.safetensors").read_bytes()
 
 
 def test_a_submitted_run_takes_its_data_and_code_along(submitted):
@@ -126,7 +126,7 @@ def workers(folder):
 def test_nothing_is_lost_when_things_die(nodes, submitted, tmp_path):
     toy, _ = project(tmp_path / "toy", nodes, LONG)
     plan = open_plan(toy.file, (), None)
-    key = plan.planner.find_one("long").system.product.member.folder.name
+    key = plan.planner.find_one("long").product.member.folder.name
     work = plan.store.work(key)
 
     def advance(run):

@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.conftest import EVERY_KIND
 from tests.support.toy import Toy
 from tutti.jobs.settings import map_paths
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.plan import open_plan
 
 PINNED = Path(__file__).with_name("keys.txt")
 

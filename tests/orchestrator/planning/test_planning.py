@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.toy import HEAD, Toy
 from tutti.jobs.errors import InputError
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.plan import open_plan
 from tutti.orchestrator.planning.snapshot import current_record, record_of
 from tutti.orchestrator.store import records
 
@@ -267,7 +267,7 @@ def test_a_study_starts_anew_when_any_input_in_its_space_changes(toy):
 
 
 def test_planning_imports_nothing_heavy(toy):
-    code = "import sys, pathlib, tutti.orchestrator.planning.project as p\n"
+    code = "import sys, pathlib, tutti.orchestrator.planning.plan as p\n"
     code += "p.open_plan(pathlib.Path(sys.argv[1]), (), None)"
     loaded = subprocess.check_output([sys.executable, "-c", f"{code}; print(*sys.modules)", toy.file], text=True)
     assert not {"torch", "ray", "mlflow", "numba", "optuna"} & set(loaded.split())

@@ -8,7 +8,7 @@ from filelock import Timeout
 from tests.support.toy import Toy
 from tutti.jobs.errors import InputError
 from tutti.jobs.work import Work, read_events
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.plan import open_plan
 from tutti.orchestrator.planning.snapshot import record_of
 from tutti.orchestrator.store import garbage, records
 from tutti.orchestrator.store import steps as stores

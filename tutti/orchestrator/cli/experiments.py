@@ -41,7 +41,7 @@ def run(
 
     from tutti.orchestrator.execution.autoscaling import possible_nodes
     from tutti.orchestrator.execution.run import Run
-    from tutti.orchestrator.planning.project import open_plan
+    from tutti.orchestrator.planning.plan import open_plan
     from tutti.orchestrator.reports.terminal import print_report
     from tutti.orchestrator.tracking.tracker import tracked
 
@@ -86,7 +86,7 @@ def plan(
     store: StoreOption = None,
 ) -> None:
     """Check the file and its data, and list each step as cached or to run, and why."""
-    from tutti.orchestrator.planning.project import open_plan
+    from tutti.orchestrator.planning.plan import open_plan
     from tutti.orchestrator.planning.reasons import Reasons
 
     file, systems = file_and_systems(file, only, more)
@@ -125,9 +125,10 @@ def gc(
     from rich.filesize import decimal
 
     from tutti.jobs.errors import InputError
-    from tutti.orchestrator.planning.project import open_plan, open_store
+    from tutti.orchestrator.planning.plan import open_plan
     from tutti.orchestrator.planning.snapshot import record_of
     from tutti.orchestrator.store import garbage, records
+    from tutti.orchestrator.store.steps import open_store
 
     opened = open_store(file, store)
     if not (opened.root / "store.json").exists():

@@ -1,10 +1,11 @@
 """`tutti report`, `compare` and `ui`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tutti.jobs.metrics.table import TunableName
 from tutti.orchestrator.cli.options import EXPERIMENTS, FileArgument, FileOption, Overrides, StoreOption
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def compare(
     first: Annotated[str, typer.Argument(metavar="A", help="The system to compare with.")],
     second: Annotated[str, typer.Argument(metavar="B", help="The system that may be better.")],
     on: Annotated[str | None, typer.Option(metavar="SET", help="The set.", show_default="the first test set")] = None,
-    metric: Annotated[Literal["bleu", "chrf", "ter"], typer.Option(help="What judges a sentence.")] = "bleu",
+    metric: Annotated[TunableName, typer.Option(help="What judges a sentence.")] = "bleu",
     top: Annotated[int, typer.Option(min=0, help="How many gains to show, and how many losses.")] = 5,
     sheet: Annotated[Path | None, typer.Option(metavar="CSV", help="Write a blind sheet for people to judge.")] = None,
     size: Annotated[int, typer.Option(min=1, help="How many sentences the sheet has.")] = 100,
@@ -91,7 +92,8 @@ def ui(
 
     from tutti.orchestrator.experiment.document import Document
     from tutti.orchestrator.experiment.file import ExperimentFile
-    from tutti.orchestrator.planning.project import open_store
+    from tutti.orchestrator.planning.kinds.table import KINDS
+    from tutti.orchestrator.store.steps import open_store
     from tutti.orchestrator.tracking.ui import serve
 
     def announce(address: str) -> None:
@@ -103,12 +105,12 @@ def ui(
 
     # A store can be looked at without its file, and so without the data.
     has_file = file.exists() or file != EXPERIMENTS
-    experiment = ExperimentFile(Document.read(file, overrides or ())).name if has_file else None
+    experiment = ExperimentFile(Document.read(file, overrides or ()), KINDS).name if has_file else None
     serve(open_store(file, store), experiment, host, port, announce)
 
 
 def _report(file: Path, overrides: list[str] | None, store: Path | None) -> "Report":
-    from tutti.orchestrator.planning.project import open_plan
+    from tutti.orchestrator.planning.plan import open_plan
     from tutti.orchestrator.planning.snapshot import current_record
     from tutti.orchestrator.reports.results import Reporter
 

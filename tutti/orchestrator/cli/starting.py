@@ -28,5 +28,6 @@ def schema(markdown: Annotated[bool, typer.Option("--markdown", help="As a page 
 
     from tutti.orchestrator.experiment.schema import json_schema
     from tutti.orchestrator.experiment.schema import markdown as as_markdown
+    from tutti.orchestrator.planning.kinds.table import KINDS
 
-    print(as_markdown() if markdown else json.dumps(json_schema(), indent=1, ensure_ascii=False))
+    print(as_markdown(KINDS) if markdown else json.dumps(json_schema(KINDS), indent=1, ensure_ascii=False))

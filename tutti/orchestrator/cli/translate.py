@@ -67,7 +67,7 @@ def _spec(system: str, file: Path, overrides: list[str] | None, store: Path | No
     from tutti.jobs.systems.export import read_export
 
     if not _is_folder(system, file):
-        from tutti.orchestrator.planning.project import system_spec
+        from tutti.orchestrator.planning.built import system_spec
 
         spec: SystemSpec = system_spec(system, file, overrides, store)
         return spec

@@ -25,7 +25,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 from tutti.jobs.errors import InputError, JobError
 from tutti.jobs.work import Group, Shard
 from tutti.orchestrator.execution.capacity import GB, Amount, Booking
-from tutti.orchestrator.execution.worker import Failure, Order, Outcome, Worker
+from tutti.orchestrator.execution.worker import Failure, JobCall, TaskResult, Worker
 
 if TYPE_CHECKING:
     from ray.job_submission import JobSubmissionClient
@@ -168,22 +168,22 @@ class WorkerGroup:
         self.calls = list(self._whereabouts)
         """Those that have not returned. While the crew starts, there is one for each actor."""
 
-    def give(self, order: Order | Shard, key: str) -> None:
+    def give(self, order: JobCall | Shard, key: str) -> None:
         size = len(self._actors)
         groups = [Group(rank, size, self._rendezvous if size > 1 else None) for rank in range(size)]
         self.calls = [actor.run.remote(order, key, group) for actor, group in zip(self._actors, groups, strict=True)]
 
-    def collect(self, call: Any) -> Outcome | None:
+    def collect(self, call: Any) -> TaskResult | None:
         """Take in a finished call. There is an outcome when all have returned, or one has failed."""
         self.calls.remove(call)
         try:
             result = ray.get(call)
         except OutOfMemoryError:
-            return Outcome(Failure("memory", "Its worker ran out of memory."))
+            return TaskResult(Failure("memory", "Its worker ran out of memory."))
         except RayError as error:
             last_line = "".join(str(error).splitlines()[-1:])
-            return Outcome(Failure("death", f"Its worker was lost ({last_line.split('. ')[0].rstrip('.')})."))
-        outcome = result if isinstance(result, Outcome) else Outcome()
+            return TaskResult(Failure("death", f"Its worker was lost ({last_line.split('. ')[0].rstrip('.')})."))
+        outcome = result if isinstance(result, TaskResult) else TaskResult()
         return outcome if outcome.failure or not self.calls else None
 
     def terminate(self) -> None:
@@ -200,11 +200,11 @@ class WorkerGroup:
             self._rendezvous.unlink(missing_ok=True)
 
 
-def wait(crews: Sequence[WorkerGroup], seconds: float) -> list[tuple[WorkerGroup, Outcome]]:
+def wait(crews: Sequence[WorkerGroup], seconds: float) -> list[tuple[WorkerGroup, TaskResult]]:
     """The crews that have finished starting or working, as soon as there is one."""
     owners = {call: crew for crew in crews for call in crew.calls}
     ray.wait(list(owners), timeout=seconds)
-    finished: dict[WorkerGroup, Outcome] = {}
+    finished: dict[WorkerGroup, TaskResult] = {}
     for call in ray.wait(list(owners), num_returns=len(owners), timeout=0)[0]:
         if (crew := owners[call]) not in finished and (outcome := crew.collect(call)):
             finished[crew] = outcome

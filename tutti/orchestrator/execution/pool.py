@@ -11,12 +11,12 @@ from tutti.jobs.work import Shard
 from tutti.orchestrator.execution import cluster
 from tutti.orchestrator.execution.capacity import Amount, Booking
 from tutti.orchestrator.execution.cluster import WorkerGroup
-from tutti.orchestrator.execution.worker import Order, Outcome
+from tutti.orchestrator.execution.worker import JobCall, TaskResult
 
 IDLE_SECONDS = 20
 """After this an idle actor goes, so that other runs and an autoscaler can have its resources."""
 SLOW_START_SECONDS = 5
-"""A crew that takes longer to start may be kept out of its node by idle ones."""
+"""A group that takes longer to start may be kept out of its node by idle ones."""
 SAVE_SECONDS = 20
 MAX_FAILED_STARTS = 10
 
@@ -25,7 +25,7 @@ MAX_FAILED_STARTS = 10
 class Pool:
     root: Path
     possible_nodes: Sequence[Amount] = ()
-    """The nodes that an autoscaler may start. A crew that waits for room is what makes it do so."""
+    """The nodes that an autoscaler may start. A group that waits for room is what makes it do so."""
     starting: dict[WorkerGroup, float] = field(default_factory=dict)
     idle: dict[WorkerGroup, float] = field(default_factory=dict)
     """Like `starting`, with the time since when."""
@@ -42,87 +42,87 @@ class Pool:
 
     def free(self) -> Amount:
         """What is not at work."""
-        return Amount.total(self.nodes).less(Amount.total(crew.booking.amount for crew in self.busy))
+        return Amount.total(self.nodes).less(Amount.total(group.booking.amount for group in self.busy))
 
     def available(self, booking: Booking) -> WorkerGroup | None:
-        """The crew that worked last, whose caches are the warmest."""
-        return next((crew for crew in reversed(self.idle) if crew.booking == booking), None)
+        """The group that worked last, whose caches are the warmest."""
+        return next((group for group in reversed(self.idle) if group.booking == booking), None)
 
-    def give(self, crew: WorkerGroup, order: Order | Shard, key: str, note: Any) -> None:
-        del self.idle[crew]
-        self.busy[crew] = note
-        crew.give(order, key)
+    def give(self, group: WorkerGroup, order: JobCall | Shard, key: str, note: Any) -> None:
+        del self.idle[group]
+        self.busy[group] = note
+        group.give(order, key)
 
     def expect(self, bookings: list[Booking], sharing: bool) -> None:
-        """See that a crew is starting for each booking, at the expense of those that nothing waits for.
+        """See that a group is starting for each booking, at the expense of those that nothing waits for.
 
-        While `sharing` steps with another run, idle crews go early, because that run may need their room.
+        While `sharing` steps with another run, idle groups go early, because that run may need their room.
         """
         spare, missing = list(self.starting), []
         for booking in bookings:
-            if crew := next((crew for crew in spare if crew.booking == booking), None):
-                spare.remove(crew)
+            if group := next((group for group in spare if group.booking == booking), None):
+                spare.remove(group)
             else:
                 missing.append(booking)
         now = time.monotonic()
-        stuck = any(now - since > SLOW_START_SECONDS for crew, since in self.starting.items() if crew not in spare)
-        for crew, since in list(self.idle.items()):
+        stuck = any(now - since > SLOW_START_SECONDS for group, since in self.starting.items() if group not in spare)
+        for group, since in list(self.idle.items()):
             if now - since > (1 if stuck or sharing else IDLE_SECONDS):
-                self.dismiss(crew)
+                self.dismiss(group)
         spare += self.idle
         for booking in missing:
             while lacking := self._lacking(booking):
-                if not (crew := next((crew for crew in spare if any(crew.booking.each[i] for i in lacking)), None)):
+                if not (group := next((group for group in spare if any(group.booking.each[i] for i in lacking)), None)):
                     break
-                spare.remove(crew)
-                self.dismiss(crew)
+                spare.remove(group)
+                self.dismiss(group)
             self.starting[WorkerGroup(booking, self.root)] = now
 
     def _lacking(self, booking: Booking) -> list[int]:
-        held = Amount.total(crew.booking.amount for crew in (*self.starting, *self.idle))
+        held = Amount.total(group.booking.amount for group in (*self.starting, *self.idle))
         return [index for index, left in enumerate(self.free().less(held).less(booking.amount)) if left < -1e-6]
 
-    def wait(self, seconds: float) -> list[tuple[Any, Outcome]]:
-        """The note and outcome of each order that has ended."""
+    def wait(self, seconds: float) -> list[tuple[Any, TaskResult]]:
+        """The note and result of each order that has ended."""
         if time.monotonic() - self._surveyed > 2:
             self._survey()
-        if not (crews := [*self.starting, *self.busy]):
+        if not (groups := [*self.starting, *self.busy]):
             time.sleep(seconds)
             return []
         ended = []
-        for crew, outcome in cluster.wait(crews, seconds):
-            worked = crew in self.busy
+        for group, result in cluster.wait(groups, seconds):
+            worked = group in self.busy
             if worked:
-                ended.append((self.busy.pop(crew), outcome))
+                ended.append((self.busy.pop(group), result))
             else:
-                del self.starting[crew]
-                self._note_start(outcome)
+                del self.starting[group]
+                self._note_start(result)
             # A group's process group is spent, and an unforeseen error may have left anything behind.
-            if (worked and crew.booking.workers > 1) or (
-                outcome.failure and outcome.failure.cause not in ("input", "job")
+            if (worked and group.booking.workers > 1) or (
+                result.failure and result.failure.cause not in ("input", "job")
             ):
-                crew.dismiss()
+                group.dismiss()
             else:
-                self.idle[crew] = time.monotonic()
+                self.idle[group] = time.monotonic()
         return ended
 
-    def _note_start(self, outcome: Outcome) -> None:
-        self._failed_starts = self._failed_starts + 1 if outcome.failure else 0
-        if outcome.failure and self._failed_starts >= MAX_FAILED_STARTS:
-            raise JobError(f"Workers cannot start. {outcome.failure.message}")
+    def _note_start(self, result: TaskResult) -> None:
+        self._failed_starts = self._failed_starts + 1 if result.failure else 0
+        if result.failure and self._failed_starts >= MAX_FAILED_STARTS:
+            raise JobError(f"Workers cannot start. {result.failure.message}")
 
-    def dismiss(self, crew: WorkerGroup) -> None:
-        for crews in (self.starting, self.idle, self.busy):
-            crews.pop(crew, None)
-        crew.dismiss()
+    def dismiss(self, group: WorkerGroup) -> None:
+        for groups in (self.starting, self.idle, self.busy):
+            groups.pop(group, None)
+        group.dismiss()
 
     def close(self, saving: list[WorkerGroup]) -> None:
         """End all actors, once those that are `saving` have had the time to write a checkpoint."""
         deadline = time.monotonic() + SAVE_SECONDS
-        for crew in saving:
-            crew.terminate()
+        for group in saving:
+            group.terminate()
         while saving and time.monotonic() < deadline:
             ended = dict(cluster.wait(saving, 0.5))
-            saving = [crew for crew in saving if crew not in ended]
-        for crew in [*self.starting, *self.idle, *self.busy]:
-            self.dismiss(crew)
+            saving = [group for group in saving if group not in ended]
+        for group in [*self.starting, *self.idle, *self.busy]:
+            self.dismiss(group)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from tutti.orchestrator.execution import privacy
-from tutti.orchestrator.execution.capacity import Amount
+from tutti.orchestrator.execution.capacity import Amount, breadth
 from tutti.orchestrator.execution.preflight import check_nodes
 from tutti.orchestrator.execution.progress import Progress
 from tutti.orchestrator.execution.worker import Failure
@@ -58,9 +58,9 @@ class Run:
         from tutti.orchestrator.execution.scheduler import Scheduler
 
         plan, progress = self.plan, Progress(self._console)
-        scheduler = self._scheduler = Scheduler(
-            plan.store, Pool(plan.store.root, possible_nodes), plan.breadth, progress
-        )
+        beside = sum(sweep.search.parallel - 1 for sweep in plan.file.sweeps.values() if sweep.search)
+        pool = Pool(plan.store.root, possible_nodes)
+        scheduler = self._scheduler = Scheduler(plan.store, pool, breadth(plan.rehearsed) + beside, progress)
         for step in plan.rehearsed if plan.planner.searches else ():
             if not plan.store.is_done(step.key):
                 scheduler.bookings.of(step)

@@ -15,7 +15,7 @@ from tutti.jobs.work import Shard, Work, read_events
 from tutti.orchestrator.execution.capacity import Amount, Booking, Bookings
 from tutti.orchestrator.execution.pool import Pool
 from tutti.orchestrator.execution.states import State, StepRun, Watcher
-from tutti.orchestrator.execution.worker import Failure, Order, Outcome
+from tutti.orchestrator.execution.worker import Failure, JobCall, TaskResult
 from tutti.orchestrator.planning.graph import Step
 from tutti.orchestrator.store.steps import Store
 
@@ -90,9 +90,9 @@ class Scheduler:
     def advance(self) -> None:
         """Start what can start, and take in what ends within the next moment."""
         self._dispatch()
-        for task, outcome in self.pool.wait(POLL_SECONDS) if self.open else ():
+        for task, result in self.pool.wait(POLL_SECONDS) if self.open else ():
             if task.run.step.key in self.open:
-                self._settle(task, outcome)
+                self._settle(task, result)
         if time.monotonic() - self._polled > POLL_SECONDS:
             self._polled = time.monotonic()
             for run in list(self._active.values()):
@@ -101,7 +101,7 @@ class Scheduler:
             self.watcher.tick()
 
     def close(self) -> None:
-        self.pool.close(saving=[crew for crew, task in self.pool.busy.items() if task.run.step.job.grouped])
+        self.pool.close(saving=[group for group, task in self.pool.busy.items() if task.run.step.job.grouped])
         for run in self._active.values():
             self._release(run)
 
@@ -112,7 +112,7 @@ class Scheduler:
         heapq.heappush(self._queues[run.booking], task)
 
     def _dispatch(self) -> None:
-        """Go down the tasks by rank. Each starts on an idle crew, or has one hired, or holds back what it lacks."""
+        """Go down the tasks by rank. Each starts on an idle group, or has one hired, or holds back what it lacks."""
         free = self.pool.free()
         nodes = self.pool.nodes
         queues = {booking: queue for booking, queue in self._queues.items() if queue and booking.fits(nodes)}
@@ -128,12 +128,12 @@ class Scheduler:
                 )
                 del queues[booking]
                 continue
-            elif not (crew := self.pool.available(booking)):
+            elif not (group := self.pool.available(booking)):
                 waiting.append((booking, heapq.heappop(queues[booking])))
                 free = free.less(booking.amount)
             elif self._claim((task := heapq.heappop(queues[booking])).run):
                 task.started = time.monotonic()
-                self.pool.give(crew, task.shard or self._order_for(task.run.step), task.run.step.key, task)
+                self.pool.give(group, task.shard or self._call_of(task.run.step), task.run.step.key, task)
                 free = free.less(booking.amount)
             if not queues[booking]:
                 del queues[booking]
@@ -173,27 +173,27 @@ class Scheduler:
             run.lease.release()
         run.lease = None
 
-    def _order_for(self, step: Step) -> Order:
+    def _call_of(self, step: Step) -> JobCall:
         manifest = {"kind": step.job.kind, "version": step.job.version, "label": step.label}
         manifest |= {"identity": step.identity, "needs": [need.key for need in step.needs]}
         digests = {path: self.store.digest(path) for path in paths_in(step.arguments) if not self.store.key_of(path)}
-        return Order(step.key, step.job.function, step.arguments, manifest, digests)
+        return JobCall(step.key, step.job.function, step.arguments, manifest, digests)
 
-    def _settle(self, task: Task, outcome: Outcome) -> None:
+    def _settle(self, task: Task, result: TaskResult) -> None:
         run = task.run
-        if outcome.failure:
-            self._retry_or_fail(task, outcome.failure)
+        if result.failure:
+            self._retry_or_fail(task, result.failure)
         elif task.shard:
             cpus, gpus, _ = run.booking.each
-            Work(self.store.work(run.step.key)).record("shard", seconds=outcome.seconds, cpus=cpus, gpus=gpus)
+            Work(self.store.work(run.step.key)).record("shard", seconds=result.seconds, cpus=cpus, gpus=gpus)
             run.shards_left -= 1
             run.advance(run.shards - run.shards_left, run.shards, "shards")
             if not run.shards_left:
                 self._queue(run)
-        elif outcome.shards:
-            run.shards = run.shards_left = len(outcome.shards)
+        elif result.shards:
+            run.shards = run.shards_left = len(result.shards)
             run.advance(0, run.shards, "shards")
-            for shard in outcome.shards:
+            for shard in result.shards:
                 self._queue(run, shard)
         else:
             self._read_events(run)
@@ -214,7 +214,7 @@ class Scheduler:
                 run.booking = larger
         self.watcher.noted(run, f"{failure.message} Trying again.")
         if task.shard and task.shard.folder.exists():
-            self._settle(task, Outcome())
+            self._settle(task, TaskResult())
         elif not task.shard and self.store.is_done(run.step.key):
             self._end(run, State.DONE)
         else:
@@ -231,7 +231,7 @@ class Scheduler:
             if self.store.is_done(run.step.key):
                 self._end(run, State.DONE)
             else:
-                self._release(run)  # Until there is a crew for it.
+                self._release(run)  # Until there is a group for it.
                 self._move(run, State.WAITING)
                 self._queue(run)
 
@@ -252,8 +252,8 @@ class Scheduler:
                 self._end(task.run, State.FAILED, Failure("death", f"No node is left with {booking.each}."))
 
     def _interrupt(self, run: StepRun) -> None:
-        for crew in [crew for crew, task in self.pool.busy.items() if task.run is run]:
-            self.pool.dismiss(crew)
+        for group in [group for group, task in self.pool.busy.items() if task.run is run]:
+            self.pool.dismiss(group)
         for queue in self._queues.values() if run.step.key in self.open else ():
             queue[:] = sorted(task for task in queue if task.run is not run)
 

@@ -1,17 +1,11 @@
-"""Runs an experiment as a detached Ray job.
-
-A job's folder is a temporary copy, on the head alone. So the job first moves what was sent into the shared store, and
-runs from there: `python -m tutti.orchestrator.execution.submission` is that first part.
-"""
+"""Sends an experiment to a cluster, as a detached Ray job."""
 
 import glob
 import os
 import re
 import shlex
 import shutil
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -24,8 +18,7 @@ from tutti.jobs.settings import Settings
 from tutti.orchestrator.execution import privacy
 from tutti.orchestrator.execution.autoscaling import possible_nodes
 from tutti.orchestrator.experiment.document import Document
-from tutti.orchestrator.store import records
-from tutti.orchestrator.store.steps import Store, key_for
+from tutti.orchestrator.store.steps import key_for
 from tutti.orchestrator.store.user import user_name
 
 if TYPE_CHECKING:
@@ -89,7 +82,15 @@ def submit(
     root = Path(os.path.commonpath([file.parent.parent, *files]))
     names = [path.relative_to(root) for path in files]
     digest = key_for(repr([*map(str, names), *map(checksum, files)]))
-    command = ["python", "-m", __name__, cluster.store, digest, str(file.relative_to(root)), *arguments]
+    command = [
+        "python",
+        "-m",
+        "tutti.orchestrator.cli.receive",
+        cluster.store,
+        digest,
+        str(file.relative_to(root)),
+        *arguments,
+    ]
     if scales:
         command.append(f"--autoscaler={launcher.relative_to(root)}")
     with TemporaryDirectory() as staged:
@@ -123,29 +124,3 @@ def _local_files(value: Any, folder: Path) -> Iterator[Path]:
             for name in glob.glob(pattern, root_dir=folder, recursive=True):  # noqa: PTH207
                 if (path := Path(os.path.normpath(folder / name))).is_file():
                     yield path
-
-
-def _receive(root: str, digest: str, file: str, *arguments: str) -> None:
-    from tutti.orchestrator.cli import app
-
-    store = Store(Path(root))
-    store.create()
-    upload = store.root / "uploads" / digest
-    with records.live(store, digest):
-        with store.lease(f"upload-{digest}"):
-            for index, name in enumerate(Path("names").read_bytes().split(b"\0")):
-                path, sent = upload / os.fsdecode(name), Path(f"{index}.sent")
-                with suppress(FileNotFoundError):
-                    if checksum(path) == checksum(sent):
-                        continue
-                path.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(sent, path)
-        os.chdir(upload)  # Ray may delete the job's own folder while it runs.
-        app(["run", str(upload / file), "--store", root, "--address", "auto", *arguments], prog_name="tutti")
-
-
-if __name__ == "__main__":
-    from tutti.orchestrator.cli import reporting_errors
-
-    with reporting_errors():
-        _receive(*sys.argv[1:])

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from filelock import Timeout
@@ -13,15 +12,16 @@ from tutti.jobs.files import read_json
 from tutti.jobs.work import SUMMARY, read_events
 from tutti.orchestrator.execution.scheduler import POLL_SECONDS, Scheduler
 from tutti.orchestrator.execution.states import State, StepRun
+from tutti.orchestrator.planning.kinds.system import PlannedSystem
 from tutti.orchestrator.planning.plan import Plan
-from tutti.orchestrator.planning.searches import Planned, Search
+from tutti.orchestrator.planning.searches import Search
 from tutti.orchestrator.planning.study import Study, mend
 from tutti.orchestrator.store.records import TrialState, point_text
 
 
 @dataclass
 class RunningTrial:
-    planned: Planned
+    planned: PlannedSystem
     steps: list[StepRun]
     training: StepRun | None
     """The step whose curve the pruner judges."""
@@ -68,16 +68,14 @@ class SearchRun:
             return None
         mend(journal := self._plan.store.study(self.search.key))
         self._study = Study(journal, self.search.settings)
-        for trial in self._study.trials():
-            with suppress(InputError):
-                self._planner.enter(self.search, trial)
+        self.search.read_study(self._plan.store)
         ended = {number for number, (trial, _) in self.search.trials.items() if trial.state != "running"}
         self._to_start = [number for number in reversed(range(self.search.settings.trials)) if number not in ended]
         return self._study
 
     def _start(self, study: Study, number: int) -> None:
         try:
-            planned = self._planner.enter(self.search, study.ask(number))
+            planned = self.search.enter(study.ask(number))
         except InputError as error:
             self._end(study, number, "failed", str(error))
             return
@@ -85,7 +83,7 @@ class SearchRun:
         self._save()
         self._scheduler.add(steps)
         runs = [self._scheduler.runs[step.key] for step in steps]
-        own = {folder.name for folder in planned.system.product.steps}
+        own = {folder.name for folder in planned.product.steps}
         training = next((run for run in runs if run.step.job.grouped and run.step.key in own), None)
         self._running[number] = RunningTrial(planned, runs, training)
 

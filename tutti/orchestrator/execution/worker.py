@@ -19,7 +19,7 @@ from tutti.orchestrator.store.steps import Store
 
 
 @dataclass(frozen=True)
-class Order:
+class JobCall:
     """A step as a worker needs it."""
 
     key: str
@@ -38,7 +38,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskResult:
     failure: Failure | None = None
     shards: list[Shard] = field(default_factory=list)
     """What the job waits for."""
@@ -69,7 +69,7 @@ class Worker:
         if not gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
-    def run(self, order: Order | Shard, key: str, group: Group) -> Outcome:
+    def run(self, order: JobCall | Shard, key: str, group: Group) -> TaskResult:
         start = time.monotonic()
         try:
             with _output_to(self.store.log(key)):
@@ -78,12 +78,12 @@ class Worker:
                 else:
                     self._run_job(order, group)
         except _Suspended as suspended:
-            return Outcome(shards=suspended.shards)
+            return TaskResult(shards=suspended.shards)
         except Exception as error:
-            return Outcome(failure=_failure(error))
-        return Outcome(seconds=time.monotonic() - start)
+            return TaskResult(failure=_failure(error))
+        return TaskResult(seconds=time.monotonic() - start)
 
-    def _run_job(self, order: Order, group: Group) -> None:
+    def _run_job(self, order: JobCall, group: Group) -> None:
         work = _SharedWork(self.store.work(order.key), group)
         work.folder.mkdir(exist_ok=True)
         module, function = order.function.split(":")
@@ -99,7 +99,7 @@ class Worker:
             self._check_files(order)
             self.store.publish(order.key, order.manifest | _history(read_events(work.folder)[0]))
 
-    def _check_files(self, order: Order) -> None:
+    def _check_files(self, order: JobCall) -> None:
         """A file that is edited while a run goes on must not leave its results under the old contents' key."""
         self.store.digests.clear()
         for path, digest in order.digests.items():

@@ -3,10 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Protocol, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -14,16 +14,25 @@ from tutti.jobs.data.settings import DataSettings
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.errors import InputError, suggestion
 from tutti.jobs.metrics.settings import MetricSettings, Scoring
+from tutti.jobs.metrics.table import TunableName
 from tutti.jobs.settings import Settings
 from tutti.orchestrator.experiment.complaints import Keys
 from tutti.orchestrator.experiment.document import Document, merged, nested
-from tutti.orchestrator.planning.kinds.system import Entry
-from tutti.orchestrator.planning.kinds.table import KINDS
 
 MAX_SYSTEMS = 20_000
 NAME = re.compile(r"\w[\w.+-]{0,99}")
 
 Values = Annotated[list[Any], Field(min_length=1)]
+
+
+class KindSchema(Protocol):
+    """What reading the file needs to know of a kind of system."""
+
+    @property
+    def entry(self) -> type[Settings]: ...
+
+    @property
+    def for_each(self) -> str | None: ...
 
 
 class Range(Settings):
@@ -52,7 +61,7 @@ class SearchSettings(Settings):
     """The budget. A larger one continues the study."""
     parallel: PositiveInt = 1
     """Trials at once. With one, the study is repeatable."""
-    metric: Literal["bleu", "chrf", "ter"] = "bleu"
+    metric: TunableName = "bleu"
     """What a trial is judged by on dev. A model that does not translate is judged by its likelihood of dev."""
     keep: PositiveInt = 1
     """How many of the best trials the system's name stands for."""
@@ -126,14 +135,16 @@ def _short(value: Any) -> str:
 class ExperimentFile:
     """A valid experiments file. A system's own settings are checked once its variants are known."""
 
-    def __init__(self, document: Document) -> None:
-        self.document = document
+    def __init__(self, document: Document, kinds: Mapping[str, KindSchema]) -> None:
+        self.document, self._kinds = document, kinds
         self.settings = document.validate(Experiment, document.content)
         self.name = self.settings.name or document.path.resolve().parent.name
         self.metric = self.metric_for(self.settings.data.languages[1], self.settings.scoring)
         defaults = self.settings.defaults
-        for key in defaults.keys() - {*KINDS, "decode"}:
-            raise document.error(f"There is no such kind. {suggestion(key, [*KINDS, 'decode'])}", ("defaults", key))
+        for key in defaults.keys() - {*self._kinds, "decode"}:
+            raise document.error(
+                f"There is no such kind. {suggestion(key, [*self._kinds, 'decode'])}", ("defaults", key)
+            )
         document.validate(DecodeSettings, defaults.get("decode", {}), [("defaults", "decode")])
         self.sweeps = {name: self._sweep(name) for name in self.settings.systems}
         sizes = {name: math.prod(map(len, sweep.grid.values())) for name, sweep in self.sweeps.items()}
@@ -154,7 +165,7 @@ class ExperimentFile:
         values = merged(*(self._own_values(ancestor) for ancestor in reversed(lineage)))
         kind = self._kind(lineage)
         defaults = self.settings.defaults
-        decode = {"decode": defaults.get("decode", {})} if "decode" in KINDS[kind].entry.model_fields else {}
+        decode = {"decode": defaults.get("decode", {})} if "decode" in self._kinds[kind].entry.model_fields else {}
         origins = (
             ("systems", name, "grid"),
             ("systems", name, "search", "space"),
@@ -168,8 +179,10 @@ class ExperimentFile:
             raise self.document.error("A value is listed twice.", ("systems", name, "grid"))
         return variants
 
-    def entry(self, variant: Variant) -> Entry:
-        return self.document.validate(KINDS[variant.kind].entry, variant.values, variant.origins, [*Sweep.model_fields])
+    def entry(self, variant: Variant) -> Any:
+        return self.document.validate(
+            self._kinds[variant.kind].entry, variant.values, variant.origins, [*Sweep.model_fields]
+        )
 
     def _sweep(self, name: str) -> Sweep:
         if not NAME.fullmatch(name):
@@ -195,16 +208,16 @@ class ExperimentFile:
 
     def _kind(self, lineage: list[str]) -> str:
         for name in lineage:
-            if (kind := self.sweeps[name].kind) in KINDS:
+            if (kind := self.sweeps[name].kind) and kind in self._kinds:
                 return kind
             if kind is not None:
                 raise self.document.error(
-                    f"There is no kind '{kind}'. {suggestion(kind, KINDS)}", ("systems", name, "kind")
+                    f"There is no kind '{kind}'. {suggestion(kind, self._kinds)}", ("systems", name, "kind")
                 )
         raise self._missing_kind(lineage[0])
 
     def _missing_kind(self, name: str) -> InputError:
-        message = f"A system needs `kind` or `like`. The kinds are {', '.join(KINDS)}."
+        message = f"A system needs `kind` or `like`. The kinds are {', '.join(self._kinds)}."
         if any(override[:2] == ("systems", name) for override in self.document.overrides):
             known = [other for other in self.sweeps if other != name]
             message = f"There is no system '{name}'. {suggestion(name, known)}"

@@ -1,31 +1,30 @@
 """The schema of experiments.yaml, for editors as JSON Schema and for people as Markdown."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
 from tutti.jobs.settings import Settings
-from tutti.orchestrator.experiment.file import Experiment, Sweep
-from tutti.orchestrator.planning.kinds.table import KINDS
+from tutti.orchestrator.experiment.file import Experiment, KindSchema, Sweep
 
 Schema = dict[str, Any]
 
 TYPES = {"integer": "whole number", "string": "text", "boolean": "true, false", "object": "mapping"}
 
 
-def _definitions() -> dict[str, Schema]:
-    models: list[type[Settings]] = [Experiment, Sweep, *(kind.entry for kind in KINDS.values())]
+def _definitions(kinds: Mapping[str, KindSchema]) -> dict[str, Schema]:
+    models: list[type[Settings]] = [Experiment, Sweep, *(kind.entry for kind in kinds.values())]
     return dict(models_json_schema([(model, "validation") for model in models])[1]["$defs"])
 
 
-def json_schema() -> Schema:
-    definitions = _definitions()
-    common = definitions["Sweep"]["properties"] | {"kind": {"enum": list(KINDS)}}
+def json_schema(kinds: Mapping[str, KindSchema]) -> Schema:
+    definitions = _definitions(kinds)
+    common = definitions["Sweep"]["properties"] | {"kind": {"enum": list(kinds)}}
     defaults = {"decode": {"$ref": "#/$defs/DecodeSettings"}}
     by_kind = []
-    for name, kind in KINDS.items():
+    for name, kind in kinds.items():
         entry = definitions[kind.entry.__name__]
         entry.pop("required", None)  # `like`, `grid` and `defaults` may supply anything.
         entry["properties"] |= dict.fromkeys(common, True)
@@ -41,10 +40,10 @@ def json_schema() -> Schema:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": definitions}
 
 
-def markdown() -> str:
-    definitions = _definitions()
+def markdown(kinds: Mapping[str, KindSchema]) -> str:
+    definitions = _definitions(kinds)
     titles = {"Experiment": "The file", "Sweep": "Every system"}
-    titles |= {kind.entry.__name__: f"kind: {name}" for name, kind in KINDS.items()}
+    titles |= {kind.entry.__name__: f"kind: {name}" for name, kind in kinds.items()}
     lines = ["# Settings", "", "Every key of `experiments.yaml`. This page is the output of `tutti schema --markdown`."]
     pending = list(titles)
     for name in pending:

@@ -9,14 +9,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import takewhile
+from pathlib import Path
 
 from tutti.jobs.errors import InputError
-from tutti.orchestrator.execution.capacity import breadth
+from tutti.orchestrator.experiment.document import Document
 from tutti.orchestrator.experiment.file import ExperimentFile
 from tutti.orchestrator.planning.graph import Step
-from tutti.orchestrator.planning.searches import Planned, Search
+from tutti.orchestrator.planning.kinds.system import PlannedSystem
+from tutti.orchestrator.planning.kinds.table import KINDS
+from tutti.orchestrator.planning.searches import Search
 from tutti.orchestrator.planning.systems import Planner, UndecidedError
-from tutti.orchestrator.store.steps import Store
+from tutti.orchestrator.store.steps import Store, open_store
 
 
 @dataclass
@@ -32,8 +35,6 @@ class Plan:
         )
         self.rehearsed = self._needed(rehearsal)
         """The steps as they would be if made-up trials won the searches: all that the cluster may be asked for."""
-        sweeps = self.file.sweeps.values()
-        self.breadth = breadth(self.rehearsed) + sum(sweep.search.parallel - 1 for sweep in sweeps if sweep.search)
         self.version = version("tutti-mt")
         self.started = time.time()
         identity = [self.file.name, self.version, [step.key for step in self.rehearsed], self.file.document.content]
@@ -66,7 +67,7 @@ class Plan:
             paths += [found.source, *found.references, *filter(None, [planner.data.unseen(name)])]
         return planner.graph.closure(paths)
 
-    def wanted(self, planner: Planner) -> list[Planned]:
+    def wanted(self, planner: Planner) -> list[PlannedSystem]:
         """Every system that was planned, except the siblings of a grid member that `only` names."""
         named = [name for name in self.only if "/" in name and name.partition("/")[0] in planner.groups]
         partial = {name.partition("/")[0] for name in named} - set(self.only)
@@ -81,7 +82,7 @@ class Plan:
         if name is None:
             # A system that is not planned may be the first that translates, so none after it can stand in.
             groups = takewhile(bool, map(planner.groups.get, self.file.sweeps))
-            return next((one.system.name for group in groups for one in group or () if one.sets), None)
+            return next((one.name for group in groups for one in group or () if one.sets), None)
 
         def refusal(message: str) -> InputError:
             return self.file.document.error(message, ("baseline",))
@@ -92,4 +93,8 @@ class Plan:
         planned = planner.find_one(name, refusal)
         if not planned.sets:
             raise refusal(f"'{name}' does not translate from source to target, so it has no scores to compare with.")
-        return planned.system.name
+        return planned.name
+
+
+def open_plan(file: Path, overrides: Sequence[str] | None, store: Path | None, only: Sequence[str] = ()) -> Plan:
+    return Plan(ExperimentFile(Document.read(file, overrides or ()), KINDS), open_store(file, store), only)

@@ -1,48 +1,83 @@
-"""What planning makes of a name in the file: a system with its evaluations, or a search with its trials."""
+"""Plans a search: its study, its trials, and the winners that its name stands for."""
 
 import json
+import random
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.table import lower_is_better
-from tutti.jobs.settings import paths_in
-from tutti.orchestrator.experiment.file import SearchSettings, Variant
-from tutti.orchestrator.planning.kinds.system import System
+from tutti.orchestrator.experiment.file import Range, SearchSettings, Variant
+from tutti.orchestrator.planning.kinds.system import PlannedSystem
+from tutti.orchestrator.store.steps import Store, key_for
 
 if TYPE_CHECKING:
     from tutti.orchestrator.planning.study import Trial
 
-
-@dataclass
-class Planned:
-    system: System
-    sets: dict[str, tuple[Path, Path | None]] = field(default_factory=dict)
-    """For each set, the folders of its translations and of its score."""
-    objective: Path | None = None
-    """For a search's trial, the folder whose summary judges it."""
-
-    def paths(self) -> list[Path]:
-        """All that must be in the store for it to be complete."""
-        product = self.system.product
-        return paths_in([product.steps, product.translator, product.feature, self.sets, self.objective])
+MAX_DRAWS = 100
 
 
 @dataclass
 class Search:
     variant: Variant
     settings: SearchSettings
-    key: str
-    """Its study's. The budget is no part of it."""
-    metric: str
-    """The one that was asked for, or `logprob` for a model that does not translate."""
-    trials: dict[int, tuple["Trial", Planned | None]] = field(default_factory=dict)
+    plan_trial: Callable[[Variant], PlannedSystem]
+    trials: dict[int, tuple["Trial", PlannedSystem | None]] = field(default_factory=dict)
     """A trial whose settings do not go together has no system."""
 
-    @property
-    def sign(self) -> int:
+    def __post_init__(self) -> None:
+        self._samples = self._cover_space()
+        # The samples' keys cover the data, every setting outside the space, and all that the space names.
+        keys = [sample.objective and sample.objective.name for sample in self._samples]
+        self.key = key_for(json.dumps([keys, self.settings.model_dump(include={"space", "metric", "seed", "prune"})]))
+        """Its study's. The budget is no part of it."""
+        self.metric = self.settings.metric if self._samples[0].product.decode else "logprob"
+        self.sign = -1 if lower_is_better(self.metric) else 1
         """A study maximises."""
-        return -1 if lower_is_better(self.metric) else 1
+
+    def _cover_space(self) -> list[PlannedSystem]:
+        """A valid trial for each choice and each end of a range. A value that goes with no others is refused."""
+        generator = random.Random(0)
+        choices = {key: [of.low, of.high] if isinstance(of, Range) else of for key, of in self.settings.space.items()}
+
+        def trial_with(fixed: dict[str, Any]) -> PlannedSystem:
+            point = {key: values[int(generator.random() * len(values))] for key, values in choices.items()}
+            return self.plan_trial(self.variant.at(point | fixed, self.variant.name))
+
+        def valid_trial_with(fixed: dict[str, Any]) -> PlannedSystem:
+            for _ in range(MAX_DRAWS):
+                with suppress(InputError):
+                    return trial_with(fixed)
+            return trial_with(fixed)
+
+        return [valid_trial_with({key: value}) for key, values in choices.items() for value in values]
+
+    def stand_ins(self) -> list[PlannedSystem]:
+        """Made-up winners, with which all that rests on the search is checked before it starts."""
+        distinct = list({sample.objective: sample for sample in self._samples}.values())[: self.settings.keep]
+        points = [{key: sample.point[key] for key in self.settings.space} for sample in distinct]
+        return [self._plan(f"any{number}", point) for number, point in enumerate(points)]
+
+    def read_study(self, store: Store) -> None:
+        if (journal := store.study(self.key)).exists():
+            from tutti.orchestrator.planning.study import Study
+
+            for trial in Study(journal, self.settings).trials():
+                with suppress(InputError):
+                    self.enter(trial)
+
+    def enter(self, trial: "Trial") -> PlannedSystem:
+        """Plan a trial. It is entered even if its settings do not go together, which raises."""
+        self.trials[trial.number] = trial, None
+        if not trial.point:
+            raise InputError("It has no settings yet.")
+        self.trials[trial.number] = trial, (planned := self._plan(trial.number, trial.point))
+        return planned
+
+    def _plan(self, number: int | str, point: dict[str, Any]) -> PlannedSystem:
+        return self.plan_trial(self.variant.at(point, f"{self.variant.name}/trial={number}"))
 
     @property
     def ended(self) -> int:
@@ -52,10 +87,10 @@ class Search:
     def has_ended(self) -> bool:
         return self.ended >= self.settings.trials
 
-    def winners(self) -> list[Planned]:
+    def winners(self) -> list[PlannedSystem]:
         """Best first. Trials that drew the same settings count once."""
         complete = [pair for pair in self.trials.values() if pair[0].value is not None] if self.has_ended else []
-        distinct: dict[str, Planned] = {}
+        distinct: dict[str, PlannedSystem] = {}
         for trial, planned in sorted(complete, key=lambda pair: -(pair[0].value or 0)):
             if planned:
                 distinct.setdefault(json.dumps(trial.point, sort_keys=True), planned)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tutti.orchestrator.planning.kinds.system import PlannedSystem
 from tutti.orchestrator.planning.plan import Plan
-from tutti.orchestrator.planning.searches import Planned
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store.records import Evaluation, RunRecord, SetRecord, StepRecord, SystemRecord, TrialRecord
 
@@ -23,11 +23,11 @@ def current_record(plan: Plan) -> RunRecord:
 
 def record_of(plan: Plan) -> RunRecord:
     graph, data = plan.planner.graph, plan.planner.data
-    planned = {one.system.name: (one, None) for one in plan.wanted(plan.planner)} | dict(_trials(plan))
+    planned = {one.name: (one, None) for one in plan.wanted(plan.planner)} | dict(_trials(plan))
     order = {name: index for index, name in enumerate(plan.file.sweeps)}
     systems = {
         name: SystemRecord(**_describe(plan, one), trial=trial)
-        for name, (one, trial) in sorted(planned.items(), key=lambda item: order[item[1][0].system.group])
+        for name, (one, trial) in sorted(planned.items(), key=lambda item: order[item[1][0].group])
     }
     sets = {
         name: SetRecord(
@@ -66,12 +66,12 @@ def record_of(plan: Plan) -> RunRecord:
     )
 
 
-def _trials(plan: Plan) -> Iterable[tuple[str, tuple[Planned, TrialRecord | None]]]:
+def _trials(plan: Plan) -> Iterable[tuple[str, tuple[PlannedSystem, TrialRecord | None]]]:
     for search in plan.planner.searches.values():
-        ranks = {winner.system.name: rank for rank, winner in enumerate(search.winners(), 1)}
+        ranks = {winner.name: rank for rank, winner in enumerate(search.winners(), 1)}
         for trial, planned in search.trials.values():
             if planned:
-                name = planned.system.name
+                name = planned.name
                 value = None if trial.value is None else search.sign * trial.value
                 record = TrialRecord(
                     search=search.variant.name,
@@ -84,8 +84,7 @@ def _trials(plan: Plan) -> Iterable[tuple[str, tuple[Planned, TrialRecord | None
                 yield name, (planned, record)
 
 
-def _describe(plan: Plan, planned: Planned) -> dict[str, Any]:
-    system = planned.system
+def _describe(plan: Plan, system: PlannedSystem) -> dict[str, Any]:
     return {
         "kind": system.kind,
         "group": system.group,
@@ -95,7 +94,7 @@ def _describe(plan: Plan, planned: Planned) -> dict[str, Any]:
         "steps": [plan.store.key_of(folder) for folder in system.product.steps],
         "sets": {
             name: Evaluation(translations=translations.name, score=score.name if score else None)
-            for name, (translations, score) in planned.sets.items()
+            for name, (translations, score) in system.sets.items()
         },
         "tuned_on": system.product.tuned_on,
         "feature_names": system.product.feature_names,

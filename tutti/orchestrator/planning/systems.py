@@ -1,33 +1,27 @@
 """Turns an experiments file into systems and the steps that build and score them."""
 
-import json
-import random
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.settings import Scoring
 from tutti.jobs.nbest import TRANSLATIONS
+from tutti.jobs.systems.specs import SystemSpec
 from tutti.orchestrator.experiment.complaints import Keys
-from tutti.orchestrator.experiment.file import ExperimentFile, Range, SearchSettings, Variant, circle
+from tutti.orchestrator.experiment.file import ExperimentFile, SearchSettings, Variant, circle
 from tutti.orchestrator.planning.graph import Graph, Job
 from tutti.orchestrator.planning.kinds.data import Data
-from tutti.orchestrator.planning.kinds.system import Entry, System
+from tutti.orchestrator.planning.kinds.system import Entry, PlannedSystem
 from tutti.orchestrator.planning.kinds.table import KINDS
-from tutti.orchestrator.planning.searches import Planned, Search
-from tutti.orchestrator.store.steps import Store, key_for
-
-if TYPE_CHECKING:
-    from tutti.orchestrator.planning.study import Trial
+from tutti.orchestrator.planning.searches import Search
+from tutti.orchestrator.store.steps import Store
 
 DECODE = Job("decode", "tutti.jobs.decoding.decode:decode", neural=True)
 SCORE = Job("score", "tutti.jobs.metrics.scoring:score")
 LIKELIHOOD = Job("likelihood", "tutti.jobs.metrics.likelihood:likelihood", neural=True)
 
 MAX_CHAIN = 100
-MAX_DRAWS = 100
 
 
 class UndecidedError(Exception):
@@ -40,7 +34,7 @@ class Planner:
     def __init__(self, file: ExperimentFile, store: Store, stand_ins: bool = False) -> None:
         self.file, self.graph, self._stand_ins = file, Graph(store), stand_ins
         self.data = Data(self.graph, file.settings.data, self._translate, self._is_reverse)
-        self.groups: dict[str, list[Planned]] = {}
+        self.groups: dict[str, list[PlannedSystem]] = {}
         """For each name in the file, the systems that it stands for."""
         self.searches: dict[str, Search] = {}
         self.undecided: list[str] = []
@@ -48,7 +42,7 @@ class Planner:
         self._set_names = {found.source: name for name, found in self.data.sets.items()}
         self._size = 0
 
-    def find(self, name: str, refusal: Callable[[str], Exception] = InputError) -> list[Planned]:
+    def find(self, name: str, refusal: Callable[[str], Exception] = InputError) -> list[PlannedSystem]:
         """The systems that a name stands for: one, a grid's members, or a search's winners."""
         group = name.partition("/")[0]
         if group not in self.file.sweeps:
@@ -62,17 +56,17 @@ class Planner:
         if group in self.undecided:
             raise UndecidedError(group)
         members = self.groups[group]
-        found = members if name == group else [one for one in members if f"{one.system.name}/".startswith(f"{name}/")]
+        found = members if name == group else [one for one in members if f"{one.name}/".startswith(f"{name}/")]
         if not found and self.file.sweeps[group].search:
             raise refusal(f"Name the search itself, '{group}', which stands for its best `keep` trials.")
         if not found:
-            raise refusal(self.file.unknown(name, [one.system.name for one in members]))
+            raise refusal(self.file.unknown(name, [one.name for one in members]))
         return found
 
-    def find_one(self, name: str, refusal: Callable[[str], Exception] = InputError) -> Planned:
+    def find_one(self, name: str, refusal: Callable[[str], Exception] = InputError) -> PlannedSystem:
         first, *others = self.find(name, refusal)
         if others:
-            fix = "Give it `keep: 1`" if self._stand_ins else f"Name one, such as '{first.system.name}'"
+            fix = "Give it `keep: 1`" if self._stand_ins else f"Name one, such as '{first.name}'"
             raise refusal(f"'{name}' stands for {len(others) + 1} systems. {fix}.")
         return first
 
@@ -113,7 +107,7 @@ class Planner:
         self._size += len(expanded)
         return expanded
 
-    def _plan(self, variant: Variant) -> Planned:
+    def _plan(self, variant: Variant) -> PlannedSystem:
         entry = self.file.entry(variant)
         context = _Context(self, variant, entry)
         try:
@@ -121,10 +115,10 @@ class Planner:
         except InputError as error:
             raise error if error.place else context.refusal("", str(error)) from None
         parents = tuple(context.parents)
-        return Planned(System(variant.name, variant.kind, entry, product, parents, variant.group, variant.point))
+        return PlannedSystem(variant.name, variant.kind, entry, product, parents, variant.group, variant.point)
 
-    def _evaluate(self, planned: Planned, sets: Sequence[str]) -> None:
-        product = planned.system.product
+    def _evaluate(self, planned: PlannedSystem, sets: Sequence[str]) -> None:
+        product = planned.product
         if product.decode is None or product.reverse:
             return
         for name in sets:
@@ -134,50 +128,27 @@ class Planner:
                 score = self._score(planned, name, translations, references) if references else None
                 planned.sets[name] = translations, score
 
-    def _score(self, planned: Planned, name: str, translations: Path, references: Sequence[Path]) -> Path:
+    def _score(self, planned: PlannedSystem, name: str, translations: Path, references: Sequence[Path]) -> Path:
         metric = self.file.metric
-        if planned.system.product.reverse:
+        if planned.product.reverse:
             # Its vocabulary may lowercase the source, which is here the output.
             metric = self.file.metric_for(self.data.languages[0], Scoring(lowercase=True))
-        label = f"{planned.system.name}: score {name}"
+        label = f"{planned.name}: score {name}"
         text = translations / TRANSLATIONS
         return self.graph.add(SCORE, label, translations=text, references=tuple(references), settings=metric)
 
-    def _search(self, variant: Variant, settings: SearchSettings) -> list[Planned]:
-        if variant.name in self.searches:
-            return self.searches[variant.name].winners()
-        stand_ins = self._cover(variant, settings)
+    def _search(self, variant: Variant, settings: SearchSettings) -> list[PlannedSystem]:
         if self._stand_ins:
-            distinct = list({planned.objective: planned.system for planned in stand_ins}.values())[: settings.keep]
-            points = [{key: system.point[key] for key in settings.space} for system in distinct]
-            return [self._trial(variant, f"{variant.name}/trial=any{n}", point) for n, point in enumerate(points)]
-        # The stand-ins' keys cover the data, every setting outside the space, and all that the space names.
-        keys = [planned.objective and planned.objective.name for planned in stand_ins]
-        identity = json.dumps([keys, settings.model_dump(include={"space", "metric", "seed", "prune"})])
-        metric = settings.metric if stand_ins[0].system.product.decode else "logprob"
-        search = Search(variant, settings, key_for(identity), metric)
-        self.searches[variant.name] = search
-        if (journal := self.graph.store.study(search.key)).exists():
-            from tutti.orchestrator.planning.study import Study
+            return Search(variant, settings, self._trial).stand_ins()
+        if variant.name not in self.searches:
+            self.searches[variant.name] = Search(variant, settings, self._trial)
+            self.searches[variant.name].read_study(self.graph.store)
+        return self.searches[variant.name].winners()
 
-            for trial in Study(journal, settings).trials():
-                with suppress(InputError):
-                    self.enter(search, trial)
-        return search.winners()
-
-    def enter(self, search: Search, trial: "Trial") -> Planned:
-        """Plan a trial of a search. It is entered even if its settings do not go together, which raises."""
-        search.trials[trial.number] = trial, None
-        if not trial.point:
-            raise InputError("It has no settings yet.")
-        planned = self._trial(search.variant, f"{search.variant.name}/trial={trial.number}", trial.point)
-        search.trials[trial.number] = trial, planned
-        return planned
-
-    def _trial(self, variant: Variant, name: str, point: dict[str, Any]) -> Planned:
+    def _trial(self, variant: Variant) -> PlannedSystem:
         """A trial sees dev alone."""
-        planned = self._plan(variant.at(point, name))
-        product, dev = planned.system.product, self.data.sets["dev"]
+        planned = self._plan(variant)
+        product, dev = planned.product, self.data.sets["dev"]
         self._evaluate(planned, ["dev"])
         if "dev" in planned.sets:
             planned.objective = planned.sets["dev"][1]
@@ -186,26 +157,9 @@ class Planner:
         else:
             texts: dict[str, Any] = {"source": dev.source, "reference": dev.references[0]}
             planned.objective = self.graph.add(
-                LIKELIHOOD, f"{name}: likelihood of dev", feature=product.feature, **texts
+                LIKELIHOOD, f"{planned.name}: likelihood of dev", feature=product.feature, **texts
             )
         return planned
-
-    def _cover(self, variant: Variant, settings: SearchSettings) -> list[Planned]:
-        """A valid trial for each choice and each end of a range. A value that goes with no others is refused."""
-        generator = random.Random(0)
-        choices = {key: [of.low, of.high] if isinstance(of, Range) else of for key, of in settings.space.items()}
-
-        def trial_with(fixed: dict[str, Any]) -> Planned:
-            point = {key: values[int(generator.random() * len(values))] for key, values in choices.items()}
-            return self._trial(variant, variant.name, point | fixed)
-
-        def valid_trial_with(fixed: dict[str, Any]) -> Planned:
-            for _ in range(MAX_DRAWS):
-                with suppress(InputError):
-                    return trial_with(fixed)
-            return trial_with(fixed)
-
-        return [valid_trial_with({key: value}) for key, values in choices.items() for value in values]
 
     def _translator(self, name: str) -> tuple[Callable[[Path, int], Path], bool]:
         """For a corpus that is `translated_by` a system: how to plan that, and whether it goes in reverse."""
@@ -215,7 +169,7 @@ class Planner:
             corpus = next((key for key, value in corpora if name in [part.translated_by for part in value]), "")
             return self.file.document.error(message, ("data", "corpora", corpus, "translated_by"))
 
-        product = self.find_one(name, refusal).system.product
+        product = self.find_one(name, refusal).product
         if product.translator is None or product.decode is None:
             raise refusal(f"'{name}' cannot translate new text.")
         return product.decode, product.reverse
@@ -245,9 +199,9 @@ class _Context:
         label = f"{self.name}: {action or job.kind}"
         return self.graph.add(job, label, resources=self._resources, cost=cost, **arguments)
 
-    def systems(self, names: Sequence[str], key: str) -> list[System]:
+    def systems(self, names: Sequence[str], key: str) -> list[PlannedSystem]:
         systems = [
-            planned.system
+            planned
             for name in names
             for planned in self._planner.find(name, lambda message: self.refusal(key, message))
         ]
@@ -261,7 +215,7 @@ class _Context:
         keys: Keys = tuple(key.split(".")) if key else ()
         return self._planner.file.document.error(message, keys, self._variant.origins)
 
-    def decoding(self, translator: Any) -> Callable[[Path, int], Path]:
+    def decoding(self, translator: SystemSpec) -> Callable[[Path, int], Path]:
         def decode(text: Path, count: int) -> Path:
             action = f"decode {self.describe(text)}" + (f", {count}-best" if count > 1 else "")
             return self.add(DECODE, action, cost=5 + count, system=translator, text=text, count=count)

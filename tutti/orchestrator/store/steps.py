@@ -148,3 +148,7 @@ class Store:
         """Delete a folder so that nobody ever sees a part of it under its name."""
         if folder.exists():
             shutil.rmtree(folder.rename(self.work(f".{uuid4().hex}")))
+
+
+def open_store(file: Path, root: Path | None) -> Store:
+    return Store(root or file.parent / ".tutti")

@@ -1,7 +1,7 @@
 import pytest
 
 from tutti.jobs.errors import InputError
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.plan import open_plan
 
 FILE = """\
 name: ensembles
@@ -25,7 +25,7 @@ def planned(tmp_path):
     def plan(settings):
         (tmp_path / "text").write_text("one two three\n")
         (tmp_path / "experiments.yaml").write_text(FILE % settings)
-        return open_plan(tmp_path / "experiments.yaml", None, None).planner.find_one("ensemble").system.product
+        return open_plan(tmp_path / "experiments.yaml", None, None).planner.find_one("ensemble").product
 
     return plan
 

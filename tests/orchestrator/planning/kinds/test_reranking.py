@@ -9,7 +9,7 @@ from tutti.jobs.files import read_json
 from tutti.jobs.lines import read_lines, write_lines
 from tutti.jobs.reranking.formats import moses_lines
 from tutti.jobs.work import Work
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.plan import open_plan
 
 NEURAL = """\
 data:
@@ -106,7 +106,7 @@ def test_a_tune_set_takes_the_place_of_dev(plan):
 )
 def test_translating_gives_what_the_steps_gave(plan, settings):
     final = build(plan(NEURAL % settings))
-    lists = final.system.product.translator.load().nbest(SOURCES[:4], 20)
+    lists = final.product.translator.load().nbest(SOURCES[:4], 20)
     assert lists.translations() == read_lines(final.sets["dev"][0] / "translations.txt")
     assert lists.sizes.max() > 2
 
@@ -114,7 +114,7 @@ def test_translating_gives_what_the_steps_gave(plan, settings):
 def test_a_list_with_a_file_of_scores(plan):
     features = "[{scores: {dev: dev.scores, test: test.scores}, name: qe}]"
     final = build(plan(FILES % f"kind: rerank, of: marian, method: regression, features: {features}"))
-    product = final.system.product
+    product = final.product
     assert read_json(final.sets["test"][1] / "summary.json")["bleu"] > 72
     assert read_json(product.steps[0] / "summary.json")["features"]["f0"]["contribution"] > 5
     assert (product.feature_names, product.translator) == ({"f0": "qe"}, None)
@@ -122,7 +122,7 @@ def test_a_list_with_a_file_of_scores(plan):
 
 def test_translations_alone_can_be_candidates(plan):
     final = build(plan(FILES % "kind: mbr, of: [moses, marian]"))
-    summary = read_json(final.system.product.steps[0] / "summary.json")
+    summary = read_json(final.product.steps[0] / "summary.json")
     assert summary["tuned"] > summary["first"] + 10
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tutti.jobs.errors import InputError
-from tutti.orchestrator.planning.project import open_plan
+from tutti.orchestrator.planning.plan import open_plan
 
 FILE = """\
 name: members

@@ -8,7 +8,7 @@ from tutti.jobs.decoding.settings import Decoder, DecodeSettings, EnsembleSettin
 from tutti.jobs.settings import OneOrMore
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.planning.graph import Job
-from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedMember, Product, System
+from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedMember, PlannedSystem, Product
 from tutti.orchestrator.planning.kinds.training import checkpoint_members
 
 SELECT_MEMBERS = Job("select-members", "tutti.jobs.decoding.selection:select_members", neural=True)
@@ -55,7 +55,7 @@ def plan_ensemble(context: Context, entry: EnsembleEntry) -> Product:
     return Product(steps, context.decoding(decoder), decoder, reverse=first.product.reverse)
 
 
-def _member_like(context: Context, system: System, first: System) -> PlannedMember:
+def _member_like(context: Context, system: PlannedSystem, first: PlannedSystem) -> PlannedMember:
     """The system's member, unless it cannot choose tokens together with the first."""
     member = system.product.member
     if member is None or system.product.translator is None:

@@ -27,7 +27,7 @@ from tutti.jobs.reranking.settings import (
 from tutti.jobs.settings import OneOrMore, Settings
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.external import SetFiles
-from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, Product, System
+from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedSystem, Product
 from tutti.orchestrator.store.steps import key_for
 
 IMPORT_SCORES = Job("scores", "tutti.jobs.reranking.external:import_scores")
@@ -147,7 +147,7 @@ class Candidates:
         if entry.samples and all(len(searches) == 1 for searches in self.searches):
             raise context.refusal("samples", "Only a neural model or an ensemble can sample, and 'of' names none.")
 
-    def _searches(self, system: System, entry: Selection) -> list[tuple[Callable[[Path, int], Path], Any, int]]:
+    def _searches(self, system: PlannedSystem, entry: Selection) -> list[tuple[Callable[[Path, int], Path], Any, int]]:
         """For each search of a system: how to plan it, its spec, and its count."""
         decode, spec = system.product.decode, system.product.translator
         if decode is None or system.product.reverse:
@@ -175,7 +175,7 @@ class Candidates:
                     elif not self.add_members(system):
                         raise context.refusal("features", f"'{name}', of kind {system.kind}, cannot score candidates.")
 
-    def add_members(self, system: System) -> bool:
+    def add_members(self, system: PlannedSystem) -> bool:
         """The score of each member of a neural system, if it is one."""
         spec = system.product.translator
         members = spec.members if isinstance(spec, Decoder) else ()

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
-from tutti.jobs.settings import Settings
+from tutti.jobs.reranking.settings import FeatureSpec
+from tutti.jobs.settings import Settings, paths_in
+from tutti.jobs.systems.specs import SystemSpec
 from tutti.orchestrator.planning.graph import Job, Resources
 
 if TYPE_CHECKING:
@@ -49,9 +51,9 @@ class Product:
     """The folders of the steps that build it, whose curves, notes and summaries are its own."""
     decode: Callable[[Path, int], Path] | None = None
     """Given a text and a count, plans a folder with `translations.txt` and, above a count of one, `nbest.parquet`."""
-    translator: Any = None
+    translator: SystemSpec | None = None
     """The spec that `tutti translate` loads."""
-    feature: Any = None
+    feature: FeatureSpec | None = None
     """The spec that scores candidates for a reranker."""
     member: PlannedMember | None = None
     reverse: bool = False
@@ -62,8 +64,8 @@ class Product:
     """The names of what a reranker's steps know only by position."""
 
 
-@dataclass(frozen=True)
-class System:
+@dataclass
+class PlannedSystem:
     name: str
     kind: str
     entry: Entry
@@ -74,6 +76,14 @@ class System:
     """The name in the file, which a grid's members and a search's trials share."""
     point: dict[str, Any]
     """The settings that tell it from the others of its group."""
+    sets: dict[str, tuple[Path, Path | None]] = field(default_factory=dict)
+    """For each set, the folders of its translations and of its score."""
+    objective: Path | None = None
+    """For a search's trial, the folder whose summary judges it."""
+
+    def paths(self) -> list[Path]:
+        """All that must be in the store for it to be complete."""
+        return paths_in([self.product.steps, self.product.translator, self.product.feature, self.sets, self.objective])
 
 
 class Context(Protocol):
@@ -87,7 +97,7 @@ class Context(Protocol):
     def add(self, job: Job, action: str = "", /, *, cost: float = 1.0, **arguments: Any) -> Path:
         """`Graph.add`, with this system's resources, and its name before `action` as the label."""
 
-    def systems(self, names: Sequence[str], key: str) -> list[System]:
+    def systems(self, names: Sequence[str], key: str) -> list[PlannedSystem]:
         """The systems that the setting `key` names, with a grid standing for its members. They become parents."""
 
     def is_system(self, name: str) -> bool: ...
@@ -95,7 +105,7 @@ class Context(Protocol):
     def refusal(self, key: str, message: str) -> Exception:
         """An error that points at the line of the setting `key`."""
 
-    def decoding(self, translator: Any) -> Callable[[Path, int], Path]:
+    def decoding(self, translator: SystemSpec) -> Callable[[Path, int], Path]:
         """`Product.decode` for a spec that is simply run on the text, in shards."""
 
     def describe(self, text: Path) -> str:
