@@ -70,7 +70,7 @@ def ensemble(case):
 
 
 def scoring(case):
-    from tutti.jobs.decoding.settings import Decoder
+    from tutti.jobs.decoding.specs import Decoder
 
     lines = case.lines[:120]
     case = replace(case, lines=lines, lists=Decoder(members=case.members).load().nbest(lines, 50).joined().lists())
@@ -92,7 +92,7 @@ def alone(case):
 
 def paragraphs(case):
     """CTranslate2 does not split lines, so it is given our parts, and only our time includes the splitting."""
-    from tutti.jobs.decoding.settings import Decoder
+    from tutti.jobs.decoding.specs import Decoder
 
     lines = sorted(read_lines(data("wmt24-en-de") / "source.en"), key=len)[-60:]
     parts = Decoder(members=case.members).load().nbest(lines, 1).sources
@@ -103,7 +103,7 @@ def paragraphs(case):
 
 def command(case):
     """From the start of the process to its end. CTranslate2 has no command, so its side is the script of `engines`."""
-    from tutti.jobs.decoding.settings import Decoder
+    from tutti.jobs.decoding.specs import Decoder
     from tutti.jobs.systems.export import export
 
     def wall(arguments, text):

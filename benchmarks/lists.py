@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.harness import CACHE
 from benchmarks.members import corpus, drafting, member
 from tutti.jobs.alignment.settings import SmtScore
-from tutti.jobs.decoding.settings import Decoder
+from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBEST, NBest

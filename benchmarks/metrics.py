@@ -56,7 +56,7 @@ def main(arguments: list[str]) -> dict[str, float]:
 def captions() -> tuple[Lists, list[str]]:
     """A member's 50-best lists for every fifth sentence of Multi30k's test set, and their references."""
     from benchmarks.members import corpus, member
-    from tutti.jobs.decoding.settings import Decoder
+    from tutti.jobs.decoding.specs import Decoder
 
     sources, references = (read_lines(corpus("multi30k") / f"test.{side}")[::5] for side in ("source", "target"))
     return Decoder(members=(member(),)).load().nbest(sources, 50).joined().lists(), references

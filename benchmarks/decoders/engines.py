@@ -40,7 +40,8 @@ def tutti(case):
     import torch
 
     from tutti.jobs.decoding.ensemble import FREE
-    from tutti.jobs.decoding.settings import Decoder, DecodeSettings, ModelScore
+    from tutti.jobs.decoding.settings import DecodeSettings
+    from tutti.jobs.decoding.specs import Decoder, ModelScore
     from tutti.jobs.decoding.translator import SPARE_TOKENS
     from tutti.jobs.nbest import NBest
 

@@ -25,7 +25,7 @@ def tutti(corpus, settings):
 
 
 def translate(corpus):
-    from tutti.jobs.decoding.settings import Decoder
+    from tutti.jobs.decoding.specs import Decoder
     from tutti.jobs.lines import read_lines, write_lines
     from tutti.jobs.models.member import Member
 

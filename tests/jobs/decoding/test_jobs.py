@@ -6,7 +6,8 @@ from tutti.jobs.data.vocabulary import EOS
 from tutti.jobs.decoding import decode as decoding
 from tutti.jobs.decoding.decode import decode
 from tutti.jobs.decoding.selection import select_members
-from tutti.jobs.decoding.settings import Decoder, DecodeSettings
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.files import read_json
 from tutti.jobs.lines import read_lines, write_lines
 from tutti.jobs.metrics.settings import MetricSettings

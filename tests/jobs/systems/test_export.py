@@ -5,7 +5,8 @@ import pytest
 
 import tutti
 from tests.support.untrained import SOURCES, make_member
-from tutti.jobs.decoding.settings import Decoder, DecodeSettings, ModelScore
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.plugins import Plugin

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import tutti
 from tests.support.untrained import SOURCES, favour, make_member
 from tutti.jobs.data.vocabulary import EOS
-from tutti.jobs.decoding.settings import Decoder
+from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.errors import InputError
 from tutti.jobs.systems import system as streaming
 from tutti.jobs.systems.export import export

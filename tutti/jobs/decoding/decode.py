@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
 
-from tutti.jobs.decoding.settings import Decoder
+from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.decoding.translator import Translator
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import write_lines

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from tutti.jobs.decoding.settings import Decoder
+from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.scoring import read_references

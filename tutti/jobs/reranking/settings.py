@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from tutti.jobs.alignment.settings import SmtScore
-from tutti.jobs.decoding.settings import Decoder, ModelScore
+from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.ngram.settings import NgramScore
 from tutti.jobs.plugins import Plugin

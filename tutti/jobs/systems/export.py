@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from pydantic import TypeAdapter, ValidationError
 
-from tutti.jobs.decoding.settings import Decoder
+from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.settings import map_paths

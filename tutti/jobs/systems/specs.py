@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Protocol
 
 from pydantic import Field
 
-from tutti.jobs.decoding.settings import Decoder, ModelScore
+from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.reranking.settings import Reranker
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 from tutti.jobs.models.member import save_tensors
-
-CHECKPOINTS = "checkpoints"
+from tutti.jobs.work import CHECKPOINTS
 
 
 def checkpoints(folder: Path) -> list[Path]:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from pydantic import Field, PositiveInt
 
-from tutti.jobs.decoding.settings import Decoder, DecodeSettings, EnsembleSettings
+from tutti.jobs.decoding.settings import DecodeSettings, EnsembleSettings
+from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.settings import OneOrMore
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.planning.graph import Job

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Discriminator, Field, NonNegativeInt, Tag, model_validator
 
 from tutti.jobs.data.locations import File
-from tutti.jobs.decoding.settings import Decoder, ModelScore
+from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.errors import suggestion
 from tutti.jobs.nbest import NBEST
 from tutti.jobs.plugins import Plugin

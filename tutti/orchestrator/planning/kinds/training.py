@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import Field
 
 from tutti.jobs.data.settings import VocabularySettings
-from tutti.jobs.decoding.settings import Decoder, DecodeSettings, ModelScore
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.settings import OneOrMore
 from tutti.jobs.training.settings import INHERITED, AverageSettings, LanguageModelSettings, TrainSettings
