@@ -1,3 +1,4 @@
+import math
 import os
 import shutil
 import socket
@@ -96,25 +97,14 @@ def test_each_system_is_one_run_however_often_it_is_tracked(root):
     assert (root / DATABASE).read_bytes() == before
 
 
-def test_runs_added_in_bulk_equal_those_that_mlflows_client_adds(root, tmp_path):
+def test_a_long_setting_and_a_loss_that_diverged_are_tracked(root):
     sketch = Sketch(root, lines=3)
-    for seed in (1, 2):
-        sketch.plan(f"g/seed={seed}", long="x" * 9000, decode={"beam": 4})
-        for step, loss in ((2, float("inf")), (1, 3.0)):
-            sketch.work(f"g/seed={seed}").log(step, train_loss=loss, risk=float("nan"))
-    sketch.finish("g/seed=1", 0.3)
-    shutil.copy(root / DATABASE, tmp_path)
-    with (mirror := Mirror(Destination.of(sketch.store, sqlite_uri(tmp_path / DATABASE)))).writing():
-        mirror.write(sketch.record, is_live=True)
-
-    def described(seen):
-        for name in ("g", "g/seed=1", "g/seed=2"):
-            info, data = seen[name].info, seen[name].data
-            yield info.status, info.user_id, info.lifecycle_stage, info.end_time, seen.files(name), data.params
-            yield {key: value == seen["g"].info.run_id or value for key, value in data.tags.items()}
-            yield {key: repr([value, seen.history(name, key)]) for key, value in data.metrics.items()}
-
-    assert list(described(mirrored(sketch, is_live=True))) == list(described(Seen(tmp_path)))
+    sketch.plan("base", long="x" * 9000)
+    sketch.work("base").log(1, train_loss=float("inf"), risk=float("nan"))
+    data = mirrored(sketch, is_live=True)["base"].data
+    assert data.params["long"] == "x" * 5000
+    assert data.metrics["curves/train_loss"] > 1e300
+    assert math.isnan(data.metrics["curves/risk"])
 
 
 def test_curves_grow_while_a_system_trains_and_survive_a_restart(root):

@@ -1,36 +1,20 @@
-"""The one module that imports MLflow. It writes only what differs from what MLflow already holds."""
+"""Writes runs through MLflow's public client, and only what differs from what MLflow already holds."""
 
 import logging
-import os
 import shutil
-import sqlite3
-import warnings
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from uuid import uuid4
-
-from starlette.routing import Mount
 
 from tutti.jobs.lines import batched
 from tutti.orchestrator.store.user import user_name
-from tutti.orchestrator.tracking import bulk
-from tutti.orchestrator.tracking.destination import DATABASE, Destination, sqlite_uri
+from tutti.orchestrator.tracking.destination import DATABASE, Destination, quieten_mlflow, sqlite_uri
 from tutti.orchestrator.tracking.runs import PASSING_TAGS, Point, WantedRun, cut, milliseconds
 
-# Read on import. The first two keep MLflow from calling its makers, and the last two from waiting minutes for a server.
-for variable, value in {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_DISABLE_AGENT_HINT": "true",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
-}.items():
-    os.environ.setdefault(variable, value)
+quieten_mlflow()
 
 from mlflow import MlflowClient  # noqa: E402
 from mlflow.entities import Metric, Param, RunTag, ViewType  # noqa: E402
@@ -71,9 +55,8 @@ class MlflowExperiment:
     def __init__(self, client: MlflowClient, destination: Destination, name: str) -> None:
         self._client, self._destination = client, destination
         if (found := client.get_experiment_by_name(name)) is None:
-            folder = (
-                None if destination.is_server else destination.artifacts.as_uri()
-            )  # A server has a place of its own.
+            # A server has a place of its own.
+            folder = None if destination.is_server else destination.artifacts.as_uri()
             tags = {"mlflow.experimentKind": "custom_model_development"}  # Or the UI opens on its view for chatbots.
             found = client.get_experiment(client.create_experiment(name, folder, tags))
         elif found.lifecycle_stage == "deleted":  # Its name stays taken.
@@ -99,38 +82,16 @@ class MlflowExperiment:
             self._client.set_experiment_tag(self.id, key, value)
             self.tags[key] = value
 
-    def write(self, runs: Sequence[WantedRun]) -> None:
+    def write(self, run: WantedRun) -> None:
         """Cut short at any point, it is completed by the next call."""
-        new = {run.identity: run for run in runs if run.identity not in self.runs}
-        if self._destination.is_own and new:
-            with bulk.transaction(self._destination.store.root / DATABASE) as database:
-                for run in new.values():
-                    self._insert(database, run)
-        for run in runs:
-            if not (self._destination.is_own and run.identity in new):
-                self._update(self.runs.get(run.identity) or self._create(run), run)
-
-    def _insert(self, database: sqlite3.Connection, run: WantedRun) -> None:
-        held = Held(
-            uuid4().hex, run.status, self._first_tags(run) | cut(run.tags), dict(run.metrics), set(run.parameters())
-        )
-        folder = self._destination.artifacts / held.id / "artifacts"
-        if run.artifacts:
-            folder.mkdir(parents=True)
-            run.artifacts(folder)
-        bulk.insert(database, self.id, held.id, run, held.tags, folder)
-        self.runs[run.identity] = held
+        self._update(self.runs.get(run.identity) or self._create(run), run)
 
     def _create(self, run: WantedRun) -> Held:
-        created = self._client.create_run(self.id, milliseconds(run.start), self._first_tags(run), run.name)
+        tags = cut(run.origin) | {IDENTITY: run.identity, "mlflow.user": user_name()}
+        tags |= {"mlflow.parentRunId": self.runs[run.parent].id} if run.parent else {}
+        created = self._client.create_run(self.id, milliseconds(run.start), tags, run.name)
         self.runs[run.identity] = Held(created.info.run_id, "RUNNING", dict(created.data.tags), {}, set())
         return self.runs[run.identity]
-
-    def _first_tags(self, run: WantedRun) -> dict[str, str]:
-        parent = {"mlflow.parentRunId": self.runs[run.parent].id} if run.parent else {}
-        return (
-            cut(run.origin) | parent | {IDENTITY: run.identity, "mlflow.runName": run.name, "mlflow.user": user_name()}
-        )
 
     def _update(self, held: Held, run: WantedRun) -> None:
         if held.is_deleted:
@@ -177,23 +138,3 @@ class MlflowExperiment:
         else:
             self._client.set_terminated(held.id, status, milliseconds(end))
         held.status = status
-
-
-def web_app(destination: Destination, script: str) -> Any:
-    """MLflow's own server as an ASGI application, with a script that runs before its page does."""
-    os.environ.update(
-        _MLFLOW_SERVER_FILE_STORE=destination.uri,
-        _MLFLOW_SERVER_ARTIFACT_ROOT=str(destination.artifacts),
-        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
-        MLFLOW_ENABLE_AI_GATEWAY="false",
-    )
-    with warnings.catch_warnings(action="ignore"):
-        from mlflow.server import app as pages
-        from mlflow.server.fastapi_app import create_fastapi_app
-
-    page = Path(str(pages.static_folder), "index.html").read_text(encoding="utf-8")
-    pages.view_functions["serve"] = lambda: page.replace("<head>", f"<head><script>{{{script}}}</script>", 1)
-    app = create_fastapi_app(pages)
-    # Its chatbot would look for language models to call.
-    app.router.routes.insert(0, Mount("/ajax-api/3.0/mlflow/assistant", routes=[]))
-    return app

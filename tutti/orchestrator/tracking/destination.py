@@ -60,6 +60,19 @@ class Destination:
         return f"MLflow at {self.redacted(self.uri)} failed: {cause}."
 
 
+def quieten_mlflow() -> None:
+    """Call it before MLflow is imported, so that it neither calls its makers nor waits minutes for a server."""
+    for variable, value in {
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "MLFLOW_MODEL_CATALOG_URI": "",
+        "MLFLOW_DISABLE_AGENT_HINT": "true",
+        "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+        "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+        "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    }.items():
+        os.environ.setdefault(variable, value)
+
+
 def sqlite_uri(path: Path) -> str:
     return f"sqlite:///{path}"
 

@@ -7,7 +7,6 @@ from itertools import dropwhile
 from uuid import uuid4
 
 from tutti.jobs.errors import JobError
-from tutti.jobs.lines import batched
 from tutti.jobs.work import read_events
 from tutti.orchestrator.reports.results import Reporter
 from tutti.orchestrator.store import records
@@ -18,7 +17,6 @@ from tutti.orchestrator.tracking.destination import DATABASE, Destination, Ledge
 from tutti.orchestrator.tracking.runs import Point, WantedRun, numbers, report_run, runs_of
 
 SYSTEM, DRIVER = "system", "tutti.run"
-RUNS_AT_ONCE = 100
 
 
 class Mirror:
@@ -85,22 +83,20 @@ class Mirror:
         experiment = self.experiment(record.experiment)
         for tag, view in layout.view_tags(report).items():
             experiment.set_tag(tag, view)
-        for batch in batched(runs, RUNS_AT_ONCE if self._destination.is_own else 1):
-            read: dict[tuple[str, str], int] = {}
-            for run in batch:
-                held = experiment.runs.get(run.identity)
-                run.tags |= {SYSTEM: run.name} | ({DRIVER: record.id} if run.status == "RUNNING" else {})
-                if held is None or not is_live:  # Two runs at once would keep taking a name from each other.
-                    run.tags |= {"latest": "true", "mlflow.runName": run.name}
-                if held is None or held.status != run.status or run.status == "RUNNING":
-                    read |= self._add_points(run, is_new=held is None)
-            experiment.write(batch)
+        for run in runs:
+            held, read = experiment.runs.get(run.identity), {}
+            run.tags |= {SYSTEM: run.name} | ({DRIVER: record.id} if run.status == "RUNNING" else {})
+            if held is None or not is_live:  # Two runs at once would keep taking a name from each other.
+                run.tags |= {"latest": "true", "mlflow.runName": run.name}
+            if held is None or held.status != run.status or run.status == "RUNNING":
+                read = self._add_points(run, is_new=held is None)
+            experiment.write(run)
             self._read |= read
             self._on_progress()
         if not is_live:
             self._settle(experiment, record, runs)
             if with_report and report.contenders and record.status in ("finished", "failed"):
-                experiment.write([report_run(report)])
+                experiment.write(report_run(report))
             experiment.set_tag(f"tutti.mirrored.{record.id}", _stamp(record))
 
     def _add_points(self, run: WantedRun, is_new: bool) -> dict[tuple[str, str], int]:

@@ -40,5 +40,5 @@ def track_tuning(
     with mirror.writing():
         experiment = mirror.experiment(TUNING)
         if key not in experiment.runs or experiment.runs[key].status != run.status:
-            experiment.write([run])
+            experiment.write(run)
         return experiment.runs[key].id

@@ -11,8 +11,9 @@ from tutti.jobs.errors import InputError
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store.steps import Store
 from tutti.orchestrator.tracking import layout
-from tutti.orchestrator.tracking.client import MlflowExperiment, web_app
+from tutti.orchestrator.tracking.client import MlflowExperiment
 from tutti.orchestrator.tracking.destination import Destination, Ledger
+from tutti.orchestrator.tracking.internals import web_app
 from tutti.orchestrator.tracking.mirror import Mirror
 from tutti.orchestrator.tracking.tuning import TUNING
 
@@ -24,12 +25,14 @@ def serve(store: Store, name: str | None, host: str, port: int | None, announce:
     destination = Destination.of(store)
     experiment = _caught_up(destination, name)
     if destination.is_server:
-        announce(f"{destination.redacted(destination.uri).rstrip('/')}/{layout.shared_route(experiment.id)}")
+        announce(f"{destination.redacted(destination.uri).rstrip('/')}/{layout.route(experiment.id)}")
         return
     with _listener(host, port) as listener:
-        app = web_app(destination, layout.landing_script(experiment.id, experiment.tags))
+        app = web_app(destination)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/")
+        announce(
+            f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/{layout.route(experiment.id)}"
+        )
         with suppress(KeyboardInterrupt):
             uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off")).run([listener])
 
