@@ -9,8 +9,8 @@ from rich.console import Console
 from tests.support.sketches import Sketch, pipeline
 from tutti.jobs.errors import InputError
 from tutti.orchestrator.reports.comparison import Pair, marked, print_comparison
+from tutti.orchestrator.reports.human_evaluation import VERDICT, tally, write_sheet
 from tutti.orchestrator.reports.json_report import as_json
-from tutti.orchestrator.reports.sheet import VERDICT, tally, write_sheet
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from tests.support.sketches import Sketch, pipeline
-from tutti.orchestrator.reports import text
+from tutti.orchestrator.reports import escaping
 from tutti.orchestrator.reports.markup import as_latex, as_markdown
 from tutti.orchestrator.reports.page import as_html
 from tutti.orchestrator.reports.plots import plots_of
@@ -120,5 +120,5 @@ def test_a_run_that_has_not_begun_has_a_table_and_no_plots(tmp_path):
 
 @pytest.mark.parametrize("cell", ["=1+1", " @SUM(A1)", "-2+3", "+x", "\t=cmd", "＝1", "1/2", "007"])
 def test_a_spreadsheet_is_given_no_formula_or_date(cell):
-    assert text.spreadsheet(cell) == "'" + text.printable(cell)
-    assert text.spreadsheet(f"a {cell}").startswith("a ")
+    assert escaping.spreadsheet(cell) == "'" + escaping.printable(cell)
+    assert escaping.spreadsheet(f"a {cell}").startswith("a ")

@@ -16,7 +16,7 @@ from tutti.jobs.errors import JobError
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store.steps import Store
 from tutti.orchestrator.tracking.client import MlflowClient, connect
-from tutti.orchestrator.tracking.destination import DATABASE, Destination, Ledger, run_ids, sqlite_uri
+from tutti.orchestrator.tracking.destination import DATABASE, Destination, TrackingState, run_ids, sqlite_uri
 from tutti.orchestrator.tracking.mirror import Mirror
 from tutti.orchestrator.tracking.runs import REPORT_RUN
 from tutti.orchestrator.tracking.tracker import tracked
@@ -220,11 +220,11 @@ def test_a_run_that_changes_nothing_leaves_mlflow_alone(root):
         sketch.record.time += 1
         with tracked(sketch.store, None, warnings.append) as track:
             track(sketch.save("interrupted"))
-        return Ledger.load(sketch.store).writer
+        return TrackingState.load(sketch.store).writer
 
     assert writer() == writer() != ""
     destination = Destination.of(sketch.store)
-    states = [Ledger.load(sketch.store).settled]
+    states = [TrackingState.load(sketch.store).settled]
     for change in (lambda: sketch.add("other", 0.3), (root / DATABASE).touch, Sketch(root, run="another").save):
         change()
         states.append(destination.state(sketch.record))

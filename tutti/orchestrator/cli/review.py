@@ -62,7 +62,7 @@ def compare(
     """Compare two systems sentence by sentence, by a metric or by people."""
     from rich.console import Console
 
-    from tutti.orchestrator.reports import sheet as sheets
+    from tutti.orchestrator.reports import human_evaluation
     from tutti.orchestrator.reports.comparison import Pair, find, print_comparison, shared_sets
 
     if sheet and tally:
@@ -70,9 +70,9 @@ def compare(
     found = _report(file, overrides, store)
     if tally:
         names = [on] if on else shared_sets(found, find(found, first), find(found, second))
-        typer.echo("\n".join(sheets.tally([Pair.of(found, first, second, name) for name in names], tally)))
+        typer.echo("\n".join(human_evaluation.tally([Pair.of(found, first, second, name) for name in names], tally)))
     elif sheet:
-        rows = sheets.write_sheet(Pair.of(found, first, second, on), sheet, size)
+        rows = human_evaluation.write_sheet(Pair.of(found, first, second, on), sheet, size)
         typer.echo(f"Wrote {rows:,} sentences to {sheet}. Once they are judged, count them with --tally.", err=True)
     else:
         print_comparison(found.steps.store, Pair.of(found, first, second, on), metric, top, Console())

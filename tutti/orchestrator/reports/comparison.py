@@ -15,8 +15,8 @@ from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.bootstrap import paired_bootstrap
 from tutti.jobs.metrics.scoring import Scores
 from tutti.jobs.metrics.table import METRICS, MetricName, metric, metric_title
+from tutti.orchestrator.reports.escaping import printable
 from tutti.orchestrator.reports.results import Output, Report, Result
-from tutti.orchestrator.reports.text import printable
 from tutti.orchestrator.store.steps import Store
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"

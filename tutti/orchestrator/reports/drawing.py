@@ -10,7 +10,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tutti.orchestrator.reports.text import printable
+from tutti.orchestrator.reports.escaping import printable
 
 COLOURS = ["#2563a8", "#d9730d", "#2f8f5b", "#b03a64", "#7a5bb5", "#1b9aaa", "#8a6d3b", "#5c6670"]
 GREY = "#9aa3ad"

@@ -7,9 +7,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tutti.orchestrator.reports import findings
 from tutti.orchestrator.reports.drawing import Plot
+from tutti.orchestrator.reports.escaping import printable
 from tutti.orchestrator.reports.results import Report
 from tutti.orchestrator.reports.table import results_table
-from tutti.orchestrator.reports.text import printable
 
 
 def as_html(report: Report, plots: Sequence[Plot], all_trials: bool = False) -> str:

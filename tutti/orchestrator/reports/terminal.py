@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from tutti.orchestrator.reports import findings
+from tutti.orchestrator.reports.escaping import printable
 from tutti.orchestrator.reports.results import Report, Reporter
 from tutti.orchestrator.reports.table import Column, Row, Table, results_table
-from tutti.orchestrator.reports.text import printable
 from tutti.orchestrator.store.records import RunRecord
 from tutti.orchestrator.store.steps import Store
 

@@ -12,7 +12,7 @@ from typing import Any
 from tutti.jobs.lines import batched
 from tutti.orchestrator.store.user import user_name
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, quieten_mlflow, sqlite_uri
-from tutti.orchestrator.tracking.runs import PASSING_TAGS, Point, WantedRun, cut, milliseconds
+from tutti.orchestrator.tracking.runs import PASSING_TAGS, Point, RunContent, cut, milliseconds
 
 quieten_mlflow()
 
@@ -26,7 +26,7 @@ METRICS_AT_ONCE, OTHERS_AT_ONCE = 800, 100
 
 
 @dataclass
-class Held:
+class LoggedRun:
     """A run as MLflow has it."""
 
     id: str
@@ -66,14 +66,14 @@ class MlflowExperiment:
         self.runs = self._runs()
         """By identity."""
 
-    def _runs(self) -> dict[str, Held]:
+    def _runs(self) -> dict[str, LoggedRun]:
         runs, token = {}, None
         while True:
             page = self._client.search_runs([self.id], f"tags.`{IDENTITY}` != ''", ViewType.ALL, page_token=token)
             for run in page:
                 info, data, is_deleted = run.info, run.data, run.info.lifecycle_stage == "deleted"
-                held = Held(info.run_id, info.status, data.tags, data.metrics, set(data.params), is_deleted)
-                runs[data.tags[IDENTITY]] = held
+                logged = LoggedRun(info.run_id, info.status, data.tags, data.metrics, set(data.params), is_deleted)
+                runs[data.tags[IDENTITY]] = logged
             if not (token := page.token):
                 return runs
 
@@ -82,42 +82,44 @@ class MlflowExperiment:
             self._client.set_experiment_tag(self.id, key, value)
             self.tags[key] = value
 
-    def write(self, run: WantedRun) -> None:
+    def write(self, run: RunContent) -> None:
         """Cut short at any point, it is completed by the next call."""
         self._update(self.runs.get(run.identity) or self._create(run), run)
 
-    def _create(self, run: WantedRun) -> Held:
+    def _create(self, run: RunContent) -> LoggedRun:
         tags = cut(run.origin) | {IDENTITY: run.identity, "mlflow.user": user_name()}
         tags |= {"mlflow.parentRunId": self.runs[run.parent].id} if run.parent else {}
         created = self._client.create_run(self.id, milliseconds(run.start), tags, run.name)
-        self.runs[run.identity] = Held(created.info.run_id, "RUNNING", dict(created.data.tags), {}, set())
+        self.runs[run.identity] = LoggedRun(created.info.run_id, "RUNNING", dict(created.data.tags), {}, set())
         return self.runs[run.identity]
 
-    def _update(self, held: Held, run: WantedRun) -> None:
-        if held.is_deleted:
+    def _update(self, logged: LoggedRun, run: RunContent) -> None:
+        if logged.is_deleted:
             return
-        if run.artifacts and held.tags.get("artifacts") != run.tags["artifacts"]:
+        if run.artifacts and logged.tags.get("artifacts") != run.tags["artifacts"]:
             with TemporaryDirectory() as folder:
                 run.artifacts(Path(folder))
-                self._client.log_artifacts(held.id, folder)
-        scores = [Point(key, value, None, 0) for key, value in run.metrics.items() if held.metrics.get(key) != value]
-        self._log(held, [*run.points, *scores], run.parameters(), cut(run.tags))
-        held.metrics |= run.metrics
-        self.drop_tags(held, PASSING_TAGS - run.tags.keys())
-        self.set_status(held, run.status, run.end)
+                self._client.log_artifacts(logged.id, folder)
+        scores = [Point(key, value, None, 0) for key, value in run.metrics.items() if logged.metrics.get(key) != value]
+        self._log(logged, [*run.points, *scores], run.parameters(), cut(run.tags))
+        logged.metrics |= run.metrics
+        self.drop_tags(logged, PASSING_TAGS - run.tags.keys())
+        self.set_status(logged, run.status, run.end)
 
-    def set_tags(self, held: Held, tags: Mapping[str, str]) -> None:
-        self._log(held, [], {}, tags)
+    def set_tags(self, logged: LoggedRun, tags: Mapping[str, str]) -> None:
+        self._log(logged, [], {}, tags)
 
-    def drop_tags(self, held: Held, keys: Set[str]) -> None:
-        for key in keys & held.tags.keys():
-            self._client.delete_tag(held.id, key)
-            del held.tags[key]
+    def drop_tags(self, logged: LoggedRun, keys: Set[str]) -> None:
+        for key in keys & logged.tags.keys():
+            self._client.delete_tag(logged.id, key)
+            del logged.tags[key]
 
-    def _log(self, held: Held, points: Sequence[Point], settings: Mapping[str, str], tags: Mapping[str, str]) -> None:
+    def _log(
+        self, logged: LoggedRun, points: Sequence[Point], settings: Mapping[str, str], tags: Mapping[str, str]
+    ) -> None:
         metrics = [Metric(point.curve, point.value, milliseconds(point.time), point.step) for point in points]
-        params = [Param(key, value) for key, value in settings.items() if key not in held.parameters]
-        changed = [RunTag(key, value) for key, value in tags.items() if held.tags.get(key) != value]
+        params = [Param(key, value) for key, value in settings.items() if key not in logged.parameters]
+        changed = [RunTag(key, value) for key, value in tags.items() if logged.tags.get(key) != value]
         # Backwards, so that the tags, which say what has been written, go with the last batch.
         batches: Any = zip_longest(
             batched(metrics, METRICS_AT_ONCE),
@@ -126,15 +128,15 @@ class MlflowExperiment:
             fillvalue=[],
         )
         for batch in reversed(list(batches)):
-            self._client.log_batch(held.id, *batch)
-        held.tags |= tags
-        held.parameters |= settings.keys()
+            self._client.log_batch(logged.id, *batch)
+        logged.tags |= tags
+        logged.parameters |= settings.keys()
 
-    def set_status(self, held: Held, status: str, end: float | None = None) -> None:
-        if held.status == status:
+    def set_status(self, logged: LoggedRun, status: str, end: float | None = None) -> None:
+        if logged.status == status:
             return
         if status == "RUNNING":
-            self._client.update_run(held.id, status)
+            self._client.update_run(logged.id, status)
         else:
-            self._client.set_terminated(held.id, status, milliseconds(end))
-        held.status = status
+            self._client.set_terminated(logged.id, status, milliseconds(end))
+        logged.status = status

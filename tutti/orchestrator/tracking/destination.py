@@ -77,7 +77,7 @@ def sqlite_uri(path: Path) -> str:
     return f"sqlite:///{path}"
 
 
-class Ledger(BaseModel):
+class TrackingState(BaseModel):
     """MLflow has the last word on what it holds. This lets a report name runs without asking it."""
 
     writer: str = ""
@@ -113,5 +113,5 @@ def system_identity(record: RunRecord, name: str) -> str:
 
 def run_ids(store: Store, record: RunRecord) -> dict[str, str]:
     """For the systems that have reached MLflow."""
-    runs = Ledger.load(store).runs
+    runs = TrackingState.load(store).runs
     return {name: runs[key] for name in record.systems if (key := system_identity(record, name)) in runs}

@@ -11,10 +11,10 @@ from tutti.jobs.work import read_events
 from tutti.orchestrator.reports.results import Reporter
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store.records import RunRecord
-from tutti.orchestrator.tracking import layout
+from tutti.orchestrator.tracking import views
 from tutti.orchestrator.tracking.client import MlflowExperiment, connect
-from tutti.orchestrator.tracking.destination import DATABASE, Destination, Ledger
-from tutti.orchestrator.tracking.runs import Point, WantedRun, numbers, report_run, runs_of
+from tutti.orchestrator.tracking.destination import DATABASE, Destination, TrackingState
+from tutti.orchestrator.tracking.runs import Point, RunContent, numbers, report_run, runs_of
 
 SYSTEM, DRIVER = "system", "tutti.run"
 
@@ -31,29 +31,29 @@ class Mirror:
         """For a run and one of its steps, the bytes of events that MLflow has."""
 
     @contextmanager
-    def writing(self) -> Iterator[Ledger]:
+    def writing(self) -> Iterator[TrackingState]:
         """Makes this the store's only writer, on whatever host. What goes wrong inside is a `JobError`."""
         with self._store.lease("tracking"):
-            ledger, uri = Ledger.load(self._store), self._destination.redacted(self._destination.uri)
+            state, uri = TrackingState.load(self._store), self._destination.redacted(self._destination.uri)
             is_lost = self._destination.is_own and not (self._store.root / DATABASE).exists()
-            if is_lost or ledger.uri != uri:
-                ledger = Ledger(uri=uri)
-            if ledger.writer != self._token:
+            if is_lost or state.uri != uri:
+                state = TrackingState(uri=uri)
+            if state.writer != self._token:
                 self._experiments.clear()
-                ledger.writer = self._token
-                ledger.save(self._store)
-            saved = ledger.model_copy(deep=True)
+                state.writer = self._token
+                state.save(self._store)
+            saved = state.model_copy(deep=True)
             try:
                 self._client = connect(self._destination)
-                yield ledger
+                yield state
             except Exception as error:
                 # A request that timed out may have been carried out, and a transaction that failed was undone.
                 self._experiments.clear()
                 raise JobError(self._destination.problem(error)) from error
             finally:
-                ledger.runs |= {key: held.id for one in self._experiments.values() for key, held in one.runs.items()}
-                if ledger != saved:
-                    ledger.save(self._store)
+                state.runs |= {key: logged.id for one in self._experiments.values() for key, logged in one.runs.items()}
+                if state != saved:
+                    state.save(self._store)
 
     def experiment(self, name: str) -> MlflowExperiment:
         if name not in self._experiments:
@@ -81,15 +81,15 @@ class Mirror:
         runs = list(runs_of(report, is_live))
         self.reading_seconds = time.process_time() - start
         experiment = self.experiment(record.experiment)
-        for tag, view in layout.view_tags(report).items():
+        for tag, view in views.view_tags(report).items():
             experiment.set_tag(tag, view)
         for run in runs:
-            held, read = experiment.runs.get(run.identity), {}
+            logged, read = experiment.runs.get(run.identity), {}
             run.tags |= {SYSTEM: run.name} | ({DRIVER: record.id} if run.status == "RUNNING" else {})
-            if held is None or not is_live:  # Two runs at once would keep taking a name from each other.
+            if logged is None or not is_live:  # Two runs at once would keep taking a name from each other.
                 run.tags |= {"latest": "true", "mlflow.runName": run.name}
-            if held is None or held.status != run.status or run.status == "RUNNING":
-                read = self._add_points(run, is_new=held is None)
+            if logged is None or logged.status != run.status or run.status == "RUNNING":
+                read = self._add_points(run, is_new=logged is None)
             experiment.write(run)
             self._read |= read
             self._on_progress()
@@ -99,7 +99,7 @@ class Mirror:
                 experiment.write(report_run(report))
             experiment.set_tag(f"tutti.mirrored.{record.id}", _stamp(record))
 
-    def _add_points(self, run: WantedRun, is_new: bool) -> dict[tuple[str, str], int]:
+    def _add_points(self, run: RunContent, is_new: bool) -> dict[tuple[str, str], int]:
         """Returns how far it has read. MLflow ignores a point that it has, so a new process may start from the top."""
         points, read = {}, {}
         for key in run.curves:
@@ -111,17 +111,17 @@ class Mirror:
         run.points = list(points.values())
         return read
 
-    def _settle(self, experiment: MlflowExperiment, record: RunRecord, runs: list[WantedRun]) -> None:
+    def _settle(self, experiment: MlflowExperiment, record: RunRecord, runs: list[RunContent]) -> None:
         """End what this run left running, and leave each system's name to its newest settings."""
         current, names = {run.identity for run in runs}, {run.name for run in runs}
-        for key, held in experiment.runs.items():
-            if key in current or held.is_deleted:
+        for key, logged in experiment.runs.items():
+            if key in current or logged.is_deleted:
                 continue
-            if held.status == "RUNNING" and held.tags.get(DRIVER) == record.id:
-                experiment.set_status(held, "KILLED")
-            experiment.drop_tags(held, {"verdict"})
-            if (name := held.tags.get(SYSTEM)) in names:
-                experiment.set_tags(held, {"latest": "false", "mlflow.runName": f"{name} (earlier)"})
+            if logged.status == "RUNNING" and logged.tags.get(DRIVER) == record.id:
+                experiment.set_status(logged, "KILLED")
+            experiment.drop_tags(logged, {"verdict"})
+            if (name := logged.tags.get(SYSTEM)) in names:
+                experiment.set_tags(logged, {"latest": "false", "mlflow.runName": f"{name} (earlier)"})
 
 
 def _stamp(record: RunRecord) -> str:

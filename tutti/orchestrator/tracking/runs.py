@@ -38,7 +38,7 @@ class Point(NamedTuple):
 
 
 @dataclass
-class WantedRun:
+class RunContent:
     identity: str
     name: str
     status: Status
@@ -62,7 +62,7 @@ class WantedRun:
         return cut(_flattened(self.settings))
 
 
-def runs_of(report: Report, is_live: bool) -> Iterator[WantedRun]:
+def runs_of(report: Report, is_live: bool) -> Iterator[RunContent]:
     """Each after the run above it. A system has none until it has begun or failed."""
     record = report.record
     origin = {
@@ -84,12 +84,12 @@ def runs_of(report: Report, is_live: bool) -> Iterator[WantedRun]:
         yield from runs
 
 
-def _system_run(report: Report, result: Result, is_live: bool, origin: Mapping[str, str]) -> WantedRun:
+def _system_run(report: Report, result: Result, is_live: bool, origin: Mapping[str, str]) -> RunContent:
     system, steps = result.system, report.steps
     is_running = is_live and result.state == "unfinished"
     manifests = [manifest for key in own_steps(system) if (manifest := steps.manifest(key))]
     files = _files(report, result)
-    run = WantedRun(
+    run = RunContent(
         system_identity(report.record, result.name),
         result.name,
         "RUNNING" if is_running else ENDED.get(result.state, "KILLED"),
@@ -157,15 +157,15 @@ def _files(report: Report, result: Result) -> dict[str, Path]:
 
 
 def _group_run(
-    report: Report, name: str, results: list[Result], runs: list[WantedRun], is_live: bool, origin: Mapping[str, str]
-) -> WantedRun:
+    report: Report, name: str, results: list[Result], runs: list[RunContent], is_live: bool, origin: Mapping[str, str]
+) -> RunContent:
     """It has the scores of its best member on dev, so that it sorts among the systems."""
     best = next((result for result in results if not result.is_losing_trial), results[0])
     is_open = name in report.record.undecided or any(result.state in ("unfinished", "not run") for result in results)
     has_failed = not is_open and any(ENDED.get(one.state) == "FAILED" for one in results if not one.is_losing_trial)
     sort = "search" if best.system.trial else "grid"
     tags = {"kind": f"{best.system.kind} {sort}", "best": best.name}
-    return WantedRun(
+    return RunContent(
         identity(report.record.experiment, name),
         name,
         ("RUNNING" if is_live else "KILLED") if is_open else "FAILED" if has_failed else "FINISHED",
@@ -177,7 +177,7 @@ def _group_run(
     )
 
 
-def report_run(report: Report) -> WantedRun:
+def report_run(report: Report) -> RunContent:
     def fill(folder: Path) -> None:
         from tutti.orchestrator.reports.page import as_html
         from tutti.orchestrator.reports.plots import plots_of
@@ -198,7 +198,7 @@ def report_run(report: Report) -> WantedRun:
     }
     stamp = identity(markdown, list(report.record.steps))
     tags = {"kind": "report", "latest": "true", "artifacts": stamp, "mlflow.note.content": markdown.partition("\n")[0]}
-    return WantedRun(identity(report.record.experiment), REPORT_RUN, "FINISHED", tags=tags, artifacts=fill)
+    return RunContent(identity(report.record.experiment), REPORT_RUN, "FINISHED", tags=tags, artifacts=fill)
 
 
 def copy_files(files: Mapping[str, Path], folder: Path) -> None:

@@ -19,7 +19,7 @@ from tutti.jobs.errors import JobError
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store.records import RunRecord
 from tutti.orchestrator.store.steps import Store
-from tutti.orchestrator.tracking.destination import Destination, Ledger
+from tutti.orchestrator.tracking.destination import Destination, TrackingState
 
 PAUSE_SECONDS = 3
 RETRY_SECONDS = 30
@@ -32,20 +32,20 @@ CPU_SHARE = 0.05
 @contextmanager
 def tracked(store: Store, uri: str | None, warn: Callable[[str], None]) -> Iterator[Callable[[RunRecord], None]]:
     """Yields a function to call with a run's record, once that is saved. Leaving the block waits for the last write."""
-    followers: dict[str, _Follower] = {}
+    trackers: dict[str, _TrackingProcess] = {}
 
     def track(record: RunRecord) -> None:
-        if record.id not in followers:
-            followers[record.id] = _Follower(Destination.of(store, uri), record.id, warn)
+        if record.id not in trackers:
+            trackers[record.id] = _TrackingProcess(Destination.of(store, uri), record.id, warn)
 
     try:
         yield track
     finally:
-        for follower in followers.values():
-            follower.finish()
+        for tracker in trackers.values():
+            tracker.finish()
 
 
-class _Follower:
+class _TrackingProcess:
     """The driver's end. The process prints an empty line as a sign of progress, and any other line as a warning."""
 
     def __init__(self, destination: Destination, run: str, warn: Callable[[str], None]) -> None:
@@ -101,7 +101,7 @@ def _follow(destination: Destination, run: str) -> None:
         return records.load(records.path_of(store, run))
 
     # A run with nothing to do should not wait for MLflow to be imported.
-    if has_ended_within(1) and (state := destination.state(load())) and state == Ledger.load(store).settled:
+    if has_ended_within(1) and (stamp := destination.state(load())) and stamp == TrackingState.load(store).settled:
         return
 
     from tutti.orchestrator.tracking.mirror import Mirror
@@ -110,7 +110,7 @@ def _follow(destination: Destination, run: str) -> None:
     while is_live:
         is_live = not has_ended_within(pause)
         try:
-            with mirror.writing() as ledger:
+            with mirror.writing() as state:
                 start = time.process_time()
                 record = load()
                 loading_seconds = time.process_time() - start
@@ -118,7 +118,7 @@ def _follow(destination: Destination, run: str) -> None:
                     mirror.catch_up(own=record)
                     has_caught_up = True
                 mirror.write(record, is_live)
-                ledger.settled = None if is_live else destination.state(record)
+                state.settled = None if is_live else destination.state(record)
             pause = max(PAUSE_SECONDS, (loading_seconds + mirror.reading_seconds) / CPU_SHARE)
         except (JobError, OSError) as error:
             _say(str(error))

@@ -10,7 +10,7 @@ from tutti.jobs.files import checksum
 from tutti.orchestrator.store.steps import Store
 from tutti.orchestrator.tracking.destination import Destination, identity
 from tutti.orchestrator.tracking.mirror import Mirror
-from tutti.orchestrator.tracking.runs import Point, WantedRun, copy_files, numbers
+from tutti.orchestrator.tracking.runs import Point, RunContent, copy_files, numbers
 
 TUNING = "tuning"
 
@@ -22,7 +22,7 @@ def track_tuning(
     store = Store(root)
     store.create()
     key = identity(name, settings, [checksum(path) for path in artifacts])
-    run = WantedRun(
+    run = RunContent(
         key,
         name,
         "FINISHED",

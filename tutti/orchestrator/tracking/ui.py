@@ -10,9 +10,9 @@ import uvicorn
 from tutti.jobs.errors import InputError
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store.steps import Store
-from tutti.orchestrator.tracking import layout
+from tutti.orchestrator.tracking import views
 from tutti.orchestrator.tracking.client import MlflowExperiment
-from tutti.orchestrator.tracking.destination import Destination, Ledger
+from tutti.orchestrator.tracking.destination import Destination, TrackingState
 from tutti.orchestrator.tracking.internals import web_app
 from tutti.orchestrator.tracking.mirror import Mirror
 from tutti.orchestrator.tracking.tuning import TUNING
@@ -25,13 +25,13 @@ def serve(store: Store, name: str | None, host: str, port: int | None, announce:
     destination = Destination.of(store)
     experiment = _caught_up(destination, name)
     if destination.is_server:
-        announce(f"{destination.redacted(destination.uri).rstrip('/')}/{layout.route(experiment.id)}")
+        announce(f"{destination.redacted(destination.uri).rstrip('/')}/{views.route(experiment.id)}")
         return
     with _listener(host, port) as listener:
         app = web_app(destination)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         announce(
-            f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/{layout.route(experiment.id)}"
+            f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/{views.route(experiment.id)}"
         )
         with suppress(KeyboardInterrupt):
             uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off")).run([listener])
@@ -40,7 +40,7 @@ def serve(store: Store, name: str | None, host: str, port: int | None, announce:
 def _caught_up(destination: Destination, name: str | None) -> MlflowExperiment:
     """The experiment of that name, or else the one that ran last."""
     names = [record.experiment for record in records.load_all(destination.store)]
-    if not names and not Ledger.load(destination.store).runs:
+    if not names and not TrackingState.load(destination.store).runs:
         raise InputError("Nothing has been run in this store yet. Start with: tutti run", destination.store.root)
     mirror = Mirror(destination)
     with mirror.writing():
