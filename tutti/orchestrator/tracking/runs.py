@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tutti.jobs.metrics.table import metric_key
 from tutti.jobs.reranking.settings import TUNED
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.reports import findings
@@ -129,7 +130,8 @@ def _tags(report: Report, result: Result) -> dict[str, str]:
         "verdict": result is report.winner and WINNER,
     }
     for name, output in result.outputs.items():
-        tags |= {f"{key_part(name)}/{key}": value for key, value in output.scores.items() if key.endswith("signature")}
+        signatures = {key: value for key, value in output.scores.items() if key.endswith("signature")}
+        tags |= {f"{key_part(name)}/{metric_key(key)}": value for key, value in signatures.items()}
     return {key: str(value) for key, value in tags.items() if value}
 
 
