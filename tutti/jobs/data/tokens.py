@@ -125,7 +125,7 @@ class Tokens:
         return replace(self, source=self.target, target=self.source.untagged())
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(exist_ok=True)
         if self.source is not None:
             self.source.save(folder / "source")
         self.target.save(folder / "target")

@@ -118,7 +118,7 @@ class Vocabulary:
         return self.source.language, self.target.language
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(exist_ok=True)
         description = {}
         for side, tokenizer in zip(SIDES, (self.source, self.target), strict=True):
             name = "joint.model" if self.joint else f"{side}.model"
