@@ -1,7 +1,7 @@
 import pytest
 
 from tutti.jobs.errors import InputError
-from tutti.jobs.language import canonical, closest, standard, uses_spaces
+from tutti.jobs.language import canonical, closest, lowercased, sentence_separator, standard, uses_spaces
 
 
 @pytest.mark.parametrize("code", ["zh", "zh-CN", "zh_Hans", "cmn", "ZH-tw", "zho", "yue"])
@@ -26,3 +26,17 @@ def test_the_closest_label_may_differ_in_region_but_not_in_script():
     assert closest(("en-US", "en-GB"), "en-GB") == "en-GB"
     assert closest(("zh-TW", "zh-CN"), "zh") == "zh-CN"
     assert closest(("zh-TW", "some words"), "zh-CN") is None
+
+
+def test_spacing_follows_the_script():
+    assert not any(map(uses_spaces, ["bo", "dz", "shn", "ii", "jv-Java", "hak"]))
+    assert all(map(uses_spaces, ["jv", "ja-Latn", "am", "qaa"]))
+    assert {sentence_separator(code) for code in ("th", "lo", "km", "my", "bo", "ko", "de")} == {" "}
+    assert {sentence_separator(code) for code in ("zh-TW", "yue", "ja")} == {""}
+
+
+def test_lowercase_follows_the_language():
+    assert (
+        lowercased(["IŞIK İyi", "I\u0307yi"], "tr-TR") == lowercased(["IŞIK İyi", "İyi"], "az") == ["ışık iyi", "iyi"]
+    )
+    assert lowercased(["Irland", "ΟΔΟΣ"], "de") == ["irland", "οδος"]

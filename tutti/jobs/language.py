@@ -1,6 +1,7 @@
-"""Language codes, however they are spelt."""
+"""Language codes, however they are spelt, and how each language is written."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from typing import Annotated
@@ -10,7 +11,11 @@ from pydantic import AfterValidator
 from tutti.jobs.errors import InputError
 
 WRITTEN_AS_CHINESE = {"gan", "hak", "lzh", "nan", "wuu", "yue"}
-WITHOUT_SPACES = {"ja", "km", "lo", "my", "th", "zh"}
+WITHOUT_ANY_SPACES = {"Bopo", "Hanb", "Hani", "Hans", "Hant", "Hira", "Hrkt", "Jpan", "Kana", "Yiii"}
+WITHOUT_WORD_SPACES = WITHOUT_ANY_SPACES | {"Bali", "Java", "Khmr", "Lana", "Laoo", "Mymr", "Talu", "Thai", "Tibt"}
+"""Scripts, by their ISO 15924 codes."""
+WITH_DOTLESS_I = {"az", "crh", "gag", "tr"}
+DOTLESS_CAPITAL = re.compile("I(?![\u0300-\u036f])")
 COUNTRIES = {"cn": "zh", "jp": "ja"}
 """Often mistaken for languages, which would silently pick the wrong tokeniser."""
 
@@ -45,9 +50,30 @@ def canonical(code: str) -> str:
     return "zh" if language in WRITTEN_AS_CHINESE else language
 
 
+@cache
+def script(code: str) -> str:
+    """The script that the code names, or else the one that CLDR finds likeliest for the language."""
+    import langcodes
+
+    named = langcodes.get(standard(code))
+    return str((named if named.script or canonical(code) != "zh" else langcodes.get("zh")).maximize().script)
+
+
 def uses_spaces(code: str) -> bool:
     """Whether the language is written with spaces between its words."""
-    return canonical(code) not in WITHOUT_SPACES
+    return script(code) not in WITHOUT_WORD_SPACES
+
+
+def sentence_separator(code: str) -> str:
+    """Thai, Khmer, Burmese and Tibetan have no spaces between words, but do have one between sentences."""
+    return "" if script(code) in WITHOUT_ANY_SPACES else " "
+
+
+def lowercased(texts: Iterable[str], code: str | None) -> list[str]:
+    """Unicode's lowercase, with its rule for Turkish and Azerbaijani, where I is the capital of ı, and İ of i."""
+    if code and canonical(code) in WITH_DOTLESS_I:
+        texts = (DOTLESS_CAPITAL.sub("ı", text.replace("I\u0307", "i").replace("İ", "i")) for text in texts)
+    return [text.lower() for text in texts]
 
 
 @cache

@@ -1,7 +1,8 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tutti.jobs.data.words import count_words, fingerprints, lowercase_words, tokenized
+from tutti.jobs.data.words import count_words, fingerprints, lowercase_words, tokenized, words
 
 
 def test_words_are_counted_in_languages_without_spaces():
@@ -30,3 +31,29 @@ def test_no_text_shifts_the_lines(lines):
     assert count_words(lines, "zh").tolist() == [count_words([line], "zh")[0] for line in lines]
     for language in ("en", "zh"):
         assert lowercase_words(lines, language) == [lowercase_words([line], language)[0] for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("language", "line", "expected"),
+    [
+        ("en", "It's my_file, Tom\u200b.", "it ' s my_file , tom ."),
+        ("hi", "लड़की पानी पीती है।", "लड़की पानी पीती है ।"),
+        ("ta", "நான் வந்தேன்", "நான் வந்தேன்"),
+        ("ar", "كَتَبَ الوَلَدُ", "كَتَبَ الوَلَدُ"),
+        ("fa", "من می\u200cروم", "من می\u200cروم"),
+        ("tr", "ILIK İçecek", "ılık içecek"),
+        ("th", "ฉันกินข้าว", "ฉัน กิน ข้าว"),
+        ("bo", "བོད་སྐད་ཡིན།", "བོད སྐད ཡིན །"),
+        ("am", "ሰላም፡ነው።", "ሰላም ነው ።"),
+        ("zh", "打开Git仓库。", "打 开 git 仓 库 。"),
+    ],
+)
+def test_words_in_every_script(language, line, expected):
+    assert words(["", line], language) == [[], expected.split()]
+
+
+@pytest.mark.parametrize(
+    ("language", "line"), [("bo", "བོད་སྐད་ཡིན།"), ("am", "ዛሬ፡ሰላም፡ነው።"), ("th", "ฉันกินข้าว"), ("si", "ශ්\u200dරී ලංකා රට")]
+)
+def test_words_are_counted_in_every_script(language, line):
+    assert count_words([line], language).tolist() == [3]

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from tutti.jobs.arrays import Indices
-from tutti.jobs.language import canonical, uses_spaces
+from tutti.jobs.data.normalisation import normalised
+from tutti.jobs.language import canonical, lowercased, script, sentence_separator, uses_spaces
 
 Fingerprints = NDArray[np.uint64]
 
@@ -26,14 +27,32 @@ CLASSES = {
 }
 
 
+WORD_OR_MARK = regex.compile(r"[\w\p{N}]+|\S")
+WORD_OR_CHARACTER = regex.compile(r"[A-Za-z0-9]+|\S")
+WORD_SEPARATORS = str.maketrans("፡་", "  ")
+"""Ethiopic and Tibetan write these where other scripts have a space."""
+
+
+def words(lines: Sequence[str], language: str) -> list[list[str]]:
+    """Each line's words and punctuation marks, in lowercase. In Chinese and Japanese each character is a word."""
+    lines = lowercased(normalised(lines), language)
+    if not sentence_separator(language):
+        return list(map(WORD_OR_CHARACTER.findall, lines))
+    if not uses_spaces(language):
+        lines = _segmented(_joined(lines), language).split("\n")[:-1]
+    return [WORD_OR_MARK.findall(line if line.isascii() else line.translate(WORD_SEPARATORS)) for line in lines]
+
+
 def count_words(lines: Sequence[str], language: str) -> Indices:
     """Runs between spaces, or the words that ICU's dictionaries find where a language has no spaces."""
     if uses_spaces(language):
+        if script(language) == "Ethi":
+            lines = [line.translate(WORD_SEPARATORS) for line in lines]
         return np.fromiter(map(len, map(str.split, lines)), np.int64, len(lines))
     _, classes = _classified(_segmented(_joined(lines), language))
     letters = np.flatnonzero((classes == LETTER) | (classes == UNSPACED))
-    words = np.cumsum(classes <= NEWLINE, dtype=np.int32)[letters]
-    firsts = letters[np.diff(words, prepend=-1) > 0]
+    runs = np.cumsum(classes <= NEWLINE, dtype=np.int32)[letters]
+    firsts = letters[np.diff(runs, prepend=-1) > 0]
     counts = np.diff(np.searchsorted(firsts, np.flatnonzero(classes == NEWLINE)), prepend=0)
     return np.maximum(counts, 1)  # Punctuation alone is a word too, as it is between spaces.
 
