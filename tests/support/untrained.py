@@ -15,13 +15,15 @@ SIZES = {"encoder_layers": 1, "decoder_layers": 2, "width": 32, "heads": 2, "fee
 
 
 @cache
-def vocabulary():
+def joint_vocabulary():
     return Vocabulary.learn(SOURCES * 5, TARGETS * 5, ("en", "de"), VocabularySettings(size=310))
 
 
-def make_member(seed=0, device="cpu", direction="left-to-right", **changes):
+def make_member(seed=0, device="cpu", direction="left-to-right", vocabulary=None, **changes):
     """The first number of each state is 100, so the first column of the output layer acts as its bias."""
-    shape = Shape(target_size=vocabulary().target.size, **SIZES | changes)
+    vocabulary = vocabulary or joint_vocabulary()
+    source_size = None if vocabulary.joint else vocabulary.source.size
+    shape = Shape(target_size=vocabulary.target.size, source_size=source_size, **SIZES | changes)
     network = build_network(shape)
     norm, output = network.decoder_norm, network.output_weight
     with torch.no_grad():
@@ -36,7 +38,7 @@ def make_member(seed=0, device="cpu", direction="left-to-right", **changes):
         norm.weight[0], norm.bias[0], output[:, 0] = 0, 100, 0
         output[EOS, 0], output[RESERVED:, 0] = 0.15, 0.1
     card = Card(shape=shape, direction=direction, source_length=30, target_length=30)
-    return Member(network.to(device).eval(), card, vocabulary())
+    return Member(network.to(device).eval(), card, vocabulary)
 
 
 def favour(member, tokens, by):

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support.untrained import SOURCES, favour, make_member
-from tutti.jobs.data.vocabulary import EOS
+from tests.support.untrained import SOURCES, TARGETS, favour, make_member
+from tutti.jobs.data.settings import VocabularySettings
+from tutti.jobs.data.vocabulary import EOS, Vocabulary
 from tutti.jobs.decoding.cache import FusedCache
 from tutti.jobs.decoding.scoring import log_probabilities
 from tutti.jobs.decoding.settings import DecodeSettings
@@ -169,3 +170,16 @@ def test_the_fused_step_gives_the_networks_own_lists(changes):
     found, expected = fused.nbest(SOURCES, 6), plain.nbest(SOURCES, 6)
     assert found.texts == expected.texts
     np.testing.assert_allclose(found.features["logprob"], expected.features["logprob"], atol=2e-3)
+
+
+def test_members_that_share_only_their_target_vocabulary_each_read_the_source_their_own_way():
+    members = []
+    for seed, lowercase in enumerate([False, "source"]):
+        settings = VocabularySettings(size=300, joint=False, lowercase=lowercase)
+        members.append(make_member(seed, vocabulary=Vocabulary.learn(SOURCES * 5, TARGETS * 5, ("en", "de"), settings)))
+    lines = ["A DOG runs", "Two Men sit"]
+    assert members[0].source.encode(lines) != members[1].source.encode(lines)
+    for member in members:
+        weights = [1e9 if each is member else 1 for each in members]
+        dominated = Translator(members, DecodeSettings(bf16=False), weights, "log-probabilities")
+        assert_same(dominated.nbest(lines, 1), translator(member).nbest(lines, 1))

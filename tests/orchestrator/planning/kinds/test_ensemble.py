@@ -17,6 +17,13 @@ systems:
   small: {kind: train, vocabulary: {size: 500}}
   lm: {kind: neural-lm}
   ensemble: {kind: ensemble, %s}
+  apart: {kind: train, vocabulary: {joint: false}}
+  reads_lower: {kind: train, vocabulary: {joint: false, lowercase: source}}
+  writes_lower: {kind: train, vocabulary: {joint: false, lowercase: target}}
+  joint_lower: {kind: train, vocabulary: {lowercase: source}}
+  back: {like: apart, direction: target-to-source}
+  back_reads_lower: {like: writes_lower, direction: target-to-source}
+  back_writes_lower: {like: reads_lower, direction: target-to-source}
 """
 
 
@@ -36,6 +43,11 @@ def test_a_grid_stands_for_its_members_and_gives_each_its_weight(planned):
     assert planned("of: [twins, rnn], weights: [2, 2]").translator == planned("of: [twins, rnn]").translator
 
 
+@pytest.mark.parametrize("names", ["apart, reads_lower", "back, back_reads_lower"])
+def test_members_need_share_only_the_vocabulary_that_they_write(planned, names):
+    assert len(planned(f"of: [{names}]").translator.members) == 2
+
+
 def test_checkpoints_and_a_choice_on_dev(planned):
     product = planned("of: base, checkpoints: 3, members: auto")
     assert len(set(product.translator.members)) == 3
@@ -47,6 +59,9 @@ def test_checkpoints_and_a_choice_on_dev(planned):
     [
         ("of: [base, r2l]", "'r2l' is right-to-left and 'base' is left-to-right"),
         ("of: [base, small]", "'small' and 'base' have different vocabularies"),
+        ("of: [apart, writes_lower]", "different vocabularies"),
+        ("of: [base, joint_lower]", "different vocabularies"),
+        ("of: [back, back_writes_lower]", "different vocabularies"),
         ("of: [lm, base]", "'lm' is of kind neural-lm"),
         ("of: [base, twins], weights: [1, 2, 3]", "3 weights for 2 names"),
     ],

@@ -1,6 +1,7 @@
 """`kind: ensemble`: members that choose each token together."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field, PositiveInt
 
@@ -19,7 +20,8 @@ class EnsembleEntry(EnsembleSettings, Entry):
     """Members of any architecture that choose each token together."""
 
     of: OneOrMore[str] = Field(min_length=1)
-    """Trained, averaged or fine-tuned members with one vocabulary and direction. A grid stands for all of its own."""
+    """Trained, averaged or fine-tuned members with one target vocabulary and direction. A grid stands for all of its
+    own."""
     checkpoints: PositiveInt | None = None
     """Take this many of the last checkpoints of each, in place of its final weights."""
     decode: DecodeSettings = DecodeSettings()
@@ -69,12 +71,24 @@ def _member_like(context: Context, system: PlannedSystem, first: PlannedSystem) 
             f"'{system.name}' is {direction} and '{first.name}' is {wanted}, so they cannot choose tokens together."
         )
         raise context.refusal("of", f"{message} Make one of them a feature of a reranker.")
-    if member.vocabulary != first.product.member.vocabulary:
-        message = (
-            f"'{system.name}' and '{first.name}' have different vocabularies, so they cannot choose tokens together."
+    if _written_vocabulary(context, member) != _written_vocabulary(context, first.product.member):
+        raise context.refusal(
+            "of",
+            f"'{system.name}' and '{first.name}' have different vocabularies for their output, so they cannot choose "
+            "tokens together. Give them the same one, or pool their candidates in a reranker.",
         )
-        raise context.refusal("of", f"{message} Give them the same one, or pool their candidates in a reranker.")
     return member
+
+
+def _written_vocabulary(context: Context, member: PlannedMember) -> dict[str, Any]:
+    """All that decides the ids that a member writes. Unless the sides are joint, the other has no part in it."""
+    step = context.graph.step_of(member.vocabulary)
+    assert step is not None
+    settings = step.arguments["settings"]
+    side = "source" if member.settings.direction == "target-to-source" else "target"
+    if not settings.joint:
+        settings = settings.model_copy(update={"lowercase": settings.lowercase in (True, side)})
+    return step.arguments | {"settings": settings.model_dump()}
 
 
 ENSEMBLE_KIND = Kind(EnsembleEntry, plan_ensemble)
