@@ -11,8 +11,10 @@ from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBEST, NBest
 from tutti.jobs.ngram.settings import MODEL, NgramScore, NgramSettings
-from tutti.jobs.reranking.features import compute_feature, load_with_features
-from tutti.jobs.reranking.settings import FEATURES, TEXT_FEATURES, FeatureSpec, TextFeature
+from tutti.jobs.reranking.columns import load_with_features
+from tutti.jobs.reranking.features import compute_feature
+from tutti.jobs.reranking.settings import FEATURES, TEXT_FEATURES
+from tutti.jobs.reranking.specs import FeatureSpec, TextFeature
 from tutti.jobs.work import Work
 
 GERMAN = MetricSettings(language="de")

@@ -10,12 +10,12 @@ from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.formats import read_nbest
-from tutti.jobs.reranking.objective import Objective
-from tutti.jobs.reranking.problem import Problem
-from tutti.jobs.reranking.search import Restarts, search
+from tutti.jobs.reranking.search import SavedRestarts, search
 from tutti.jobs.reranking.selection import prepared, reranked
 from tutti.jobs.reranking.settings import TuneSettings
 from tutti.jobs.reranking.tuning import fit_weights
+from tutti.jobs.reranking.tuning_metric import TuningMetric
+from tutti.jobs.reranking.tuning_set import TuningSet
 
 
 def main(arguments: list[str]) -> dict[str, float]:
@@ -25,9 +25,9 @@ def main(arguments: list[str]) -> dict[str, float]:
 def trial_cost(dev: NBest) -> dict[str, float]:
     """A whole search on 1,000 lists, with its sampler and line searches, divided by its trials."""
     lists, lines = prepared(dev).joined().slice(0, 1000), [references("dev")[0][:1000]]
-    objective, settings, translations = Objective("bleu", GERMAN), TuneSettings(), lists.translations()
-    problem = Problem.of(lists, objective.statistics(lists, lines), objective)
-    trial = seconds(lambda: search(problem, settings, Restarts())) / settings.trials
+    objective, settings, translations = TuningMetric("bleu", GERMAN), TuneSettings(), lists.translations()
+    problem = TuningSet.of(lists, objective.statistics(lists, lines), objective)
+    trial = seconds(lambda: search(problem, settings, SavedRestarts())) / settings.trials
     corpus = seconds(partial(sacrebleu.corpus_bleu, translations, lines), repeats=5)
     return {"trial_ms": 1000 * trial, "sacrebleu_ms": 1000 * corpus, "trials_per_sacrebleu": corpus / trial}
 
@@ -37,5 +37,5 @@ def moses_bleu() -> float:
     folder = data("nbest/moses")
     lists, lines = read_nbest(folder / "run1.NBEST.out.gz"), [read_lines(folder / f"reference.{n}") for n in range(3)]
     metric = MetricSettings(language="en", tokenize="none")
-    weights, _ = fit_weights(lists, lines, TuneSettings(average=False, folds=0), metric, Restarts())
+    weights, _ = fit_weights(lists, lines, TuneSettings(average=False, folds=0), metric, SavedRestarts())
     return sacrebleu.corpus_bleu(reranked(lists, weights).translations(), lines, tokenize="none", force=True).score

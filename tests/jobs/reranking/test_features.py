@@ -7,7 +7,8 @@ from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking import features
 from tutti.jobs.reranking.external import read_scores
-from tutti.jobs.reranking.settings import TEXT_FEATURES, FunctionFeature, TextFeature
+from tutti.jobs.reranking.settings import TEXT_FEATURES
+from tutti.jobs.reranking.specs import FunctionFeature, TextFeature
 from tutti.jobs.work import Work
 
 

@@ -8,7 +8,7 @@ from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.pooling import pooled
 from tutti.jobs.reranking.selection import finite, reranked
-from tutti.jobs.reranking.settings import Weights
+from tutti.jobs.reranking.weights import Weights
 
 ENGLISH = MetricSettings(language="en")
 

@@ -8,12 +8,12 @@ from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking import search
 from tutti.jobs.reranking.linear import pairs
-from tutti.jobs.reranking.objective import Objective
-from tutti.jobs.reranking.problem import Problem
-from tutti.jobs.reranking.search import Restarts
+from tutti.jobs.reranking.search import SavedRestarts
 from tutti.jobs.reranking.selection import reranked
 from tutti.jobs.reranking.settings import MbrSettings, TuneSettings
 from tutti.jobs.reranking.tuning import choose_weighting, fit_weights
+from tutti.jobs.reranking.tuning_metric import TuningMetric
+from tutti.jobs.reranking.tuning_set import TuningSet
 
 ENGLISH = MetricSettings(language="en")
 METHODS = ["optuna", "regression", "pairwise"]
@@ -26,7 +26,7 @@ def short_restarts(monkeypatch):
 
 def tuned(lists, references, study=None, **settings):
     return fit_weights(
-        lists, references, TuneSettings(**{"trials": 40, "folds": 0} | settings), ENGLISH, Restarts(study)
+        lists, references, TuneSettings(**{"trials": 40, "folds": 0} | settings), ENGLISH, SavedRestarts(study)
     )
 
 
@@ -64,8 +64,8 @@ def test_the_reported_scores_are_sacrebleus(target):
 def test_optuna_starts_from_the_lists_own_ranking_and_never_ends_below_it(seed, average):
     """The lists are in the oracle's order, which their score does not tell."""
     lists, references = corrupted(sentences=10, seed=seed)
-    objective = Objective("bleu", ENGLISH)
-    lists = lists.ranked(objective.sentence(objective.statistics(lists, references)))
+    measure = TuningMetric("bleu", ENGLISH)
+    lists = lists.ranked(measure.sentence(measure.statistics(lists, references)))
     weights, summary = tuned(lists, references, average=average)
     assert summary["trials"][0] == pytest.approx(summary["first"], abs=1e-4)
     assert bleu(reranked(lists, weights), references) >= bleu(lists, references)
@@ -90,7 +90,7 @@ def test_a_study_of_other_lists_or_another_seed_is_not_used(tmp_path):
 def test_another_file_is_not_overwritten_by_a_study(tmp_path):
     (tmp_path / "notes").write_text("my notes")
     with pytest.raises(InputError, match="notes: This is not a tuning study"):
-        Restarts(tmp_path / "notes")
+        SavedRestarts(tmp_path / "notes")
 
 
 def test_cross_validation_sees_through_features_of_pure_noise():
@@ -136,10 +136,10 @@ def test_the_parts_of_a_long_line_are_tuned_together_and_chosen_apart():
 def test_pairs_set_the_top_against_the_bottom_with_uneven_margins():
     words = ["a", "b", "c", "d", "e", "f", "g", "h"]
     lists = NBest.of([[" ".join(words[:count]) for count in (5, 8, 3, 7, 4, 6)]])
-    lists, objective = lists.with_features({"words": np.array([5.0, 8, 3, 7, 4, 6])}), Objective("bleu", ENGLISH)
-    problem = Problem.of(lists, objective.statistics(lists, [[" ".join(words)]]), objective)
-    differences, margins, _ = pairs(problem, top=2, bottom=2)
-    assert differences[:, 0] * problem.scales == pytest.approx([8 - 4, 8 - 3, 7 - 4, 7 - 3])
+    lists, measure = lists.with_features({"words": np.array([5.0, 8, 3, 7, 4, 6])}), TuningMetric("bleu", ENGLISH)
+    dev = TuningSet.of(lists, measure.statistics(lists, [[" ".join(words)]]), measure)
+    differences, margins, _ = pairs(dev, top=2, bottom=2)
+    assert differences[:, 0] * dev.scales == pytest.approx([8 - 4, 8 - 3, 7 - 4, 7 - 3])
     assert margins == pytest.approx([1 - 1 / 5, 1 - 1 / 6, 1 / 2 - 1 / 5, 1 / 2 - 1 / 6])
 
 

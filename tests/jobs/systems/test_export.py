@@ -10,7 +10,8 @@ from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.plugins import Plugin
-from tutti.jobs.reranking.settings import FunctionFeature, Proposer, Reranker, Weights
+from tutti.jobs.reranking.specs import FunctionFeature, Proposer, Reranker
+from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.systems import system as streaming
 from tutti.jobs.systems.export import export
 from tutti.jobs.systems.specs import map_decoders

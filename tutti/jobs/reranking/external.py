@@ -9,7 +9,7 @@ from tutti.jobs.lines import iter_lines, read_lines
 from tutti.jobs.metrics.mismatches import mismatch
 from tutti.jobs.metrics.scoring import read_aligned
 from tutti.jobs.nbest import NBest
-from tutti.jobs.reranking.features import Columns, save_columns
+from tutti.jobs.reranking.columns import Columns, save_columns
 from tutti.jobs.reranking.formats import FeatureTable, parse_features, parser_for, read_nbest, without_subword_marks
 from tutti.jobs.reranking.reranker import write_output
 from tutti.jobs.reranking.settings import FEATURES

@@ -1,15 +1,14 @@
-"""Applying tuned weights: to stored lists as a job, and to new text as a system."""
+"""The job that applies tuned weights to stored lists."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from tutti.jobs.lines import write_lines
 from tutti.jobs.nbest import NBEST, TRANSLATIONS, NBest
-from tutti.jobs.reranking.features import SHARD_CHARACTERS, load_with_features, with_columns
-from tutti.jobs.reranking.pooling import pooled
+from tutti.jobs.reranking.columns import load_with_features
+from tutti.jobs.reranking.features import SHARD_CHARACTERS
 from tutti.jobs.reranking.selection import reranked
-from tutti.jobs.reranking.settings import Reranker, Weights
+from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.work import Work
 
 
@@ -31,19 +30,3 @@ def write_output(folder: Path, lists: NBest, count: int) -> None:
     write_lines(folder / TRANSLATIONS, lists.translations())
     if count > 1:
         lists.top(count).save(folder / NBEST)
-
-
-class RerankingTranslator:
-    """Makes the calls that the steps of a reranker make, one after the other."""
-
-    def __init__(self, spec: Reranker) -> None:
-        self.systems = [[(search.system.load(), search.count) for search in searches] for searches in spec.systems]
-        self.features = [feature.load() for feature in spec.features]
-        self.weights = Weights.model_validate_json(spec.weights.read_bytes())
-
-    def nbest(self, sources: Sequence[str], count: int) -> NBest:
-        """The best `count` of as many candidates as the weights were tuned on."""
-        if not sources:
-            return NBest.of([])
-        lists = pooled([[system.nbest(sources, size) for system, size in searches] for searches in self.systems])
-        return reranked(with_columns(lists, [feature(lists) for feature in self.features]), self.weights).top(count)

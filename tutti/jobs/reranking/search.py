@@ -14,8 +14,8 @@ from tutti.jobs.arrays import Floats
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import replacing
 from tutti.jobs.reranking.line_search import best_step
-from tutti.jobs.reranking.problem import Problem
 from tutti.jobs.reranking.settings import TuneSettings
+from tutti.jobs.reranking.tuning_set import TuningSet
 from tutti.jobs.settings import Settings
 
 RESTART_TRIALS = 200
@@ -34,7 +34,7 @@ class Restart(Settings):
 RESTARTS = TypeAdapter(dict[str, Restart])
 
 
-class Restarts:
+class SavedRestarts:
     """The restarts that have run, by a digest of all that they depend on.
 
     A restart depends on no other, so a continued study ends exactly as a fresh one would. It is kept as JSON because
@@ -63,61 +63,61 @@ class Restarts:
                 draft.write_bytes(RESTARTS.dump_json(self.restarts))
 
 
-def search(problem: Problem, settings: TuneSettings, study: Restarts) -> tuple[Floats, list[float]]:
+def search(dev: TuningSet, settings: TuneSettings, study: SavedRestarts) -> tuple[Floats, list[float]]:
     """The weights, and the quality of each trial."""
-    digest = xxh3_64(problem.objective.target.encode())
-    for array in (problem.features, problem.offsets, problem.statistics):
+    digest = xxh3_64(dev.measure.target.encode())
+    for array in (dev.features, dev.offsets, dev.statistics):
         digest.update(array.tobytes("A"))
-    restarts, polished = [], 1 if settings.average else polish_count(problem)
+    restarts, polished = [], 1 if settings.average else polish_count(dev)
     for number, done in enumerate(range(0, settings.trials, RESTART_TRIALS)):
         trials = min(RESTART_TRIALS, settings.trials - done)
         key = f"{digest.hexdigest()}-{settings.seed}-{number}-{trials}-{polished}"
         rng = np.random.default_rng([settings.seed, number])
-        restarts.append(study.restart(key, partial(restart, problem, trials, polished, rng)))
+        restarts.append(study.restart(key, partial(restart, dev, trials, polished, rng)))
     points = [np.array(each.weights) for each in restarts]
-    weights = np.mean(points, axis=0) if settings.average else max(points, key=problem.quality)
-    return max(problem.start, weights, key=problem.quality), [q for each in restarts for q in each.qualities]
+    weights = np.mean(points, axis=0) if settings.average else max(points, key=dev.quality)
+    return max(dev.start, weights, key=dev.quality), [q for each in restarts for q in each.qualities]
 
 
-def polish_count(problem: Problem) -> int:
+def polish_count(dev: TuningSet) -> int:
     """For the best point on dev. Few lists make a rugged surface, on which polishing is both cheap and needed."""
-    return min(40, 2 + 50_000 // len(problem.features))
+    return min(40, 2 + 50_000 // len(dev.features))
 
 
-def restart(problem: Problem, trials: int, polished: int, rng: np.random.Generator) -> Restart:
+def restart(dev: TuningSet, trials: int, polished: int, rng: np.random.Generator) -> Restart:
     """Polishes the best trial of each stretch of the run. The best overall would all lie on one peak."""
-    points, qualities = run_trials(problem, trials, int(rng.integers(2**31)))
+    points, qualities = run_trials(dev, trials, int(rng.integers(2**31)))
     stretches = np.array_split(np.arange(trials), min(polished, trials))
-    best = [polish(problem, points[max(stretch, key=qualities.__getitem__)], rng) for stretch in stretches]
-    return Restart(qualities=qualities, weights=max(best, key=problem.quality).tolist())
+    best = [polish(dev, points[max(stretch, key=qualities.__getitem__)], rng) for stretch in stretches]
+    return Restart(qualities=qualities, weights=max(best, key=dev.quality).tolist())
 
 
-def run_trials(problem: Problem, trials: int, seed: int) -> tuple[list[Floats], list[float]]:
+def run_trials(dev: TuningSet, trials: int, seed: int) -> tuple[list[Floats], list[float]]:
     """A trial is a step away from the start. CMA-ES begins in the middle of its box, which is no step at all."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    box: dict[str, BaseDistribution] = dict.fromkeys(problem.names, FloatDistribution(-REACH, REACH))
+    box: dict[str, BaseDistribution] = dict.fromkeys(dev.names, FloatDistribution(-REACH, REACH))
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.CmaEsSampler(seed=seed))
     study.enqueue_trial(dict.fromkeys(box, 0.0))
     points, qualities = [], []
     for _ in range(trials):
         trial = study.ask(box)
         step = trial.params
-        points.append(problem.start + [step[name] for name in box])
-        qualities.append(problem.quality(points[-1]))
+        points.append(dev.start + [step[name] for name in box])
+        qualities.append(dev.quality(points[-1]))
         study.tell(trial, qualities[-1])
     return points, qualities
 
 
-def polish(problem: Problem, weights: Floats, rng: np.random.Generator) -> Floats:
+def polish(dev: TuningSet, weights: Floats, rng: np.random.Generator) -> Floats:
     """Exact line searches along each feature and as many random directions, until none gains."""
-    scores, size = problem.features @ weights, len(weights)
-    quality = problem.quality_by(scores)
+    scores, size = dev.features @ weights, len(weights)
+    quality = dev.quality_by(scores)
     for _ in range(SWEEPS):
         before = quality
         for direction in [*rng.permutation(np.eye(size)), *rng.normal(size=(size, size)) / np.sqrt(size)]:
-            slopes = problem.features @ direction
-            step = best_step(scores, slopes, problem.offsets, problem.statistics, problem.objective.corpus)
-            if (reached := problem.quality_by(moved := scores + step * slopes)) >= quality:
+            slopes = dev.features @ direction
+            step = best_step(scores, slopes, dev.offsets, dev.statistics, dev.measure.corpus)
+            if (reached := dev.quality_by(moved := scores + step * slopes)) >= quality:
                 weights, scores, quality = weights + step * direction, moved, reached
         if quality == before:
             break

@@ -10,10 +10,10 @@ import numpy as np
 from tutti.jobs.arrays import Floats
 from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import lower_is_better, metric
+from tutti.jobs.metrics.table import TunableName, lower_is_better, metric
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.formats import is_sparse
-from tutti.jobs.reranking.settings import Utility, Weights
+from tutti.jobs.reranking.weights import Weights
 
 LOG_PROBABILITY = re.compile(r"logprob|member\d+")
 LARGEST = 1e30
@@ -50,7 +50,7 @@ def linear_scores(lists: NBest, weights: dict[str, float]) -> Floats:
     return sum((weight * lists.features[name] for name, weight in weights.items()), np.zeros(len(lists.texts)))
 
 
-def expected_utility(lists: NBest, log_weights: Floats, utility: Utility, settings: MetricSettings) -> Floats:
+def expected_utility(lists: NBest, log_weights: Floats, utility: TunableName, settings: MetricSettings) -> Floats:
     """For each y, the sum over y' of utility(y, y') * p(y' | x): the Bayes risk with its sign turned.
 
     `log_weights` [candidates, weightings] gives p by a softmax within each list. The result has the same shape.

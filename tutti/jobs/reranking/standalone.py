@@ -14,11 +14,13 @@ from tutti.jobs.metrics.scoring import read_aligned
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.ngram.settings import NgramScore
+from tutti.jobs.reranking.columns import Columns
 from tutti.jobs.reranking.external import read_scores
-from tutti.jobs.reranking.features import Columns, text_feature
 from tutti.jobs.reranking.formats import is_sparse, read_nbest
 from tutti.jobs.reranking.selection import prepared, reranked
-from tutti.jobs.reranking.settings import TextFeatureName, Weights
+from tutti.jobs.reranking.settings import TextFeatureName
+from tutti.jobs.reranking.text_features import text_feature
+from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.settings import Settings
 
 

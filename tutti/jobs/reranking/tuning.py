@@ -13,15 +13,16 @@ from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import lower_is_better
 from tutti.jobs.nbest import NBest
-from tutti.jobs.reranking.features import load_with_features
+from tutti.jobs.reranking.columns import load_with_features
 from tutti.jobs.reranking.line_search import winners
 from tutti.jobs.reranking.linear import pairwise_rank, regression
 from tutti.jobs.reranking.mbr import weightings
-from tutti.jobs.reranking.objective import Objective
-from tutti.jobs.reranking.problem import Problem
-from tutti.jobs.reranking.search import Restarts, search
+from tutti.jobs.reranking.search import SavedRestarts, search
 from tutti.jobs.reranking.selection import expected_utility, linear_scores, prepared
-from tutti.jobs.reranking.settings import TUNED, MbrSettings, StudyFile, TuneSettings, Weights
+from tutti.jobs.reranking.settings import TUNED, MbrSettings, StudyFile, TuneSettings
+from tutti.jobs.reranking.tuning_metric import TuningMetric
+from tutti.jobs.reranking.tuning_set import TuningSet
+from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.work import SUMMARY, Work
 
 DECODER = re.compile(r"score|logprob|length|per_token|rank|truncated|member\d+(_per_token)?")
@@ -46,7 +47,7 @@ def tune(
         [read_lines(path) for path in references],
         settings,
         metric,
-        Restarts(Path(study.path)),
+        SavedRestarts(Path(study.path)),
         lambda done, total: work.progress(done, total, "fits"),
     )
     for trial, score in improvements(summary):
@@ -69,48 +70,48 @@ def fit_weights(
     references: Sequence[Sequence[str]],
     settings: TuneSettings,
     metric: MetricSettings,
-    study: Restarts,
+    study: SavedRestarts,
     progress: Progress = lambda done, total: None,
 ) -> tuple[Weights, Summary]:
-    lists, objective = prepared(lists).joined(), Objective(settings.metric, metric)
-    problem = Problem.of(lists, objective.statistics(lists, references), objective)
-    weights, history = fit(problem, settings, study)
-    held_out = cross_validate(problem, settings, study, progress)
-    summary = describe_lists(problem) | {
+    lists, measure = prepared(lists).joined(), TuningMetric(settings.metric, metric)
+    dev = TuningSet.of(lists, measure.statistics(lists, references), measure)
+    weights, history = fit(dev, settings, study)
+    held_out = cross_validate(dev, settings, study, progress)
+    summary = describe_lists(dev) | {
         "method": settings.method,
-        "tuned": objective.score(problem.statistics[problem.choices(weights)]),
-        "cross_validated": None if held_out is None else objective.score(problem.statistics[held_out]),
-        "features": describe_features(problem, weights),
-        "unused": [name for name in lists.features if name not in problem.names],
-        "trials": [round(objective.sign * quality, 4) for quality in history],
+        "tuned": measure.score(dev.statistics[dev.choices(weights)]),
+        "cross_validated": None if held_out is None else measure.score(dev.statistics[held_out]),
+        "features": describe_features(dev, weights),
+        "unused": [name for name in lists.features if name not in dev.names],
+        "trials": [round(measure.sign * quality, 4) for quality in history],
     }
-    return Weights(weights=problem.named(weights), metric=metric), summary
+    return Weights(weights=dev.named(weights), metric=metric), summary
 
 
-def fit(problem: Problem, settings: TuneSettings, study: Restarts) -> tuple[Floats, list[float]]:
+def fit(dev: TuningSet, settings: TuneSettings, study: SavedRestarts) -> tuple[Floats, list[float]]:
     """The weights, and the quality of each trial if the method has trials."""
-    if len(problem) == len(problem.features):  # No list offers a choice.
-        return problem.start, []
+    if len(dev) == len(dev.features):  # No list offers a choice.
+        return dev.start, []
     match settings.method:
         case "optuna":
-            return search(problem, settings, study)
+            return search(dev, settings, study)
         case "regression":
-            return regression(problem), []
+            return regression(dev), []
         case "pairwise":
-            return pairwise_rank(problem, settings.top, settings.bottom), []
+            return pairwise_rank(dev, settings.top, settings.bottom), []
 
 
-def cross_validate(problem: Problem, settings: TuneSettings, study: Restarts, progress: Progress) -> Indices | None:
+def cross_validate(dev: TuningSet, settings: TuneSettings, study: SavedRestarts, progress: Progress) -> Indices | None:
     """For each list, the row chosen by weights that never saw it."""
-    count = min(settings.folds, len(problem))
+    count = min(settings.folds, len(dev))
     if count < 2:
         return None
-    folds = np.random.default_rng(settings.seed).permutation(len(problem)) % count
-    rows = np.empty(len(problem), np.int64)
+    folds = np.random.default_rng(settings.seed).permutation(len(dev)) % count
+    rows = np.empty(len(dev), np.int64)
     for fold in range(count):
         progress(fold + 1, count + 1)
-        weights, _ = fit(problem.subset(np.flatnonzero(folds != fold)), settings, study)
-        rows[folds == fold] = problem.choices(weights)[folds == fold]
+        weights, _ = fit(dev.subset(np.flatnonzero(folds != fold)), settings, study)
+        rows[folds == fold] = dev.choices(weights)[folds == fold]
     return rows
 
 
@@ -118,14 +119,14 @@ def choose_weighting(
     lists: NBest, references: Sequence[Sequence[str]], settings: MbrSettings, metric: MetricSettings
 ) -> tuple[Weights, Summary]:
     """The weighting whose choices have the best corpus score, in the utility's own metric."""
-    lists, objective = prepared(lists).joined(), Objective(settings.utility, metric)
-    tried, statistics = weightings(settings, lists), objective.statistics(lists, references)
+    lists, measure = prepared(lists).joined(), TuningMetric(settings.utility, metric)
+    tried, statistics = weightings(settings, lists), measure.statistics(lists, references)
     columns = np.column_stack([linear_scores(lists, weights) for weights in tried.values()])
     expected = expected_utility(lists, columns, settings.utility, metric)
-    scores = [objective.score(statistics[winners(column, lists.offsets)]) for column in expected.T.copy()]
-    best = int(np.argmax(objective.sign * np.array(scores)))
+    scores = [measure.score(statistics[winners(column, lists.offsets)]) for column in expected.T.copy()]
+    best = int(np.argmax(measure.sign * np.array(scores)))
     trials = [{"weighting": w, "temperature": t, "score": score} for (w, t), score in zip(tried, scores, strict=True)]
-    summary = describe_lists(Problem.of(lists, statistics, objective)) | {
+    summary = describe_lists(TuningSet.of(lists, statistics, measure)) | {
         "method": "mbr",
         "tuned": scores[best],
         "weighting": trials[best]["weighting"],
@@ -135,27 +136,27 @@ def choose_weighting(
     return Weights(weights=list(tried.values())[best], utility=settings.utility, metric=metric), summary
 
 
-def describe_lists(problem: Problem) -> Summary:
+def describe_lists(dev: TuningSet) -> Summary:
     """What the lists hold before any reranking. `kth_best[k - 1]` takes each sentence's k-th best candidate."""
-    starts, sizes, score = problem.offsets[:-1], np.diff(problem.offsets), problem.objective.score
-    curve = [score(problem.statistics[problem.by_gain[starts + np.minimum(k, sizes - 1)]]) for k in range(sizes.max())]
+    starts, sizes, score = dev.offsets[:-1], np.diff(dev.offsets), dev.measure.score
+    curve = [score(dev.statistics[dev.by_gain[starts + np.minimum(k, sizes - 1)]]) for k in range(sizes.max())]
     return {
-        "metric": problem.objective.target,
-        "sentences": len(problem),
-        "candidates": len(problem.features),
-        "first": score(problem.statistics[starts]),
+        "metric": dev.measure.target,
+        "sentences": len(dev),
+        "candidates": len(dev.features),
+        "first": score(dev.statistics[starts]),
         "oracle": curve[0],
         "kth_best": curve,
     }
 
 
-def describe_features(problem: Problem, weights: Floats) -> dict[str, Any]:
+def describe_features(dev: TuningSet, weights: Floats) -> dict[str, Any]:
     """For each feature: the quality lost without it, and its columns' weights for one standard deviation."""
-    groups = np.array(["decoder" if DECODER.fullmatch(name) else name.partition(".")[0] for name in problem.names])
+    groups = np.array(["decoder" if DECODER.fullmatch(name) else name.partition(".")[0] for name in dev.names])
     return {
         group: {
-            "contribution": problem.quality(weights) - problem.quality(weights * (groups != group)),
-            "weights": {problem.names[index]: weights[index].item() for index in np.flatnonzero(groups == group)},
+            "contribution": dev.quality(weights) - dev.quality(weights * (groups != group)),
+            "weights": {dev.names[index]: weights[index].item() for index in np.flatnonzero(groups == group)},
         }
         for group in dict.fromkeys(groups.tolist())
     }

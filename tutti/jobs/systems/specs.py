@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Protocol
 from pydantic import Field
 
 from tutti.jobs.decoding.specs import Decoder, ModelScore
-from tutti.jobs.reranking.settings import Reranker
+from tutti.jobs.reranking.specs import Reranker
 
 if TYPE_CHECKING:
     from tutti.jobs.nbest import NBest

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from tutti.jobs.metrics.table import TargetName, TunableName
 from tutti.orchestrator.cli.scoring import (
     LanguageOption,
     LowercaseOption,
@@ -35,7 +36,7 @@ ScoresOption = Annotated[
 def mbr(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="One n-best list, or several outputs.")],
     language: LanguageOption,
-    utility: Annotated[Literal["bleu", "chrf", "ter"], typer.Option(help="The measure of agreement.")] = "bleu",
+    utility: Annotated[TunableName, typer.Option(help="The measure of agreement.")] = "bleu",
     weighting: Annotated[
         Literal["auto", "rank", "per-token", "logprob", "uniform"],
         typer.Option(help="How much a candidate counts. By default by rank in a list, and alike for several outputs."),
@@ -52,7 +53,8 @@ def mbr(
     from tutti.jobs.reranking.formats import read_nbest
     from tutti.jobs.reranking.mbr import weightings
     from tutti.jobs.reranking.selection import prepared, reranked
-    from tutti.jobs.reranking.settings import MbrSettings, Weights
+    from tutti.jobs.reranking.settings import MbrSettings
+    from tutti.jobs.reranking.weights import Weights
 
     metric = metric_settings(language, tokenize, lowercase)
     if len(files) > 1 and weighting == "auto" and temperature is None and not reference:
@@ -78,9 +80,7 @@ def tune(
     language: LanguageOption,
     output: Annotated[Path, typer.Option("--output", "-o", help="Where the weights go.")] = Path("weights.json"),
     method: Annotated[Literal["optuna", "regression", "pairwise"], typer.Option(help="How to fit.")] = "optuna",
-    metric: Annotated[
-        Literal["bleu", "ter", "chrf", "ter-bleu"], typer.Option(help="What to improve. ter-bleu is (TER - BLEU) / 2.")
-    ] = "bleu",
+    metric: Annotated[TargetName, typer.Option(help="What to improve. ter-bleu is (TER - BLEU) / 2.")] = "bleu",
     source: SourceOption = None,
     lm: LmOption = None,
     scores: ScoresOption = None,
@@ -104,7 +104,7 @@ def tune(
     import json
 
     from tutti.jobs.files import write_json
-    from tutti.jobs.reranking.search import Restarts
+    from tutti.jobs.reranking.search import SavedRestarts
     from tutti.jobs.reranking.settings import TuneSettings
     from tutti.jobs.reranking.standalone import FeatureSet, LanguageModel, WeightsFile, read_candidates
     from tutti.jobs.reranking.tuning import fit_weights
@@ -122,7 +122,7 @@ def tune(
         language_models=tuple(map(LanguageModel.at, lm)),
         score_files=len(scores),
     )
-    kept = Restarts(study or output.with_suffix(".study.json"))
+    kept = SavedRestarts(study or output.with_suffix(".study.json"))
     lists = recipe.apply(lists, scoring, scores)
     weights, summary = fit_weights(lists, references, settings, scoring, kept, _print_progress)
     report = {key: value for key, value in summary.items() if key != "trials"} | {"settings": settings.model_dump()}

@@ -11,19 +11,8 @@ from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.errors import suggestion
 from tutti.jobs.nbest import NBEST
 from tutti.jobs.plugins import Plugin
-from tutti.jobs.reranking.settings import (
-    FEATURES,
-    TEXT_FEATURES,
-    TUNED,
-    FeatureSpec,
-    FunctionFeature,
-    MbrSettings,
-    Proposer,
-    Reranker,
-    StudyFile,
-    TextFeature,
-    TuneSettings,
-)
+from tutti.jobs.reranking.settings import FEATURES, TEXT_FEATURES, TUNED, MbrSettings, StudyFile, TuneSettings
+from tutti.jobs.reranking.specs import FeatureSpec, FunctionFeature, Proposer, Reranker, TextFeature
 from tutti.jobs.settings import OneOrMore, Settings
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.external import SetFiles

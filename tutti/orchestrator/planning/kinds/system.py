@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
-from tutti.jobs.reranking.settings import FeatureSpec
+from tutti.jobs.reranking.specs import FeatureSpec
 from tutti.jobs.settings import Settings, paths_in
 from tutti.jobs.systems.specs import SystemSpec
 from tutti.orchestrator.planning.graph import Job, Resources

@@ -9,11 +9,11 @@ import numpy as np
 from tutti.jobs.arrays import Floats, Indices, offsets_of
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.line_search import winners
-from tutti.jobs.reranking.objective import Objective
+from tutti.jobs.reranking.tuning_metric import TuningMetric
 
 
 @dataclass(frozen=True)
-class Problem:
+class TuningSet:
     names: tuple[str, ...]
     scales: Floats
     """[features]: the unit of each."""
@@ -22,10 +22,10 @@ class Problem:
     offsets: Indices
     statistics: Floats
     """[candidates, k]."""
-    objective: Objective
+    measure: TuningMetric
 
     @classmethod
-    def of(cls, lists: NBest, statistics: Floats, objective: Objective) -> Self:
+    def of(cls, lists: NBest, statistics: Floats, measure: TuningMetric) -> Self:
         """Leaves out the features that are constant within lists or repeat another. The rest get unit variance."""
         starts, varying = lists.offsets[:-1], dict[str, Floats]()
         for name, values in sorted(lists.features.items(), key=lambda item: item[0] != "score"):
@@ -35,7 +35,7 @@ class Problem:
                 varying[name] = column
         features = np.column_stack([np.empty((len(lists.texts), 0)), *varying.values()])
         scales = features.std(axis=0)
-        return cls(tuple(varying), scales, np.asfortranarray(features / scales), lists.offsets, statistics, objective)
+        return cls(tuple(varying), scales, np.asfortranarray(features / scales), lists.offsets, statistics, measure)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -43,7 +43,7 @@ class Problem:
     @cached_property
     def gains(self) -> Floats:
         """[candidates]: the quality of each, as a sentence."""
-        return self.objective.sentence(self.statistics)
+        return self.measure.sentence(self.statistics)
 
     @cached_property
     def by_gain(self) -> Indices:
@@ -68,7 +68,7 @@ class Problem:
         return self.quality_by(self.features @ weights)
 
     def quality_by(self, scores: Floats) -> float:
-        return float(self.objective.corpus(self.statistics[winners(scores, self.offsets)].sum(axis=0)))
+        return float(self.measure.corpus(self.statistics[winners(scores, self.offsets)].sum(axis=0)))
 
     def subset(self, lists: Indices) -> Self:
         sizes = np.diff(self.offsets)[lists]

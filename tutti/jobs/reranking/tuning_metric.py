@@ -8,27 +8,20 @@ import numpy as np
 
 from tutti.jobs.arrays import Floats, offsets_of
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import MetricName, metric
+from tutti.jobs.metrics.table import TARGETS, TargetName, lower_is_better, metric
 from tutti.jobs.nbest import NBest
-from tutti.jobs.reranking.settings import Target
-
-TERMS: dict[Target, dict[MetricName, float]] = {
-    "bleu": {"bleu": 1},
-    "chrf": {"chrf": 1},
-    "ter": {"ter": -1},
-    "ter-bleu": {"ter": -0.5, "bleu": 0.5},
-}
 
 
-class Objective:
+class TuningMetric:
     """A *quality* is a score with the sign that makes higher better. Times `sign`, it is the score again."""
 
-    def __init__(self, target: Target, settings: MetricSettings) -> None:
+    def __init__(self, target: TargetName, settings: MetricSettings) -> None:
         self.target = target
-        self.sign = -1 if "ter" in TERMS[target] else 1
-        self.metrics = [metric(name, settings) for name in TERMS[target]]
+        self.sign = -1 if lower_is_better(target) else 1
+        self.metrics = [metric(name, settings) for name in TARGETS[target]]
         bounds = offsets_of([measure.columns for measure in self.metrics]).tolist()
-        self._terms = list(zip(self.metrics, TERMS[target].values(), map(slice, bounds, bounds[1:]), strict=True))
+        factors = [self.sign * weight for weight in TARGETS[target].values()]
+        self._terms = list(zip(self.metrics, factors, map(slice, bounds, bounds[1:]), strict=True))
 
     def statistics(self, lists: NBest, references: Sequence[Sequence[str]]) -> Floats:
         """[candidates, k]."""

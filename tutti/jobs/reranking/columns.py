@@ -1,0 +1,42 @@
+"""A feature's values: a column of numbers for each thing that it measures, with a row for each candidate."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tutti.jobs.arrays import Floats
+from tutti.jobs.nbest import NBest
+
+Columns = dict[str, Floats]
+Feature = Callable[[NBest], Columns]
+
+POSITIONAL = re.compile(r"f\d+\.")
+
+
+def with_columns(lists: NBest, features: Sequence[Columns]) -> NBest:
+    """The i-th feature's columns become `fi.COLUMN`, in place of an earlier reranker's.
+
+    They go by position because the names of systems must stay out of steps.
+    """
+    own = {name: values for name, values in lists.features.items() if not POSITIONAL.match(name)}
+    added = {f"f{i}.{name}": values for i, columns in enumerate(features) for name, values in columns.items()}
+    return replace(lists, features=own | added)
+
+
+def load_with_features(lists: Path, features: Sequence[Path]) -> NBest:
+    return with_columns(NBest.load(lists), [load_columns(path) for path in features])
+
+
+def save_columns(path: Path, columns: Columns) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    pq.write_table(pa.table(columns), path)
+
+
+def load_columns(path: Path) -> Columns:
+    import pyarrow.parquet as pq
+
+    table = pq.ParquetFile(path).read(use_threads=False)
+    return {name: table[name].to_numpy().astype(float) for name in table.column_names}

@@ -1,0 +1,67 @@
+"""The specs of features and of a whole reranker. Each is quick to import, and `load()` makes it work."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from tutti.jobs.alignment.settings import SmtScore
+from tutti.jobs.decoding.specs import Decoder, ModelScore
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.ngram.settings import NgramScore
+from tutti.jobs.plugins import Plugin
+from tutti.jobs.reranking.settings import TextFeatureName
+from tutti.jobs.settings import Settings
+
+if TYPE_CHECKING:
+    from tutti.jobs.reranking.columns import Feature
+    from tutti.jobs.reranking.translator import RerankingTranslator
+
+
+class TextFeature(Settings):
+    """A feature that needs nothing but the source and the candidates."""
+
+    kind: Literal["text"] = "text"
+    name: TextFeatureName
+    metric: MetricSettings
+
+    def load(self) -> "Feature":
+        from tutti.jobs.reranking.text_features import text_feature
+
+        return text_feature(self.name, self.metric)
+
+
+class FunctionFeature(Settings):
+    """The user's own feature."""
+
+    kind: Literal["function"] = "function"
+    function: Plugin
+
+    def load(self) -> "Feature":
+        from tutti.jobs.reranking.function_feature import function_feature
+
+        return function_feature(self.function)
+
+
+FeatureSpec = Annotated[ModelScore | NgramScore | SmtScore | TextFeature | FunctionFeature, Field(discriminator="kind")]
+
+
+class Reranker(Settings):
+    """Systems that propose candidates, features that score them, and weights that choose."""
+
+    kind: Literal["reranker"] = "reranker"
+    systems: "tuple[tuple[Proposer, ...], ...]"
+    """For each system, its searches: the beam, and perhaps sampling."""
+    features: tuple[FeatureSpec, ...]
+    weights: Path
+    """The `weights.json` of a tuning step."""
+
+    def load(self) -> "RerankingTranslator":
+        from tutti.jobs.reranking.translator import RerankingTranslator
+
+        return RerankingTranslator(self)
+
+
+class Proposer(Settings):
+    system: Annotated[Decoder | Reranker, Field(discriminator="kind")]
+    count: PositiveInt
