@@ -209,5 +209,6 @@ def untrained_base():
         shape = Shape(**sizes, target_size=vocabulary.target.size)
         network = build_network(shape)
         torch.nn.init.normal_(network.output_weight, std=shape.width**-0.5)
+        folder.mkdir(parents=True, exist_ok=True)
         Member(network, Card(shape=shape, source_length=100, target_length=100), vocabulary).save(folder)
     return folder

@@ -19,6 +19,7 @@ from tutti.jobs.work import Work, read_events
 def saved(tmp_path):
     def save(*seeds):
         for seed in seeds:
+            (tmp_path / f"member{seed}").mkdir(exist_ok=True)
             make_member(seed).save(tmp_path / f"member{seed}")
         return tuple(tmp_path / f"member{seed}" for seed in seeds)
 
@@ -76,6 +77,7 @@ def test_an_empty_text_gives_empty_files(saved, tmp_path):
 
 
 def test_truncation_is_reported(text, tmp_path):
+    (tmp_path / "endless").mkdir()
     favour(make_member(), EOS, -6).save(tmp_path / "endless")
     decode(Work(tmp_path), system=Decoder(members=(tmp_path / "endless",)), text=text)
     assert "7 of 10 translations reached the length limit" in read_events(tmp_path)[0][-1]["message"]

@@ -22,6 +22,7 @@ from tutti.jobs.systems.system import System
 def decoder(tmp_path):
     members = tuple(tmp_path / "store" / name for name in "abc")
     for seed, folder in enumerate(members):
+        folder.mkdir(parents=True)
         make_member(seed).save(folder)
         (folder / "checkpoints").mkdir()
         (folder / "checkpoints/1.safetensors").touch()
@@ -37,6 +38,7 @@ def exported(decoder, tmp_path):
 
 def test_a_reranked_ensemble_translates_elsewhere_without_its_store(decoder, tmp_path):
     store = tmp_path / "store"
+    (store / "r2l").mkdir()
     make_member(5, direction="right-to-left").save(store / "r2l")
     (store / "own.py").write_text("def size(sources, texts):\n    return [len(text) for text in texts]\n")
     weights = Weights(weights={"f0.logprob": 0.1, "f1.value": 1}, metric=MetricSettings(language="de"))

@@ -21,6 +21,7 @@ LINES = [SOURCES[0], "", *SOURCES[1:]]
 def exported(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, member in (("model", make_member()), ("endless", favour(make_member(), EOS, -6))):
+        (tmp_path / "store" / name).mkdir(parents=True)
         member.save(tmp_path / "store" / name)
         export(Decoder(members=(tmp_path / "store" / name,)), tmp_path / name)
 
