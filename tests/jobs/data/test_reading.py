@@ -1,10 +1,7 @@
-import gzip
-
 import polib
 import pytest
 
-from tutti.jobs.data.reading import read_blocks
-from tutti.jobs.data.settings import CorpusSettings, SetSettings
+from tutti.jobs.data.settings import SetSettings
 from tutti.jobs.errors import InputError
 
 PAIRS = [("Good day, Tom", 'Guten "Tag"'), ("Yes; 1.50", "Ja\u2028schön")]
@@ -37,19 +34,6 @@ msgstr ""
 msgid "Yes; 1.50"
 msgstr "Ja\u2028schön"
 """
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(files, languages=("en", "de"), kind=CorpusSettings, **entry):
-        for name, content in files.items():
-            data = content.encode() if isinstance(content, str) else content
-            (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
-        entry = entry if {"source", "monolingual"} & set(entry) else {"file": list(files)} | entry
-        text = kind.model_validate(entry, context={"folder": tmp_path}).settled()
-        return [record for block in read_blocks(text, languages) for record in zip(*block, strict=True)]
-
-    return read
 
 
 @pytest.mark.parametrize("compression", ["", ".gz"])

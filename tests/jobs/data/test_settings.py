@@ -17,7 +17,7 @@ def validate(tmp_path):
 def test_a_single_test_set_is_called_test_and_a_set_may_share_a_name_with_a_setting(validate):
     assert list(validate(test=PAIR, tune={"holdout": 5}).sets) == ["dev", "tune", "test"]
     sets = validate(test={"source": {"source": "a.en"}, "holdout": {"source": "a.en", "target": "*.de"}}).test
-    assert {name: entry.reference_count for name, entry in sets.items()} == {"source": 0, "holdout": 2}
+    assert {name: entry.reference_count(["en", "de"]) for name, entry in sets.items()} == {"source": 0, "holdout": 2}
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_a_single_test_set_is_called_test_and_a_set_may_share_a_name_with_a_sett
         ({"train": {"file": "a.tsv", "columns": [0, 1]}}, "counted from 1"),
         ({"train": {"file": "a.tsv", "columns": [2, 2]}}, "twice"),
         ({"train": {"file": "a.tsv", "columns": [1, "de"]}}, "numbers or names"),
-        ({"train": {"file": "a.tmx", "columns": [1, 2]}}, "tsv, csv and jsonl"),
+        ({"train": {"file": "a.tmx", "columns": [1, 2]}}, "tsv, csv, jsonl, parquet, xlsx"),
         ({"train": PAIR | {"encoding": "base64"}}, "no encoding"),
         ({"train": {"monolingual": "a.de"}}, "must be parallel"),
         ({"train": [], "dev": {"holdout": 5}}, "needs a `train`"),

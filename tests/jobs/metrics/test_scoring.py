@@ -4,11 +4,10 @@ import pytest
 from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.significance import PairedTest
 
-from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
 from tutti.jobs.lines import write_lines
 from tutti.jobs.metrics import bootstrap as resampling
-from tutti.jobs.metrics.scoring import Scores, bootstrap, read_references, score, score_systems
+from tutti.jobs.metrics.scoring import Scores, bootstrap, score, score_systems
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.work import Work
 
@@ -52,14 +51,3 @@ def test_the_job_reports_scores_and_identical_outputs_never_differ(tmp_path):
     equal, worse = ({value for key, value in row.items() if key.endswith("p_value")} for row in rows[1:])
     assert equal == {1}
     assert max(worse) < 0.01
-
-
-def test_references_of_the_wrong_length_are_refused(tmp_path):
-    for name, lines in [("long", ["a", "b", "c"]), ("short", ["a", "b"]), ("blank", ["", ""])]:
-        write_lines(tmp_path / name, lines)
-    with pytest.raises(InputError, match=r"short:3: This file has 2 lines, but .*long has 3"):
-        read_references([tmp_path / "long", tmp_path / "short"], 3)
-    with pytest.raises(InputError, match=r"long:3: .* there are 2 sentences"):
-        read_references([tmp_path / "long"], 2)
-    with pytest.raises(InputError, match="empty"):
-        read_references([tmp_path / "blank"], 2)

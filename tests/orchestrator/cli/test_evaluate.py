@@ -8,6 +8,7 @@ import sacrebleu
 import typer
 from typer.testing import CliRunner
 
+from tests.support.files import REFERENCE_A, WMT, sgm
 from tutti.jobs.errors import InputError
 from tutti.orchestrator.cli.evaluate import evaluate
 
@@ -82,3 +83,13 @@ def test_a_small_set_compiles_nothing_and_loads_nothing_heavy():
     )
     (row,) = json.loads(subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout)
     assert row["ter"] == sacrebleu.corpus_ter(TRANSLATIONS, [REFERENCE], normalized=True, asian_support=True).score
+
+
+def test_the_segments_of_wmt_files_are_scored_and_not_their_markup(tmp_path):
+    wrong = ["Ein Vogel singt auf dem Dach.", "Fisch & Reis sind da.", "Wir sehen uns am Abend."]
+    for name, text in {"h.sgm": sgm("tst", a=wrong), "r.sgm": sgm("ref", a=REFERENCE_A), "all.xml": WMT}.items():
+        (tmp_path / name).write_text(text)
+    [row] = json.loads(run("h.sgm -r r.sgm -l de -m bleu --json").stdout)
+    assert row["bleu"] == sacrebleu.corpus_bleu(wrong, [REFERENCE_A]).score
+    rows = json.loads(run("all.xml -r all.xml#A -l de -m bleu --json").stdout)
+    assert {row["translations"]: round(row["bleu"]) for row in rows} == {"all.xml#good": 100, "all.xml#poor": 0}

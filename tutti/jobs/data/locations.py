@@ -1,50 +1,78 @@
 """Where a file is: a path, a glob, `package:NAME/path`, or a URL with its checksum.
 
-`File` and `Files` are field types. Validation turns them into absolute paths, starting from `context["folder"]`.
+`File`, `TextFile` and `TextFiles` are field types. The last two may name a member of an archive, and a #NAME.
+Validation turns them into absolute paths, starting from `context["folder"]`.
 """
 
 import glob
 import os
 import re
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BeforeValidator, ValidationInfo
 from typing_extensions import TypedDict
 
-from tutti.jobs.errors import InputError
+from tutti.jobs.archives import members, split_member
+from tutti.jobs.data.formats.selection import Location, Selection, selection, simplest, split_name
+from tutti.jobs.errors import InputError, suggestion
 from tutti.jobs.files import checksum
 
+SHA256 = re.compile("[0-9a-fA-F]{64}")
 URL_FORM = "{url: https://..., sha256: 64 hexadecimal digits}"
 
 
 class Download(TypedDict):
     url: str
     sha256: str
+    member: NotRequired[str]
 
 
-def locate(location: Any, folder: Path) -> list[Path]:
+def locate(location: Any, folder: Path) -> list[Location]:
     """The files that a location names: at least one."""
     match location:
         case list() | tuple() if location:
             return [path for item in location for path in locate(item, folder)]
-        case {"url": str(url), "sha256": str(sha256), **rest} if re.fullmatch(r"[0-9a-fA-F]{64}", sha256) and not rest:
-            return [download(url, sha256.lower())]
+        case {"url": str(url), "sha256": str(sha256), **rest} if SHA256.fullmatch(sha256) and set(rest) <= {"member"}:
+            path = download(url, sha256.lower())
+            return _selections(path.parent, f"{path.name}/{rest['member']}") if rest else [path]
+        case Selection():
+            return [location]
         case str() if re.match(r"(https?|ftp)://", location):
             raise InputError(f"A URL needs its checksum. Write {URL_FORM}.")
         case str() if location.startswith("package:"):
             name, _, pattern = location.removeprefix("package:").partition("/")
-            return _matches(_package_folder(name), pattern)
+            return _selections(_package_folder(name), pattern)
         case str() | Path():
-            return _matches(folder, str(location))
+            return _selections(folder, str(location))
     raise InputError(f"Expected a path, a glob, package:NAME/path or {URL_FORM}.")
 
 
-def _matches(folder: Path, pattern: str) -> list[Path]:
+def _selections(folder: Path, pattern: str) -> list[Location]:
     pattern = os.path.expanduser(pattern)  # noqa: PTH111  Path.expanduser raises for an unknown user.
+    pattern, name = split_name(pattern, folder)
+    archive, member = split_member((folder / pattern).absolute())
+    if member:
+        return [Selection(path=archive, member=found, name=name) for found in _members(archive, member)]
+    return [simplest(Selection(path=path, name=name)) for path in _matches(folder, pattern)]
+
+
+def _members(archive: Path, pattern: str) -> list[str]:
+    """Listing a tar archive takes a pass over all of it, so a plain name is not looked up until it is read."""
+    if not glob.has_magic(pattern):
+        return [pattern]
+    names = members(archive)
+    patterns = (pattern, pattern.replace("**/", ""))
+    if found := [name for name in names if name == pattern or any(fnmatchcase(name, one) for one in patterns)]:
+        return _in_order(found)
+    raise InputError(f"No member of {archive} matches {pattern}. {suggestion(pattern, names)}")
+
+
+def _matches(folder: Path, pattern: str) -> list[Path]:
     path = (folder / pattern).absolute()
     if path.is_file():
         return [path]
@@ -54,9 +82,13 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
     if not names:
         close = get_close_matches(path.name, [other.name for other in path.parent.glob("*")], n=1)
         raise InputError(f"There is no file {path}." + (f" Did you mean '{close[0]}'?" if close else ""))
-    # Their common ending stays out of the order, or news.en and news.dev.en would sort unlike their .de partners.
+    return [(folder / name).absolute() for name in _in_order(names)]
+
+
+def _in_order(names: list[str]) -> list[str]:
+    """Their common ending stays out of the order, or news.en and news.dev.en would sort unlike their .de partners."""
     ending = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
-    return [(folder / name).absolute() for name in sorted(names, key=lambda name: name.removesuffix(ending))]
+    return sorted(names, key=lambda name: name.removesuffix(ending))
 
 
 def _package_folder(name: str) -> Path:
@@ -90,18 +122,26 @@ def download(url: str, sha256: str) -> Path:
     return path
 
 
-def _several(location: Any, info: ValidationInfo) -> list[Path]:
+def _several(location: Any, info: ValidationInfo) -> list[Location]:
     return locate(location, Path((info.context or {}).get("folder", ".")))
 
 
-def _one(location: Any, info: ValidationInfo) -> Path:
-    first, *others = _several(location, info)
+def _one(location: Any, info: ValidationInfo) -> Location:
+    first, *others = found = _several(location, info)
     if others:
-        raise InputError(f"One file is needed here, but {len(others) + 1} match, such as {first} and {others[0]}.")
+        examples = " and ".join(selection(one).title for one in found[:2])
+        raise InputError(f"One file is needed here, but {len(found)} match, such as {examples}.")
     return first
 
 
-File = Annotated[Path, BeforeValidator(_one, json_schema_input_type=str | Download)]
-Files = Annotated[
-    tuple[Path, ...], BeforeValidator(_several, json_schema_input_type=str | Download | list[str | Download])
+def _whole(location: Any, info: ValidationInfo) -> Path:
+    if isinstance(found := _one(location, info), Selection):
+        raise InputError(f"A file of its own is needed here, not a part of {found.path}. Extract it.")
+    return found
+
+
+File = Annotated[Path, BeforeValidator(_whole, json_schema_input_type=str | Download)]
+TextFile = Annotated[Location, BeforeValidator(_one, json_schema_input_type=str | Download)]
+TextFiles = Annotated[
+    tuple[Location, ...], BeforeValidator(_several, json_schema_input_type=str | Download | list[str | Download])
 ]

@@ -1,32 +1,24 @@
 """The `data` block of an experiments file."""
 
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from tutti.jobs.data.locations import Files
+from tutti.jobs.data.formats import readers
+from tutti.jobs.data.formats.request import TABLES, Format, Request, Role
+from tutti.jobs.data.formats.selection import Selection, as_side, format_of, selection, simplest
+from tutti.jobs.data.formats.tables import is_straightforward
+from tutti.jobs.data.locations import TextFiles
 from tutti.jobs.errors import suggestion
 from tutti.jobs.language import Language
 from tutti.jobs.settings import OneOrMore, Settings
 
 Side = Literal["source", "target"]
 SIDES: tuple[Side, Side] = ("source", "target")
-
-Format = Literal["text", "tsv", "csv", "jsonl", "tmx", "po", "mo"]
-EXTENSIONS: dict[str, Format] = {
-    "tsv": "tsv",
-    "tab": "tsv",
-    "csv": "csv",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "json": "jsonl",
-    "tmx": "tmx",
-    "po": "po",
-    "mo": "mo",
-}
 
 
 def _known_encoding(name: str) -> str:
@@ -47,20 +39,15 @@ def _usable_columns(columns: tuple[int | str, ...]) -> tuple[int | str, ...]:
     return columns
 
 
-def _format_of(path: Path) -> Format:
-    name = re.sub(r"\.(gz|xz|bz2|zst)$", "", path.name.lower())
-    return EXTENSIONS.get(name.rpartition(".")[2], "text")
-
-
 class Text(Settings):
     """Files, and how to read them."""
 
-    source: Files | None = None
-    """Source text, one sentence a line."""
-    target: Files | None = None
+    source: TextFiles | None = None
+    """Source text: one sentence a line, or the source in a file of any other format."""
+    target: TextFiles | None = None
     """Its translation, line by line. For a dev or test set, several files are several references."""
-    file: Files | None = None
-    """Files that hold both languages: TSV, CSV, JSON Lines, TMX, or gettext .po or .mo."""
+    file: TextFiles | None = None
+    """Files that hold both languages: a table, TMX, XLIFF, gettext, WMT's XML, or an archive from OPUS."""
     format: Format | None = None
     """The format of `file`. By default its extension tells."""
     columns: Annotated[OneOrMore[int | str], AfterValidator(_usable_columns)] | None = None
@@ -70,39 +57,58 @@ class Text(Settings):
     delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     """What separates a CSV file's columns. By default whichever of comma, semicolon and tab fits."""
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
-    """The encoding of the text. TMX and .mo files declare their own."""
+    """The encoding of the text. XML, Parquet, xlsx and .mo files declare their own."""
 
     @model_validator(mode="after")
     def _fits_its_format(self) -> Self:
         if self.source and (self.format or self.columns or self.header or self.delimiter):
             raise ValueError("`format`, `columns`, `header` and `delimiter` describe a `file`, not `source`.")
-        if self.columns and self.settled().format not in ("tsv", "csv", "jsonl"):
-            raise ValueError("`columns` are for the formats tsv, csv and jsonl. Add `format` if the file is one.")
         if self.target and not self.source:
             raise ValueError("`target` needs a `source`. Text in one language is written {monolingual: FILE}.")
-        if self.settled().format == "text" and self.file:
-            raise ValueError(
-                f"Cannot tell the format of {self.file[0].name}. Add `format`: tsv, csv, jsonl, tmx, po, mo."
-            )
+        found = self._format()
+        if self.columns and found not in TABLES:
+            raise ValueError(f"`columns` are for the formats {', '.join(TABLES)}. Add `format` if the file is one.")
+        if self.file and found == "text":
+            known = ", ".join(name for name in get_args(Format) if name not in ("text", "sgm"))
+            raise ValueError(f"Cannot tell the format of {selection(self.file[0]).file.name}. Add `format`: {known}.")
+        if self.file and found == "sgm":
+            raise ValueError("An SGM file holds one language. Give the two files as `source` and `target`.")
         return self
 
     @property
-    def groups(self) -> list[tuple[Path, ...]]:
-        """The files that are read side by side: a source with its targets, or one file alone."""
+    def groups(self) -> list[tuple[Selection, ...]]:
+        """The files that are read side by side, once it is `settled`: a source with its targets, or one file alone."""
         if not self.source:
-            return [(file,) for file in self.file or ()]
-        count = len(self.source)
-        return [(source, *(self.target or ())[index::count]) for index, source in enumerate(self.source)]
+            return [(selection(file).model_copy(update={"format": self.format}),) for file in self.file or ()]
+        sources, targets = (list(map(selection, files)) for files in (self.source, self.target or ()))
+        return [(source, *targets[index :: len(sources)]) for index, source in enumerate(sources)]
 
     def settled(self) -> "Text":
         """Only what decides how the files are read. That includes the format, since a key sees no file's name."""
-        files = self.file or getattr(self, "monolingual", None)
-        formats = {self.format or _format_of(path) for path in files or ()}
+        settings = {name: getattr(self, name) for name in Text.model_fields}
+        for side in filter(settings.get, SIDES):
+            settings[side] = tuple(simplest(as_side(file, self.encoding)) for file in settings[side])
+        settings.update(file=self.file or getattr(self, "monolingual", None), format=self._format())
+        return Text.model_construct(**settings)
+
+    def request(self, roles: Sequence[Role], languages: Sequence[str]) -> Request:
+        """What to ask a reader for. `languages` has the source's first and the target's last."""
+        codes = tuple(languages[0 if role == "source" else -1] for role in roles)
+        return Request(tuple(roles), codes, None, self.columns or (), self.header, self.delimiter, self.encoding)
+
+    def reader_version(self, languages: Sequence[str]) -> int:
+        """Version 2 reads some tables differently. Only their keys change, so that nothing else is trained again."""
+        if self.format not in ("tsv", "csv"):
+            return 1
+        request = self.request(["text"] if len(languages) == 1 else ["source", "target"], languages)
+        return 1 if all(is_straightforward(one.file, request, self.format == "tsv") for [one] in self.groups) else 2
+
+    def _format(self) -> Format | None:
+        files = self.file or getattr(self, "monolingual", None) or ()
+        formats = {self.format or format_of(selection(file).file) for file in files}
         if len(formats) > 1:
             raise ValueError(f"These files mix {' and '.join(sorted(formats))}. List one corpus for each format.")
-        settings = {name: getattr(self, name) for name in Text.model_fields}
-        settings.update(file=files, format=min(formats, default=None))
-        return Text.model_construct(**settings)
+        return min(formats, default=None)
 
     def _exactly_one_of(self, *names: str) -> None:
         if len(given := [name for name in names if getattr(self, name)]) != 1:
@@ -115,10 +121,17 @@ class Text(Settings):
             raise ValueError(f"Each source file needs one target file, but {counts}.")
 
 
+class StoredText(Text):
+    """Lines in the store. They are taken as they are, since a system may have written anything."""
+
+    def settled(self) -> Text:
+        return self
+
+
 class CorpusSettings(Text):
     """Training text."""
 
-    monolingual: Files | None = None
+    monolingual: TextFiles | None = None
     """Text in the target language, or in the language that `translated_by` reads."""
     translated_by: str | None = None
     """The system that supplies the other side: back-translation if it is target-to-source, else distillation."""
@@ -156,10 +169,15 @@ class SetSettings(Text):
             self._files_pair_up()
         return self
 
-    @property
-    def reference_count(self) -> int:
+    def reference_count(self, languages: Sequence[str]) -> int:
+        """Only WMT's files have to be read for this."""
+        text = self.settled()
+        if text.format == "wmt":
+            request = text.request(["source", "target"], languages)
+            return max(len(readers.both_sides(file, request)[1]) for [file] in text.groups)
         if self.source:
-            return len(self.target or ()) // len(self.source)
+            request = text.request(["target"], languages)
+            return max(sum(readers.count_texts(file, request) for file in files[1:]) for files in text.groups)
         return len(self.columns) - 1 if self.columns else 1
 
 
@@ -255,7 +273,7 @@ class DataSettings(Settings):
         for name, settings in self.sets.items():
             if settings.holdout and not self.train:
                 raise ValueError(f"The holdout of '{name}' needs a `train` corpus to come out of.")
-            if name not in self.test and not settings.reference_count:
+            if name not in self.test and not settings.reference_count(self.languages):
                 raise ValueError(f"`{name}` needs a `target`, because choices are made by its score.")
         for name in self.filter.exclude:
             if name not in self.sets:

@@ -7,7 +7,6 @@ from pathlib import Path
 from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines
-from tutti.jobs.metrics.scoring import read_references
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import metric as make_metric
 from tutti.jobs.work import SUMMARY, Work
@@ -49,4 +48,4 @@ def _try_subset(
     system: Decoder, source: Path, references: tuple[Path, ...], settings: MetricSettings, folder: Path, subset: Subset
 ) -> None:
     bleu, texts = make_metric("bleu", settings), system.subset(subset).load().translate(read_lines(source))
-    write_json(folder / "bleu.json", bleu.score(bleu.statistics(texts, read_references(references, len(texts)))))
+    write_json(folder / "bleu.json", bleu.score(bleu.statistics(texts, list(map(read_lines, references)))))

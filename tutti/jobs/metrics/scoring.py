@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 import numpy as np
 
 from tutti.jobs.arrays import Floats
-from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.base import References
@@ -59,7 +58,7 @@ class Scores:
 
 
 def score(work: Work, *, translations: Path, references: tuple[Path, ...], settings: MetricSettings) -> None:
-    score_systems(*read_scored([translations], references), settings)[0].save(work.folder)
+    score_systems([read_lines(translations)], list(map(read_lines, references)), settings)[0].save(work.folder)
 
 
 def score_systems(
@@ -92,44 +91,3 @@ def bootstrap(systems: Sequence[Scores], resamples: int = RESAMPLES) -> list[dic
                 results[index][f"{name}_p_value"] = p_value(scores[index], scores[0], difference)
                 results[index].setdefault("p_value", results[index][f"{name}_p_value"])
     return results
-
-
-def read_scored(
-    files: Sequence[Path | BinaryIO], references: Sequence[Path]
-) -> tuple[list[list[str]], list[list[str]]]:
-    """The lines of each file of translations and of each reference, which must all be as many."""
-    systems, first = list(map(read_lines, files)), read_lines(references[0])
-    count = len(_trimmed(first, min(map(len, systems))))
-    reason = f"{references[0]} has {count:,}"
-    fitted = [_fitted(lines, count, file, reason) for lines, file in zip(systems, files, strict=True)]
-    return fitted, _references(first[:count], references)
-
-
-def read_references(paths: Sequence[Path], lines: int) -> list[list[str]]:
-    """The lines of each file, of which there must be `lines`."""
-    first = _fitted(read_lines(paths[0]), lines, paths[0], f"there are {lines:,} sentences to score")
-    return _references(first, paths)
-
-
-def read_aligned(path: Path, count: int, other: Path) -> list[str]:
-    """The lines of a file that must have `count` of them, as `other` has."""
-    return _fitted(read_lines(path), count, path, f"{other} has {count:,}")
-
-
-def _references(first: list[str], paths: Sequence[Path]) -> list[list[str]]:
-    if not any(map(str.strip, first)):
-        raise InputError("This reference is empty.", paths[0])
-    return [first, *(read_aligned(path, len(first), paths[0]) for path in paths[1:])]
-
-
-def _trimmed(lines: list[str], count: int) -> list[str]:
-    """Editors leave blank lines at the end of a file. Beyond `count`, they are no sentences."""
-    return lines if any(map(str.strip, lines[count:])) else lines[:count]
-
-
-def _fitted(lines: list[str], count: int, file: Path | BinaryIO, reason: str) -> list[str]:
-    if (found := len(lines := _trimmed(lines, count))) == count:
-        return lines
-    fix = "Each sentence needs one line, even if it is empty, and a line ends in LF or CRLF."
-    message = f"This file has {found:,} line{'s' * (found != 1)}, but {reason}. {fix}"
-    raise InputError(message, file if isinstance(file, Path) else "standard input", min(found, count) + 1)

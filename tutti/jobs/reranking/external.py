@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from tutti.jobs.data.formats.readers import only
+from tutti.jobs.data.formats.selection import Location, selection
+from tutti.jobs.data.scored import lined_up_outputs, read_texts
+from tutti.jobs.data.segments import NamedText, stored_source
 from tutti.jobs.errors import InputError
 from tutti.jobs.lines import iter_lines, read_lines
 from tutti.jobs.metrics.mismatches import mismatch
-from tutti.jobs.metrics.scoring import read_aligned
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.columns import Columns, save_columns
 from tutti.jobs.reranking.formats import FeatureTable, parse_features, parser_for, read_nbest, without_subword_marks
@@ -17,15 +20,34 @@ from tutti.jobs.work import Work
 
 
 def import_external(
-    work: Work, *, file: Path, is_nbest: bool, text: Path, references: tuple[Path, ...], count: int
+    work: Work,
+    *,
+    file: Location,
+    is_nbest: bool,
+    text: Path,
+    references: tuple[Path, ...],
+    count: int,
+    language: str = "",
 ) -> None:
     """Writes what decoding `text` would."""
-    lists, sources = read_nbest(file) if is_nbest else read_outputs([file]), read_lines(text)
-    if len(lists) != len(sources):
-        raise InputError(f"This file translates {len(lists):,} sentences, but its set has {len(sources):,}.", file)
+    source = stored_source(text)
+    lists = read_external(file, source, is_nbest, language)
     if references and (warning := mismatch(lists.translations(), read_lines(references[0]))):
         work.note(warning)
-    write_output(work.folder, replace(lists, sources=sources), count)
+    write_output(work.folder, replace(lists, sources=source.lines), count)
+
+
+def read_external(file: Location, source: NamedText, is_nbest: bool, language: str = "") -> NBest:
+    """Candidates for each line of a set."""
+    if not is_nbest:
+        output = only(read_texts([selection(file)], "output", language))
+        _refuse_nbest(output)
+        return _as_candidates([output.lined_up(source)])
+    lists, path = read_nbest(selection(file).file), selection(file).file
+    if len(lists) != len(source.lines):
+        found = f"This file translates {len(lists):,} sentences, but {source.name} has {len(source.lines):,}."
+        raise InputError(found, path)
+    return lists
 
 
 def import_scores(work: Work, *, file: Path, lists: Path) -> None:
@@ -33,13 +55,20 @@ def import_scores(work: Work, *, file: Path, lists: Path) -> None:
     save_columns(work.folder / FEATURES, read_scores(file, NBest.load(lists)))
 
 
-def read_outputs(paths: Sequence[Path]) -> NBest:
-    """Line-aligned translations, as lists with one candidate from each file."""
-    for path in paths:
-        if parser_for(next(iter_lines(path), "")):
-            raise InputError("This is an n-best list, but one translation a line is needed here.", path, 1)
-    first = read_lines(paths[0])
-    outputs = [first, *(read_aligned(path, len(first), paths[0]) for path in paths[1:])]
+def read_outputs(paths: Sequence[Path], language: str = "", scored_only: bool = False) -> NBest:
+    """Line-aligned translations, as lists with one candidate from each system."""
+    outputs = read_texts(paths, "output", language)
+    for output in outputs:
+        _refuse_nbest(output)
+    return _as_candidates(lined_up_outputs(outputs, scored_only))
+
+
+def _refuse_nbest(output: NamedText) -> None:
+    if output.lines and parser_for(output.lines[0]):
+        raise InputError("This is an n-best list, but one translation a line is needed here.", output.name, 1)
+
+
+def _as_candidates(outputs: list[list[str]]) -> NBest:
     return NBest.of(list(zip(*map(without_subword_marks, outputs), strict=True)))
 
 

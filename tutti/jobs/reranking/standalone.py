@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from tutti.jobs.data.scored import read_source
 from tutti.jobs.errors import InputError
 from tutti.jobs.lines import iter_bytes, iter_text
-from tutti.jobs.metrics.scoring import read_aligned
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.ngram.settings import NgramScore
@@ -75,7 +75,7 @@ class WeightsFile(Weights):
 
 def read_candidates(path: Path, source: Path | None) -> NBest:
     lists = read_nbest(path)
-    return replace(lists, sources=read_aligned(source, len(lists), path)) if source else lists
+    return replace(lists, sources=read_source(source, len(lists), path)) if source else lists
 
 
 def rerank_file(

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    files: Annotated[list[Path], typer.Argument(metavar="HYP...", help="Translations, or - for standard input.")],
+    files: Annotated[list[Path], typer.Argument(metavar="HYP...", help="Translations in any format, or - for stdin.")],
     reference: ReferenceOption,
     language: LanguageOption,
     tokenize: TokenizeOption = "auto",
@@ -36,17 +36,21 @@ def evaluate(
     """Score translations by BLEU, TER, chrF and NIST, with significance against the first file."""
     import json
 
-    from tutti.jobs.metrics.scoring import bootstrap, read_scored, score_systems
+    from tutti.jobs.data.scored import read_scored
+    from tutti.jobs.metrics.scoring import bootstrap, score_systems
 
     settings = metric_settings(language, tokenize, lowercase, ter_case_sensitive)
     names = _metric_names(metric)
     stdin = typer.get_binary_stream("stdin")
-    systems, references = read_scored([stdin if str(file) == "-" else file for file in files], reference)
-    warn_of_mismatches(files, systems, references[0], settings)
+    given = [stdin if str(file) == "-" else file for file in files]
+    outputs, targets = read_scored(given, reference, settings.language)
+    titles, systems = [output.name for output in outputs], [output.lines for output in outputs]
+    references = [target.lines for target in targets]
+    warn_of_mismatches(titles, systems, references[0], settings)
     scores = score_systems(systems, references, settings, names)
     rows = [
-        {"translations": str(file), "references": list(map(str, reference)), **each.summary(), **tests}
-        for file, each, tests in zip(files, scores, bootstrap(scores, resamples), strict=True)
+        {"translations": title, "references": [target.name for target in targets], **each.summary(), **tests}
+        for title, each, tests in zip(titles, scores, bootstrap(scores, resamples), strict=True)
     ]
     if as_json:
         for row, each in zip(rows, scores, strict=True):
@@ -55,7 +59,7 @@ def evaluate(
                 row["sentences"] = {name: each.sentence(name).tolist() for name in names}
         typer.echo(json.dumps(rows, indent=1, ensure_ascii=False))
     elif sentences:
-        _print_sentences(files, scores, names)
+        _print_sentences(titles, scores, names)
     else:
         _print_table(rows, names, resamples)
 
@@ -92,8 +96,8 @@ def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resample
         typer.echo(f"{metric_title(name):4}  {rows[0][f'{name}_signature']}")
 
 
-def _print_sentences(files: list[Path], scores: "list[Scores]", names: "list[MetricName]") -> None:
+def _print_sentences(titles: list[str], scores: "list[Scores]", names: "list[MetricName]") -> None:
     typer.echo("\t".join(["file", "line", *names]))
-    for file, each in zip(files, scores, strict=True):
+    for title, each in zip(titles, scores, strict=True):
         for line, values in enumerate(zip(*map(each.sentence, names), strict=True), 1):
-            typer.echo("\t".join([str(file), str(line), *(f"{value:.2f}" for value in values)]))
+            typer.echo("\t".join([title, str(line), *(f"{value:.2f}" for value in values)]))

@@ -49,6 +49,7 @@ def mbr(
     lowercase: LowercaseOption = False,
 ) -> None:
     """Select by minimum Bayes risk from one n-best list, or from several line-aligned system outputs."""
+    from tutti.jobs.data.scored import holds_systems
     from tutti.jobs.reranking.external import read_outputs
     from tutti.jobs.reranking.formats import read_nbest
     from tutti.jobs.reranking.mbr import weightings
@@ -57,10 +58,11 @@ def mbr(
     from tutti.jobs.reranking.weights import Weights
 
     metric = metric_settings(language, tokenize, lowercase)
-    if len(files) > 1 and weighting == "auto" and temperature is None and not reference:
+    are_outputs = len(files) > 1 or holds_systems(files[0])
+    if are_outputs and weighting == "auto" and temperature is None and not reference:
         weighting = "uniform"
     settings = settings_from(MbrSettings, utility=utility, weighting=weighting, temperature=temperature)
-    lists = read_nbest(files[0]) if len(files) == 1 else read_outputs(files)
+    lists = read_outputs(files, metric.language, bool(reference)) if are_outputs else read_nbest(files[0])
     if reference:
         from tutti.jobs.reranking.tuning import choose_weighting
 
@@ -166,18 +168,19 @@ def _added_features(names: str, has_source: bool) -> "tuple[TextFeatureName, ...
 
 def _check_output(output: Path, inputs: list[Path]) -> None:
     """Before the work, and not after it."""
+    from tutti.jobs.data.formats.selection import from_path
     from tutti.jobs.errors import InputError
 
-    if output.resolve() in map(Path.resolve, inputs):
+    if output.resolve() in (from_path(path).path.resolve() for path in inputs):
         raise InputError("This is one of the inputs. Choose another --output.", output)
     if not output.parent.is_dir() or (output.exists() and not output.is_file()):
         raise InputError("--output must name a file in a folder that exists.", output)
 
 
 def _references(paths: list[Path], lists: "NBest", origin: Path, metric: "MetricSettings") -> list[list[str]]:
-    from tutti.jobs.metrics.scoring import read_references
+    from tutti.jobs.data.scored import read_references
 
-    references = read_references(paths, len(lists))
+    references = read_references(paths, len(lists), metric.language)
     warn_of_mismatches([origin], [lists.translations()], references[0], metric)
     return references
 

@@ -1,5 +1,6 @@
 """What the commands that score text share: their options, and the settings and warnings that come of them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -46,7 +47,7 @@ def metric_settings(language: str, tokenize: str, lowercase: bool, ter_case: boo
 
 
 def warn_of_mismatches(
-    files: list[Path], systems: list[list[str]], reference: list[str], settings: "MetricSettings"
+    files: Sequence[Path | str], systems: list[list[str]], reference: list[str], settings: "MetricSettings"
 ) -> None:
     from tutti.jobs.metrics.mismatches import mismatch, wrong_tokenizer
 

@@ -127,7 +127,7 @@ def test_translations_alone_can_be_candidates(plan):
 
 
 def test_a_file_of_another_length_is_refused(plan):
-    with pytest.raises(InputError, match=r"de: This file translates 4 sentences, but its set has 40"):
+    with pytest.raises(InputError, match=r"de:5: This file has 4 lines, but its set has 40"):
         build(plan(FILES % "kind: external, translations: {dev: de, test: test.txt}"))
 
 

@@ -1,22 +1,24 @@
 """Plans the steps that prepare data. Each is planned when a system first asks for it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
+from tutti.jobs.data.segments import NamedText, stored_source
 from tutti.jobs.data.settings import (
     SIDES,
     CorpusSettings,
     DataSettings,
     SetSettings,
     Side,
+    StoredText,
     Text,
     VocabularySettings,
     WeightedCorpus,
 )
 from tutti.jobs.errors import InputError, suggestion
 from tutti.jobs.nbest import TRANSLATIONS
-from tutti.jobs.settings import paths_in
 from tutti.orchestrator.planning.graph import Graph, Job
 
 READ = Job("read", "tutti.jobs.data.reading:read_corpus")
@@ -52,13 +54,17 @@ class Data:
         self._corpora = ({"train": settings.train} if settings.train else {}) | settings.corpora
         self._planned: dict[str, WeightedCorpus] = {}
         self._owners: dict[Path, str] = {}
+        self._reads: dict[Path, tuple[str, tuple[Text, ...], dict[Side, str], bool]] = {}
+        """For each step that reads files: the name of what it reads, its arguments, and whether that is a set."""
+        self._checks: dict[Path, tuple[str, Callable[[NamedText], object]]] = {}
         self._human: set[Path] = set()
         """The clean corpora, but for those that a system translated."""
         self.languages = settings.languages
         self.sets: dict[str, EvaluationSet] = {}
         for name, entry in settings.sets.items():
             folder = self._hold_out(name, entry) if entry.holdout else self._read(READ_SET, name, [entry], SIDES)
-            references = tuple(folder / f"reference{index}.txt" for index in range(entry.reference_count))
+            count = entry.reference_count(self.languages)
+            references = tuple(folder / f"reference{index}.txt" for index in range(count))
             self.sets[name] = EvaluationSet(folder / "source.txt", references)
         self._held_out = [
             name
@@ -94,15 +100,43 @@ class Data:
         steps = [step for step in self._graph.steps.values() if step.job in (CLEAN, VOCABULARY)]
         return {step.label.removeprefix("data: "): self._graph.store.folder(step.key) for step in steps}
 
+    def check_against(self, name: str, folder: Path, check: Callable[[NamedText], object]) -> None:
+        """Have `check` called with the source of the set `name`, unless the step of `folder` is in the store."""
+        self._checks[folder] = name, check
+
     def check(self) -> None:
         """Read the user's files, except those that the store has read already, and refuse any that is at fault."""
-        store = self._graph.store
-        for step in self._graph.steps.values():
-            reads_outside = step.job in (READ, READ_SET) and not any(map(store.key_of, paths_in(step.arguments)))
-            if reads_outside and not store.is_done(step.key):
-                from tutti.jobs.data.reading import check
+        if unread := [folder for folder in self._reads if not self._is_done(folder)]:
+            from tutti.jobs.data.checks import Input, check_directions
 
-                check(**step.arguments)
+            inputs = [
+                (folder, Input(name, part, languages, is_set))
+                for folder, (name, parts, languages, is_set) in self._reads.items()
+                for part in parts
+                if not isinstance(part, StoredText)
+            ]
+            for folder, one in inputs:
+                if folder in unread:
+                    one.check()
+            if any(folder in unread for folder, _ in inputs):
+                check_directions([one for _, one in inputs], self.languages)
+        source = cache(self._source)
+        for folder, (name, check) in self._checks.items():
+            if not self._is_done(folder):
+                check(replace(source(name), name=f"the set '{name}'"))
+
+    def _source(self, name: str) -> NamedText:
+        from tutti.jobs.data.reading import read_whole
+
+        entry = self._settings.sets[name]
+        if self._is_done(self.sets[name].folder):
+            return stored_source(self.sets[name].source)
+        if entry.holdout:
+            return NamedText(name, [""] * entry.holdout)
+        return read_whole(entry.settled(), self.languages)[0]
+
+    def _is_done(self, folder: Path) -> bool:
+        return self._graph.store.is_done(folder.name)
 
     def _named(self, names: Sequence[str], monolingual: bool) -> tuple[WeightedCorpus, ...]:
         if not names or len(set(names)) < len(names):
@@ -136,7 +170,7 @@ class Data:
         given, generated = SIDES[::-1] if self._is_reverse(system) else SIDES
         text = self._clean(f"{name}, untranslated", [part], (given,)) / f"{given}.txt"
         sides = {given: (text,), generated: (self._translate(system, text) / TRANSLATIONS,)}
-        return Text.model_construct(source=sides["source"], target=sides["target"])
+        return StoredText.model_construct(source=sides["source"], target=sides["target"])
 
     def _is_tagged(self, part: CorpusSettings) -> bool:
         if part.tag is None:
@@ -158,7 +192,10 @@ class Data:
     def _read(self, job: Job, name: str, texts: Sequence[Text], sides: Sequence[Side]) -> Path:
         languages = {side: self.languages[SIDES.index(side)] for side in sides}
         parts = tuple(text.settled() for text in texts)
-        return self._graph.add(job, f"data: read {name}", parts=parts, languages=languages)
+        version = max(part.reader_version(list(languages.values())) for part in parts)
+        folder = self._graph.add(replace(job, version=version), f"data: read {name}", parts=parts, languages=languages)
+        self._reads.setdefault(folder, (name, parts, languages, job is READ_SET))
+        return folder
 
     def _hold_out(self, name: str, entry: SetSettings) -> Path:
         """Each holdout draws by a hash of its own, and leaves alone the sources of dev, tune and earlier holdouts."""

@@ -1,12 +1,15 @@
 """The kind `external`, which brings in another toolkit's output."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
-from tutti.jobs.data.locations import File
+from tutti.jobs.data.formats.selection import Location, as_side, selection, simplest
+from tutti.jobs.data.locations import TextFile
+from tutti.jobs.data.segments import NamedText
 from tutti.jobs.errors import suggestion
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, Product
@@ -17,9 +20,9 @@ IMPORT_EXTERNAL = Job("external", "tutti.jobs.reranking.external:import_external
 class External(Entry):
     """Another toolkit's output: give `translations` or `nbest`."""
 
-    translations: dict[str, File] | None = None
-    """For each set, a file with one translation a line."""
-    nbest: dict[str, File] | None = None
+    translations: dict[str, TextFile] | None = None
+    """For each set, a file with one translation a line, or the output in a file of any other format."""
+    nbest: dict[str, TextFile] | None = None
     """For each set, a Moses, Marian, fairseq or Sockeye n-best list."""
 
     @model_validator(mode="after")
@@ -35,15 +38,22 @@ def plan_external(context: Context, entry: External) -> Product:
 
     def decode(text: Path, count: int) -> Path:
         name, file = files.find(text)
-        return context.add(
-            IMPORT_EXTERNAL,
-            f"import {name}",
-            file=file,
-            is_nbest=key == "nbest",
-            text=text,
-            references=context.data.sets[name].references,
-            count=count,
+        file = simplest(as_side(file)) if key == "translations" else file
+        how: dict[str, Any] = {"is_nbest": key == "nbest"}
+        if selection(file).format != "text":
+            how["language"] = context.data.languages[1]
+
+        def check(source: NamedText) -> None:
+            from tutti.jobs.reranking.external import read_external
+
+            read_external(file, source, **how)
+
+        references = context.data.sets[name].references
+        folder = context.add(
+            IMPORT_EXTERNAL, f"import {name}", file=file, text=text, references=references, count=count, **how
         )
+        context.data.check_against(name, folder, check)
+        return folder
 
     return Product(decode=decode)
 
@@ -54,10 +64,10 @@ class SetFiles:
 
     context: Context
     key: str
-    files: dict[str, Path]
+    files: Mapping[str, Location]
 
     @classmethod
-    def of(cls, context: Context, key: str, files: dict[str, Path]) -> Self:
+    def of(cls, context: Context, key: str, files: Mapping[str, Location]) -> Self:
         sets = context.data.sets
         if unknown := [name for name in files if name not in sets]:
             raise context.refusal(key, f"There is no set '{unknown[0]}'. {suggestion(unknown[0], sets)}")
@@ -65,7 +75,7 @@ class SetFiles:
             raise context.refusal(key, f"Give a file for every set. There is none for: {', '.join(missing)}.")
         return cls(context, key, files)
 
-    def find(self, text: Path) -> tuple[str, Path]:
+    def find(self, text: Path) -> tuple[str, Location]:
         for name, file in self.files.items():
             if self.context.data.sets[name].source == text:
                 return name, file

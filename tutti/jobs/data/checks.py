@@ -1,0 +1,106 @@
+"""What planning verifies of the user's text before any step runs: that it can be read, and is the right way round."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import regex
+
+from tutti.jobs.data.corpus import Languages
+from tutti.jobs.data.formats.selection import Selection
+from tutti.jobs.data.reading import Block, group_blocks, read_blocks, read_whole
+from tutti.jobs.data.settings import Side, Text
+from tutti.jobs.errors import InputError
+from tutti.jobs.language import canonical, closest
+from tutti.jobs.lines import COMPRESSED
+
+SAMPLE_CHARACTERS = 20_000
+FEWEST_CHARACTERS = 100
+MOST_GROUPS = 20
+MARGIN = 0.05
+"""By how much each side must be more like the other language. Dialects of one language differ by less."""
+
+Profile = dict[str, float]
+"""The square root of each character n-gram's share."""
+
+
+@dataclass(frozen=True)
+class Input:
+    """A set, or one part of a corpus."""
+
+    name: str
+    text: Text
+    languages: Languages
+    is_set: bool
+
+    def check(self) -> None:
+        """Raise whatever reading would, and write nothing."""
+        if self.is_set:
+            read_whole(self.text, list(self.languages.values()))
+        else:
+            deque(read_blocks(self.text, list(self.languages.values())), maxlen=0)
+
+    def samples(self) -> Iterator[tuple[tuple[Selection, ...], dict[Side, Profile]]]:
+        """The start of each of its first files, if that is enough to tell its language by."""
+        for files in islice(self.text.groups, MOST_GROUPS):
+            block: Block = next(group_blocks(self.text, files, list(self.languages.values())), ())
+            profiles = {side: _profile(lines) for side, lines in zip(self.languages, block, strict=False)}
+            if profiles and all(profiles.values()):
+                yield files, profiles
+
+
+def check_directions(inputs: Sequence[Input], languages: tuple[str, str]) -> None:
+    """Refuse text whose sides are swapped, by its files' names or against the first input that has both sides."""
+    if canonical(languages[0]) == canonical(languages[1]):
+        return
+    pairs = {files for one in inputs if not one.is_set for files in one.text.groups if len(files) == 2}
+    both_ways = {files for files in pairs if files[::-1] in pairs}  # Listed so on purpose.
+    for one in inputs:
+        for files in one.text.groups:
+            if files not in both_ways and _is_named_backwards(files, languages):
+                found = f"its `source` is {files[0].title} and its `target` is {files[1].title}"
+                raise InputError(f"In '{one.name}', {found}, but `languages` is [{', '.join(languages)}]. Swap them.")
+    samples = [(one, *sample) for one in inputs for sample in one.samples()] if len(inputs) > 1 else []
+    model = next((sample for sample in samples if len(sample[2]) == 2 and sample[1] not in both_ways), None)
+    for one, files, profiles in samples:
+        if model and files not in both_ways and _is_crossed(profiles, model[2]):
+            raise InputError(_crossed(one, list(profiles), model[0].name), files[0].title)
+
+
+def _crossed(one: Input, sides: list[Side], other: str) -> str:
+    if len(sides) == 2:
+        found = f"the source of '{one.name}' is in the language of the target of '{other}', and the other way round"
+        return f"{found}. Swap `source` and `target`, or the `columns`, of whichever is wrong."
+    found = "target" if sides == ["source"] else "source"
+    return f"'{one.name}' needs text in {one.languages[sides[0]]}, but this reads like the {found} of '{other}'."
+
+
+def _is_named_backwards(files: Sequence[Selection], languages: tuple[str, str]) -> bool:
+    endings = [COMPRESSED.sub("", chosen.file.name).rpartition(".")[2] for chosen in files[:2]]
+    return len(endings) == 2 and all(closest((end,), code) for end, code in zip(endings, languages[::-1], strict=True))
+
+
+def _is_crossed(profiles: dict[Side, Profile], model: dict[Side, Profile]) -> bool:
+    other: dict[Side, Side] = {"source": "target", "target": "source"}
+    return all(
+        _likeness(profile, model[other[side]]) > _likeness(profile, model[side]) + MARGIN
+        for side, profile in profiles.items()
+    )
+
+
+def _profile(lines: Sequence[str]) -> Profile:
+    step = 1 + sum(map(len, lines)) // SAMPLE_CHARACTERS
+    text = regex.sub(r"[^\p{L}\p{M}]+", " ", " ".join(lines[::step])[: 2 * SAMPLE_CHARACTERS].casefold())
+    if len(text) < FEWEST_CHARACTERS:
+        return {}
+    counts = Counter(text[start : start + order] for order in (1, 2, 3) for start in range(len(text) - order + 1))
+    del counts[" "]
+    total = counts.total()
+    return {ngram: math.sqrt(count / total) for ngram, count in counts.items()}
+
+
+def _likeness(a: Profile, b: Profile) -> float:
+    """The Bhattacharyya coefficient, from 0 to 1."""
+    return sum(a[ngram] * b[ngram] for ngram in a.keys() & b.keys())
