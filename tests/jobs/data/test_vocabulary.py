@@ -11,8 +11,8 @@ from tutti.jobs.data.tokens import Sentences, Tokens
 from tutti.jobs.data.vocabulary import TAG, UNK, Vocabulary
 
 rng = random.Random(0)
-SOURCES = [" ".join(rng.choices(["The", "doctor's", "house,", "garden", "stands", "a\rb"], k=5)) for _ in range(100)]
-TARGETS = ["".join(chr(0x4E00 + rng.randrange(400)) for _ in range(8)) + "，好！" for _ in range(100)]
+SOURCES = [" ".join(rng.choices(["The", "doctor's", "house,", "garden", "stands"], k=5)) for _ in range(100)]
+TARGETS = ["".join(chr(0x4E00 + rng.randrange(400)) for _ in range(8)) + "，好\r！" for _ in range(100)]
 
 
 @cache

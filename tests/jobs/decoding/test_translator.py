@@ -119,7 +119,7 @@ def test_a_candidate_that_never_ends_is_marked():
     assert lists.features["length"].tolist() == [len(ids) + 11 for ids in member.source_ids(SOURCES)]
 
 
-@pytest.mark.parametrize(("language", "joint"), [("de", " "), ("zh", "")])
+@pytest.mark.parametrize(("language", "joint"), [("de", " "), ("th", " "), ("zh", "")])
 def test_a_long_line_is_translated_in_parts(language, joint):
     member = make_member(10)
     member.vocabulary = replace(member.vocabulary, target=replace(member.target, language=language))
@@ -127,6 +127,12 @@ def test_a_long_line_is_translated_in_parts(language, joint):
     system = translator(member, split_above=20)
     assert system.nbest(["men. A cat", " ".join(parts)], 2).sources == ["men. A cat", *parts]
     assert system.translate([" ".join(parts)]) == [joint.join(system.translate(parts))]
+
+
+def test_what_a_reader_cannot_see_changes_no_translation():
+    system = translator(make_member(10))
+    typed = ["A\xa0dog\u2009runs", "\ufeffA d\xadog ru\u200bns\u200e", "\u200b", "\u2060 \u200d"]
+    assert system.translate(typed) == [*system.translate(["A dog runs"]) * 2, "", ""]
 
 
 def test_a_member_in_training_is_left_as_it_is():

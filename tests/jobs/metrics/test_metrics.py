@@ -1,4 +1,5 @@
 import random
+from itertools import zip_longest
 
 import numpy as np
 import pytest
@@ -78,12 +79,14 @@ def test_scores_are_sacrebleus(name, rows, count, options):
     texts, *references = list(zip(*rows, strict=True))[: 1 + count]
     ours, theirs = metric(name, options), sacrebleu(name, options)
     statistics = ours.statistics(texts, references)
-    assert statistics.tolist() == theirs._extract_corpus_statistics(texts, references)
-    expected = theirs.corpus_score(texts, references).score
+    present = [[line for line in row[1 : 1 + count] if line.strip()] or [row[1]] for row in rows]
+    with_gaps = list(zip_longest(*present))
+    assert statistics.tolist() == theirs._extract_corpus_statistics(texts, with_gaps)
+    expected = theirs.corpus_score(texts, with_gaps).score
     assert ours.score(statistics) == expected
     assert ours.corpus(statistics.sum(axis=0)) == pytest.approx(expected, rel=1e-12)
-    assert ours.signature(count) == theirs.get_signature().format()
-    each = [sacrebleu(name, options, sentence=True).sentence_score(row[0], row[1 : 1 + count]).score for row in rows]
+    assert ours.signature(base.count_references(references)) == theirs.get_signature().format()
+    each = [sacrebleu(name, options, True).sentence_score(*pair).score for pair in zip(texts, present, strict=True)]
     assert ours.sentence(statistics) == pytest.approx(each, rel=1e-12)
 
 
@@ -136,7 +139,8 @@ def test_nist_is_nltks(count, seed):
     texts, *references = ([reordered(rng, each, 20) for each in originals] for _ in range(1 + count))
     ours = metric("nist", GERMAN)
     statistics = ours.statistics([*map(" ".join, texts)], [[*map(" ".join, file)] for file in references])
-    assert ours.score(statistics) == pytest.approx(corpus_nist([*zip(*references, strict=True)], texts), rel=1e-12)
+    present = [list(filter(None, row)) or [[]] for row in zip(*references, strict=True)]
+    assert ours.score(statistics) == pytest.approx(corpus_nist(present, texts), rel=1e-12)
 
 
 def test_nist_takes_information_from_a_corpus_and_has_a_score_for_short_texts():
@@ -155,3 +159,11 @@ def test_texts_and_references_must_be_as_many():
 )
 def test_the_tokenizer_follows_the_language(language, tokenizer):
     assert MetricSettings(language=language).tokenizer == tokenizer
+
+
+@pytest.mark.parametrize(
+    ("language", "line"), [("bo", "ང་ཇ་འཐུང་གི་ཡིན།"), ("dz", "ང་ཁྱིམ་ནང་འགྱོ་དོ།"), ("shn", "ၵဝ်ၵိၼ်ၶဝ်ႈယဝ်ႉ"), ("ii", "ꉢꋚꋠꀐ")]
+)
+def test_a_text_without_spaces_has_full_marks_against_itself(language, line):
+    bleu = metric("bleu", MetricSettings(language=language))
+    assert bleu.score(bleu.statistics([line], [[line]])) == pytest.approx(100)

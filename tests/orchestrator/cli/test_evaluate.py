@@ -51,7 +51,7 @@ def test_the_table_and_the_sentences():
     [
         ("hyp -r ref -l en", None, "looks Chinese"),
         ("- -r ref -l zh", "一@@ 个\n两@@ 只\n她\n", "subword marks"),
-        ("- -r ref -l zh", "a .\nb , c\nd .\n", "look tokenised"),
+        ("- -r ref -l zh", "a .\nb , c\nd .\n", "hold tokenised"),
         ("- -r ref -l zh", "a\u0308\nb\nc\n", "NFD"),
     ],
 )

@@ -1,10 +1,12 @@
 """Settings of the word-based statistical model."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import PositiveInt
 
+from tutti.jobs.errors import InputError
 from tutti.jobs.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,3 +33,12 @@ class SmtScore(Settings):
         from tutti.jobs.alignment.smt import SmtFeature
 
         return SmtFeature(Aligner.load(self.model))
+
+
+def require_aligner(user: str) -> None:
+    """Only learning an alignment needs Thot. Scoring with one does not."""
+    if find_spec("thot") is None:
+        raise InputError(
+            f"{user} needs the word aligner sil-thot, which is not installed, since it has no wheel for Linux on ARM. "
+            "`pip install sil-thot` builds it from source, with CMake and a C++ compiler."
+        )

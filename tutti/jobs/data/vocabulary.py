@@ -1,11 +1,11 @@
-"""Text to token ids and back, through SentencePiece. Nothing is normalised unless asked, and nothing is unknown."""
+"""Text to token ids and back, through SentencePiece. A target keeps its characters, and nothing is unknown."""
 
 import io
 import math
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,7 @@ from typing import Any, Self
 import sentencepiece
 
 from tutti.jobs.data.settings import SIDES, Side, VocabularySettings
+from tutti.jobs.data.spelling import Spelling
 from tutti.jobs.files import read_json, write_json
 
 PAD, BOS, EOS, UNK, TAG = range(5)
@@ -23,34 +24,6 @@ RESERVED = 5 + 256
 
 SPACE_MARK, STAND_IN = "▁", "\ufdd0"
 """SentencePiece would turn its own mark into a space, so one in the text travels as a noncharacter."""
-
-
-@dataclass(frozen=True)
-class Spelling:
-    """What is done to one side's text before SentencePiece sees it."""
-
-    lowercase: bool = False
-    moses: str | None = None
-    """The language whose Moses rules apply."""
-
-    def apply(self, texts: Sequence[str]) -> list[str]:
-        if self.moses:
-            normalizer, tokenizer, _ = self._moses
-            texts = [tokenizer.tokenize(normalizer.normalize(text), escape=False, return_str=True) for text in texts]
-        if self.lowercase:
-            texts = [text.lower() for text in texts]
-        return [text.strip(" ").replace(SPACE_MARK, STAND_IN) for text in texts]
-
-    def undo(self, texts: Sequence[str]) -> list[str]:
-        if self.moses:
-            texts = [self._moses[2].detokenize(text.split(), unescape=False) for text in texts]
-        return [text.strip(" ").replace(STAND_IN, SPACE_MARK) for text in texts]
-
-    @cached_property
-    def _moses(self) -> tuple[Any, Any, Any]:
-        from sacremoses import MosesDetokenizer, MosesPunctNormalizer, MosesTokenizer
-
-        return MosesPunctNormalizer(self.moses), MosesTokenizer(self.moses), MosesDetokenizer(self.moses)
 
 
 @dataclass(frozen=True)
@@ -88,11 +61,12 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Without BOS or EOS."""
-        return list(self._processor.encode(self.spelling.apply(texts)))
+        return list(self._processor.encode(_prepared(texts, self.spelling)))
 
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
         """PAD, BOS, EOS and TAG give no text."""
-        return self.spelling.undo(self._processor.decode(list(ids))) if len(ids) else []
+        texts = self.spelling.undo(self._processor.decode(list(ids))) if len(ids) else []
+        return [text.strip(" ").replace(STAND_IN, SPACE_MARK) for text in texts]
 
     def resegment(self, ids: list[list[int]], alpha: float, seed: int) -> list[list[int]]:
         """The same texts in pieces drawn at random: `alpha` is BPE's dropout rate, or the unigram model's exponent."""
@@ -123,15 +97,16 @@ class Vocabulary:
         for side, tokenizer in zip(SIDES, (self.source, self.target), strict=True):
             name = "joint.model" if self.joint else f"{side}.model"
             (folder / name).write_bytes(tokenizer.model)
-            spelling = {"lowercase": tokenizer.spelling.lowercase, "moses": tokenizer.spelling.moses}
-            description[side] = {"model": name, "language": tokenizer.language, "spelling": spelling}
+            description[side] = {"model": name, "language": tokenizer.language, "spelling": asdict(tokenizer.spelling)}
         write_json(folder / "vocabulary.json", description)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        described = read_json(folder / "vocabulary.json")
+        described["source"]["spelling"].setdefault("normalise", True)
         source, target = (
             Tokenizer((folder / side["model"]).read_bytes(), Spelling(**side["spelling"]), side["language"])
-            for side in map(read_json(folder / "vocabulary.json").get, SIDES)
+            for side in map(described.get, SIDES)
         )
         return cls(source, target)
 
@@ -140,13 +115,18 @@ class Vocabulary:
         cls, sources: Sequence[str], targets: Sequence[str], languages: tuple[str, str], settings: VocabularySettings
     ) -> Self:
         spellings = [_spelling(settings, side, language) for side, language in zip(SIDES, languages, strict=True)]
-        texts = [spellings[0].apply(sources), spellings[1].apply(targets)]
+        texts = [_prepared(sources, spellings[0]), _prepared(targets, spellings[1])]
         models = [_learn(texts[0] + texts[1], settings)] * 2 if settings.joint else [_learn(t, settings) for t in texts]
         return cls(*map(Tokenizer, models, spellings, languages))
 
 
 def _spelling(settings: VocabularySettings, side: Side, language: str) -> Spelling:
-    return Spelling(settings.lowercase in (True, side), language.partition("-")[0] if settings.moses else None)
+    moses = language.partition("-")[0] if settings.moses else None
+    return Spelling(settings.lowercase in (True, side), moses, language, normalise=side == "source")
+
+
+def _prepared(texts: Sequence[str], spelling: Spelling) -> list[str]:
+    return [text.strip(" ").replace(SPACE_MARK, STAND_IN) for text in spelling.apply(texts)]
 
 
 def _learn(texts: list[str], settings: VocabularySettings) -> bytes:

@@ -68,7 +68,7 @@ def tokenized(lines: Sequence[str]) -> list[str]:
 def lowercase_words(lines: Sequence[str], language: str) -> list[list[str]]:
     """Each line's words and punctuation marks."""
     spaced = tokenized(lines) if uses_spaces(language) else _segmented(_joined(lines), language).split("\n")[:-1]
-    return [line.lower().split() for line in spaced]
+    return [line.split() for line in lowercased(spaced, language)]
 
 
 def fingerprints(lines: Sequence[str], seed: int = 0) -> Fingerprints:

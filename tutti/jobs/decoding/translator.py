@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from tutti.jobs.arrays import Floats, IdLists, Indices, offsets_of
+from tutti.jobs.data.normalisation import plain_characters
 from tutti.jobs.decoding.batching import batch_budget, map_batches
 from tutti.jobs.decoding.beam import Beam, FusedBeam, Narrowed, Pruned
 from tutti.jobs.decoding.ensemble import Ensemble
@@ -16,7 +17,7 @@ from tutti.jobs.decoding.search import Hypotheses, Strategy, search
 from tutti.jobs.decoding.settings import Combine, DecodeSettings
 from tutti.jobs.decoding.splitting import split
 from tutti.jobs.errors import InputError, JobError
-from tutti.jobs.language import uses_spaces
+from tutti.jobs.language import sentence_separator
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.packed import Packed
 from tutti.jobs.nbest import NBest
@@ -91,13 +92,14 @@ class Translator:
         first, limit = self.members[0], self.settings.split_above
         if limit == "auto":
             limit = max(20, min(member.card.source_length for member in self.members) * 3 // 2)
-        joint = " " if uses_spaces(first.target.language) else ""
+        joint = sentence_separator(first.target.language)
+        lines, language = list(map(plain_characters, lines)), first.source.language
         parts: list[str] = []
         joints: list[str | None] = []
         ids: list[list[int]] = []
         for line, tokens in zip(lines, first.source_ids(lines), strict=True):
             whole = len(tokens) - 1 <= limit
-            pieces = [line] if whole else split(line, limit, lambda text: len(first.source.encode([text])[0]))
+            pieces = [line] if whole else split(line, language, limit, lambda text: len(first.source.encode([text])[0]))
             parts += pieces
             joints += [None, *[joint] * (len(pieces) - 1)]
             ids += [tokens] if whole else first.source_ids(pieces)

@@ -3,20 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import ClassVar, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from sacrebleu.metrics.base import Metric as SacreMetric
 
 from tutti.jobs.arrays import Floats, Indices
+from tutti.jobs.data.normalisation import is_blank
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.tokens import Splitter, word_splitter
 
 T = TypeVar("T")
 
 References = Sequence[Sequence[str]]
-"""One sequence of lines for each reference file, as in sacreBLEU."""
+"""One sequence of lines for each reference file, as in sacreBLEU. Where one is blank, the others count alone."""
+
+VARIABLE = -1
+"""sacreBLEU's count of references, when some lines have fewer than others."""
 
 BLOCK_CHARACTERS = 1 << 15
 """Text is scored in blocks of about this size, which stay in the processor's cache and bound the memory."""
@@ -44,7 +49,7 @@ class Metric(ABC):
             rows = slice(start, start := start + len(block))
             needed, local = np.unique(owners[rows], return_inverse=True)
             theirs = [[reference[line] for line in needed.tolist()] for reference in references]
-            statistics[rows] = self._statistics(block, theirs, local)
+            statistics[rows] = self._against_present(block, theirs, local)
         return statistics
 
     def pairwise(self, lists: Iterable[Sequence[str]]) -> Iterator[Floats]:
@@ -72,6 +77,18 @@ class Metric(ABC):
     def _statistics(self, texts: list[str], references: list[list[str]], owners: Indices) -> Floats:
         """`statistics` for one block."""
 
+    def _against_present(self, texts: list[str], references: list[list[str]], owners: Indices) -> Floats:
+        """Lines that lack the same references are scored together. A blank one would cancel the brevity penalty."""
+        missing = missing_references(references)
+        if not missing.any():
+            return self._statistics(texts, references, owners)
+        statistics = np.empty((len(texts), self.columns))
+        for absent in np.unique(missing, axis=1).T:
+            rows = np.flatnonzero((absent == missing.T).all(axis=1)[owners])
+            present = list(compress(references, ~absent))
+            statistics[rows] = self._statistics([texts[row] for row in rows.tolist()], present, owners[rows])
+        return statistics
+
     def _pairwise(self, lists: list[Sequence[str]]) -> Iterator[Floats]:
         """`pairwise` for one block. This serves any metric; most have a faster way."""
         for texts in lists:
@@ -88,6 +105,21 @@ class Metric(ABC):
     @cached_property
     def _split(self) -> Splitter:
         return word_splitter(self.settings.tokenizer)
+
+
+def missing_references(references: References) -> NDArray[np.bool_]:
+    """[files, lines]: the blank references. A line that has no other keeps its first."""
+    if len(references) == 1:
+        return np.zeros((1, len(references[0])), np.bool_)
+    blank = np.array([list(map(is_blank, lines)) for lines in references], np.bool_)
+    blank[0] &= ~blank.all(axis=0)
+    return blank
+
+
+def count_references(references: References) -> int:
+    """How many each line has, for a signature."""
+    counts = np.unique((~missing_references(references)).sum(axis=0))
+    return int(counts[0]) if len(counts) == 1 else VARIABLE
 
 
 def blocks(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list[T]]:

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from tutti.jobs.arrays import Floats, Indices
-from tutti.jobs.metrics.base import Metric, References
+from tutti.jobs.metrics.base import VARIABLE, Metric, References
 from tutti.jobs.metrics.ngrams import Comparison, ngram_totals
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.tokens import SymbolIds
@@ -51,7 +51,8 @@ class Nist(Metric):
 
     def signature(self, reference_count: int) -> str:
         case = "lc" if self.settings.lowercase else "mixed"
-        return f"nrefs:{reference_count}|case:{case}|tok:{self.settings.tokenizer}|n:{ORDER}|as:nltk"
+        count = "var" if reference_count == VARIABLE else reference_count
+        return f"nrefs:{count}|case:{case}|tok:{self.settings.tokenizer}|n:{ORDER}|as:nltk"
 
     def _statistics(self, texts: list[str], references: list[list[str]], owners: Indices) -> Floats:
         pairs = Comparison(SymbolIds.of_words(self._words(chain(texts, *references))), owners, len(references))

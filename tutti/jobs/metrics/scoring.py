@@ -11,8 +11,9 @@ import numpy as np
 from tutti.jobs.arrays import Floats
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines
-from tutti.jobs.metrics.base import References
+from tutti.jobs.metrics.base import References, count_references
 from tutti.jobs.metrics.bootstrap import RESAMPLES, margin, p_value, resampled_sums
+from tutti.jobs.metrics.mismatches import reference_warnings
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import METRICS, MetricName, metric
 from tutti.jobs.work import SUMMARY, Work
@@ -58,7 +59,10 @@ class Scores:
 
 
 def score(work: Work, *, translations: Path, references: tuple[Path, ...], settings: MetricSettings) -> None:
-    score_systems([read_lines(translations)], list(map(read_lines, references)), settings)[0].save(work.folder)
+    lines = list(map(read_lines, references))
+    for warning in reference_warnings(lines, settings):
+        work.note(warning)
+    score_systems([read_lines(translations)], lines, settings)[0].save(work.folder)
 
 
 def score_systems(
@@ -71,8 +75,9 @@ def score_systems(
     texts = list(chain.from_iterable(zip(*systems, strict=True)))
     owners = np.arange(len(texts)) // len(systems)
     tables = {name: metric(name, settings).statistics(texts, references, owners) for name in names}
+    count = count_references(references)
     return [
-        Scores(settings, len(references), {name: table[index :: len(systems)] for name, table in tables.items()})
+        Scores(settings, count, {name: table[index :: len(systems)] for name, table in tables.items()})
         for index in range(len(systems))
     ]
 

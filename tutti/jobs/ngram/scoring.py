@@ -13,14 +13,15 @@ import numpy as np
 from tutti.jobs.arrays import Floats
 from tutti.jobs.data.words import tokenized
 from tutti.jobs.errors import InputError
+from tutti.jobs.language import lowercased
 from tutti.jobs.nbest import NBest
 from tutti.jobs.ngram.settings import NgramScore, NgramSettings
 
 
-def prepared(lines: Sequence[str], settings: NgramSettings | NgramScore) -> list[str]:
+def prepared(lines: Sequence[str], settings: NgramSettings | NgramScore, language: str | None) -> list[str]:
     """Text as the model sees it, when it is estimated and when it scores."""
     lines = tokenized(lines) if settings.tokens == "words" else [line.replace("\0", " ") for line in lines]
-    return [line.lower() for line in lines] if settings.lowercase else lines
+    return lowercased(lines, language) if settings.lowercase else lines
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,6 @@ class NgramFeature:
     settings: NgramScore
 
     def __call__(self, lists: NBest) -> dict[str, Floats]:
-        lines = prepared(lists.texts, self.settings)
+        lines = prepared(lists.texts, self.settings, self.settings.language)
         logprobs, lengths = self.model.score(lines)
         return {"logprob": logprobs, "per_token": logprobs / lengths, "unknown": self.model.count_unknown(lines)}

@@ -35,6 +35,8 @@ class NgramScore(Settings):
     model: Path
     tokens: Tokenization = "spaces"
     lowercase: bool = False
+    language: str | None = None
+    """Whose rules lowercase the text."""
 
     def load(self) -> "NgramFeature":
         from tutti.jobs.ngram.scoring import NgramFeature, NgramModel

@@ -24,7 +24,7 @@ def train(work: Work, *, corpora: tuple[Path, ...], settings: NgramSettings) -> 
 
 
 def _blocks(shards: list[TextShard], settings: NgramSettings) -> Iterator[list[str]]:
-    return (prepared(shard.read("target"), settings) for shard in shards)
+    return (prepared(shard.read("target"), settings, shard.languages["target"]) for shard in shards)
 
 
 def adopt(work: Work, *, model: Path) -> None:

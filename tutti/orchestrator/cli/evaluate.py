@@ -46,7 +46,7 @@ def evaluate(
     outputs, targets = read_scored(given, reference, settings.language)
     titles, systems = [output.name for output in outputs], [output.lines for output in outputs]
     references = [target.lines for target in targets]
-    warn_of_mismatches(titles, systems, references[0], settings)
+    warn_of_mismatches(titles, systems, references, settings)
     scores = score_systems(systems, references, settings, names)
     rows = [
         {"translations": title, "references": [target.name for target in targets], **each.summary(), **tests}

@@ -181,7 +181,7 @@ def _references(paths: list[Path], lists: "NBest", origin: Path, metric: "Metric
     from tutti.jobs.data.scored import read_references
 
     references = read_references(paths, len(lists), metric.language)
-    warn_of_mismatches([origin], [lists.translations()], references[0], metric)
+    warn_of_mismatches([origin], [lists.translations()], references, metric)
     return references
 
 

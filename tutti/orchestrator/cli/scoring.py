@@ -47,12 +47,12 @@ def metric_settings(language: str, tokenize: str, lowercase: bool, ter_case: boo
 
 
 def warn_of_mismatches(
-    files: Sequence[Path | str], systems: list[list[str]], reference: list[str], settings: "MetricSettings"
+    files: Sequence[Path | str], systems: list[list[str]], references: list[list[str]], settings: "MetricSettings"
 ) -> None:
-    from tutti.jobs.metrics.mismatches import mismatch, wrong_tokenizer
+    from tutti.jobs.metrics.mismatches import mismatch, reference_warnings
 
-    if warning := wrong_tokenizer(reference, settings):
-        typer.echo(f"Warning: {warning}", err=True)
+    for note in reference_warnings(references, settings):
+        typer.echo(f"Warning: {note}", err=True)
     for file, lines in zip(files, systems, strict=True):
-        if warning := mismatch(lines, reference):
+        if warning := next(filter(None, (mismatch(lines, reference) for reference in references)), None):
             typer.echo(f"Warning: {file}: {warning}", err=True)

@@ -18,7 +18,7 @@ from tutti.orchestrator.planning.searches import Search
 from tutti.orchestrator.store.steps import Store
 
 DECODE = Job("decode", "tutti.jobs.decoding.decode:decode", neural=True)
-SCORE = Job("score", "tutti.jobs.metrics.scoring:score")
+SCORE = Job("score", "tutti.jobs.metrics.scoring:score", version=2)
 LIKELIHOOD = Job("likelihood", "tutti.jobs.metrics.likelihood:likelihood", neural=True)
 
 MAX_CHAIN = 100

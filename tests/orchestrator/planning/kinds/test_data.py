@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pkgutil import resolve_name
 
 import pytest
@@ -115,3 +116,10 @@ def test_corpora_that_cannot_be_trained_on_are_refused(plan, names, message):
     _, data = plan()
     with pytest.raises(InputError, match=message):
         data.tokens(names, data.vocabulary())
+
+
+def test_alignment_without_its_library_is_refused_at_planning(plan, monkeypatch):
+    monkeypatch.setitem(sys.modules, "thot", None)
+    plan()[1].vocabulary()
+    with pytest.raises(InputError, match=r"`min_aligned` needs .*pip install sil-thot"):
+        plan(filter={"min_aligned": 0.2})[1].vocabulary()

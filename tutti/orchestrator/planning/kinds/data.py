@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from tutti.jobs.alignment.settings import require_aligner
 from tutti.jobs.data.segments import NamedText, stored_source
 from tutti.jobs.data.settings import (
     SIDES,
@@ -179,6 +180,8 @@ class Data:
 
     def _clean(self, name: str, texts: Sequence[Text], sides: Sequence[Side]) -> Path:
         settings = self._settings.filter.model_copy(update={"exclude": ()})  # Names stay out of keys.
+        if settings.min_aligned:
+            require_aligner("The filter `min_aligned`")
         translated = [not isinstance(text, CorpusSettings) for text in texts]
         if all(translated):  # It lost its least likely share before it was translated.
             settings = settings.model_copy(update={"drop_worst_perplexity": 0.0})

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from tutti.jobs.alignment.settings import SmtScore, SmtSettings
+from tutti.jobs.alignment.settings import SmtScore, SmtSettings, require_aligner
 from tutti.jobs.data.locations import File
 from tutti.jobs.ngram.settings import MODEL, NgramScore, NgramSettings
 from tutti.jobs.settings import OneOrMore
@@ -46,10 +46,13 @@ def plan_ngram(context: Context, entry: NgramEntry) -> Product:
         corpora = context.data.text(entry.corpora)
         folder = context.add(NGRAM_LM, "estimate", corpora=corpora, settings=entry.only(NgramSettings))
         tokens = entry.tokens
-    return Product(steps=(folder,), feature=NgramScore(model=folder / MODEL, tokens=tokens, lowercase=entry.lowercase))
+    language = context.data.languages[1] if entry.lowercase else None
+    feature = NgramScore(model=folder / MODEL, tokens=tokens, lowercase=entry.lowercase, language=language)
+    return Product(steps=(folder,), feature=feature)
 
 
 def plan_smt(context: Context, entry: SmtEntry) -> Product:
+    require_aligner("The kind `smt`")
     corpora = context.data.text(entry.corpora, monolingual=False)
     folder = context.add(SMT, "align", cost=5, corpora=corpora, settings=entry.only(SmtSettings))
     return Product(steps=(folder,), feature=SmtScore(model=folder / "model"))
