@@ -22,4 +22,5 @@ def test_a_store_an_export_and_weights_give_what_they_gave(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path, filter="data")
     toy = Toy(tmp_path, guarded_environment(tmp_path / "network.log"))
     assert outputs(toy) == {path.name: path.read_text() for path in (tmp_path / "expected").iterdir()}
-    assert "\n0 to run" in toy.tutti("plan").stdout
+    *steps, _ = toy.tutti("plan").stdout.splitlines()
+    assert [step for step in steps if not step.startswith("cached") and ": score " not in step] == []  # New metrics.

@@ -72,8 +72,7 @@ class Graph:
         """Plan `job(work, **arguments)`, unless an equal step is planned already, and return its future folder."""
         needs: dict[str, Step] = {}
         identity = self._identity(arguments, needs)
-        text = json.dumps([job.kind, job.version, identity], sort_keys=True)
-        key = key_for(text)
+        key = _key(job.kind, job.version, identity)
         if key not in self.steps:
             resources = resources or DEFAULT_RESOURCES
             self.steps[key] = Step(
@@ -84,6 +83,12 @@ class Graph:
     def step_of(self, path: Path) -> Step | None:
         """The step whose folder holds `path`."""
         return self.steps.get(self.store.key_of(path) or "")
+
+    def first_key(self, path: Path) -> str:
+        """The key that the step of `path` had at version 1 of its job."""
+        step = self.step_of(path)
+        assert step is not None
+        return _key(step.job.kind, 1, step.identity)
 
     def closure(self, paths: Iterable[Path]) -> list[Step]:
         """The steps that make these paths and all that they need, each after its own needs."""
@@ -119,3 +124,7 @@ class Graph:
                 identity = self._identity(value, needs)
                 if identity != self._identity(info.default, {}):  # They may differ only in what is unkeyed.
                     yield name, identity
+
+
+def _key(kind: str, version: int, identity: dict[str, Any]) -> str:
+    return key_for(json.dumps([kind, version, identity], sort_keys=True))

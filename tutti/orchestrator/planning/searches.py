@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.table import lower_is_better
 from tutti.orchestrator.experiment.file import Range, SearchSettings, Variant
+from tutti.orchestrator.planning.graph import Graph
 from tutti.orchestrator.planning.kinds.system import PlannedSystem
 from tutti.orchestrator.store.steps import Store, key_for
 
@@ -24,13 +25,15 @@ class Search:
     variant: Variant
     settings: SearchSettings
     plan_trial: Callable[[Variant], PlannedSystem]
+    graph: Graph
     trials: dict[int, tuple["Trial", PlannedSystem | None]] = field(default_factory=dict)
     """A trial whose settings do not go together has no system."""
 
     def __post_init__(self) -> None:
         self._samples = self._cover_space()
         # The samples' keys cover the data, every setting outside the space, and all that the space names.
-        keys = [sample.objective and sample.objective.name for sample in self._samples]
+        # They leave out the scoring job's version, so that a finished search outlives a new metric.
+        keys = [sample.objective and self.graph.first_key(sample.objective) for sample in self._samples]
         self.key = key_for(json.dumps([keys, self.settings.model_dump(include={"space", "metric", "seed", "prune"})]))
         """Its study's. The budget is no part of it."""
         self.metric = self.settings.metric if self._samples[0].product.decode else "logprob"

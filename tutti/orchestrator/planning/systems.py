@@ -139,9 +139,9 @@ class Planner:
 
     def _search(self, variant: Variant, settings: SearchSettings) -> list[PlannedSystem]:
         if self._stand_ins:
-            return Search(variant, settings, self._trial).stand_ins()
+            return Search(variant, settings, self._trial, self.graph).stand_ins()
         if variant.name not in self.searches:
-            self.searches[variant.name] = Search(variant, settings, self._trial)
+            self.searches[variant.name] = Search(variant, settings, self._trial, self.graph)
             self.searches[variant.name].read_study(self.graph.store)
         return self.searches[variant.name].winners()
 
