@@ -85,7 +85,7 @@ def _not_text(head: bytes, fault: str, fix: str = "") -> str:
         if re.match(start, head, re.DOTALL):
             return f"this is not text but {advice}"
     for start, name in WIDE_ENCODINGS.items():
-        if re.match(start, head, re.DOTALL):
+        if re.match(start, head, re.DOTALL) and 2 * head.count(b"\0") >= head.count(b"\n") + head.count(b" "):
             return (
                 f"{fault}: the file looks like {name.upper()}. Save it as UTF-8 (iconv -f {name}"
                 f" -t utf-8), or write `encoding: {name}` beside its path in the experiments file."

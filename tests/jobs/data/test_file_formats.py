@@ -96,6 +96,14 @@ def test_a_tsv_file_from_a_spreadsheet_gives_what_it_showed(tmp_path_factory, ro
     assert [list(map(one_line, row)) for row in found] == [list(map(one_line, row)) for row in rows]
 
 
+@pytest.mark.parametrize("head", ["reference\n", "sep=;\nreference\n", ""])
+def test_the_commas_and_semicolons_of_a_lone_column_are_text(read, head):
+    files = {"a": "1\n2\n3\n4", "b.csv": f'{head}Ja, gern\n"Sag ""ja"""\nund so;\nweiter\n'}
+    if head.startswith("sep"):
+        files["b.csv"] = files["b.csv"].replace("und so;", '"und so;"')
+    assert [de for _, de in read(files, source="a", target="b.csv")] == ["Ja, gern", 'Sag "ja"', "und so;", "weiter"]
+
+
 def test_a_workbook_gives_numbers_as_shown(read):
     assert read({"a.xlsx": workbook(S=[["en", "de"], [2024, 1.5], [True, "WAHR"]])}) == [
         ("2024", "1.5"),
@@ -153,6 +161,7 @@ def test_a_wide_encoding_is_refused_with_advice_that_works(read, encoding, named
     ("name", "content", "message"),
     [
         ("a", lambda: "one\ntw\0o\n", "a:2: there are NUL"),
+        ("a", lambda: "one two t\0\nfour five\n", "a:1: there are NUL characters in the text. Remove"),
         ("a", lambda: WMT, "a:1: this is markup"),
         ("a", lambda: tarred(OPUS, "gz"), "not text but a tar archive"),
         ("a", lambda: zipped(OPUS), "not text but a zip archive"),

@@ -13,7 +13,7 @@ from tutti.jobs.data.formats.selection import Selection
 from tutti.jobs.data.reading import Block, group_blocks, read_blocks, read_whole
 from tutti.jobs.data.settings import Side, Text
 from tutti.jobs.errors import InputError
-from tutti.jobs.language import canonical, closest
+from tutti.jobs.language import canonical, closest, script
 from tutti.jobs.lines import COMPRESSED
 
 SAMPLE_CHARACTERS = 20_000
@@ -21,6 +21,8 @@ FEWEST_CHARACTERS = 100
 MOST_GROUPS = 20
 MARGIN = 0.05
 """By how much each side must be more like the other language. Dialects of one language differ by less."""
+UNICODE_SCRIPTS = {"Hans": ["Hani"], "Hant": ["Hani"], "Jpan": ["Hani", "Hira", "Kana"], "Kore": ["Hang"]}
+"""Where CLDR's name for a writing system is not that of one script."""
 
 Profile = dict[str, float]
 """The square root of each character n-gram's share."""
@@ -52,7 +54,7 @@ class Input:
 
 
 def check_directions(inputs: Sequence[Input], languages: tuple[str, str]) -> None:
-    """Refuse text whose sides are swapped, by its files' names or against the first input that has both sides."""
+    """Refuse text whose sides are swapped, by its files' names, by its scripts, or against the first parallel input."""
     if canonical(languages[0]) == canonical(languages[1]):
         return
     pairs = {files for one in inputs if not one.is_set for files in one.text.groups if len(files) == 2}
@@ -62,7 +64,11 @@ def check_directions(inputs: Sequence[Input], languages: tuple[str, str]) -> Non
             if files not in both_ways and _is_named_backwards(files, languages):
                 found = f"its `source` is {files[0].title} and its `target` is {files[1].title}"
                 raise InputError(f"In '{one.name}', {found}, but `languages` is [{', '.join(languages)}]. Swap them.")
-    samples = [(one, *sample) for one in inputs for sample in one.samples()] if len(inputs) > 1 else []
+    samples = [(one, *sample) for one in inputs for sample in one.samples()]
+    for one, files, profiles in samples:
+        if files not in both_ways and _is_in_swapped_scripts(profiles, languages):
+            found = f"the source of '{one.name}' is written like {languages[1]}, and its target like {languages[0]}"
+            raise InputError(f"{found}. Swap `source` and `target`, or the `columns`.", files[0].title)
     model = next((sample for sample in samples if len(sample[2]) == 2 and sample[1] not in both_ways), None)
     for one, files, profiles in samples:
         if model and files not in both_ways and _is_crossed(profiles, model[2]):
@@ -80,6 +86,22 @@ def _crossed(one: Input, sides: list[Side], other: str) -> str:
 def _is_named_backwards(files: Sequence[Selection], languages: tuple[str, str]) -> bool:
     endings = [COMPRESSED.sub("", chosen.file.name).rpartition(".")[2] for chosen in files[:2]]
     return len(endings) == 2 and all(closest((end,), code) for end, code in zip(endings, languages[::-1], strict=True))
+
+
+def _is_in_swapped_scripts(profiles: dict[Side, Profile], languages: tuple[str, str]) -> bool:
+    return len(profiles) == 2 and all(
+        _share_in_script(profile, other) > 2 * _share_in_script(profile, own)
+        for profile, own, other in zip(profiles.values(), languages, languages[::-1], strict=True)
+    )
+
+
+def _share_in_script(profile: Profile, language: str) -> float:
+    names = UNICODE_SCRIPTS.get(script(language), [script(language)])
+    try:
+        letter = regex.compile("|".join(rf"\p{{sc={name}}}" for name in names))
+    except regex.error:  # Unicode has no such script.
+        return 0.0
+    return sum(root**2 for ngram, root in profile.items() if letter.fullmatch(ngram))
 
 
 def _is_crossed(profiles: dict[Side, Profile], model: dict[Side, Profile]) -> bool:

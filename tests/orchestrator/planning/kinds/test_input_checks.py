@@ -21,8 +21,8 @@ def plan(tmp_path):
     for name, lines in files.items():
         write_lines(tmp_path / name, lines)
 
-    def plan(system="{kind: smt}", train=RIGHT, dev="{source: dev.en, target: dev.de}", more="{}"):
-        data = f"{{languages: [en, de], train: {train}, dev: {dev}, corpora: {more}}}"
+    def plan(system="{kind: smt}", train=RIGHT, dev="{source: dev.en, target: dev.de}", more="{}", target="de"):
+        data = f"{{languages: [en, {target}], train: {train}, dev: {dev}, corpora: {more}}}"
         (tmp_path / "experiments.yaml").write_text(f"data: {data}\nsystems:\n  one: {system}\n")
         opened = open_plan(tmp_path / "experiments.yaml", (), None)
         opened.planner.data.check()
@@ -37,6 +37,16 @@ def test_swapped_sides_are_refused_unless_both_ways_are_listed(plan):
         plan(train=SWAPPED)
     with pytest.raises(InputError, match=r"`source` is .*dev\.de.*Swap them"):
         plan(train="{source: dev.de, target: dev.en}", dev="{holdout: 2}")
+
+
+@pytest.mark.parametrize(
+    ("target", "text"), [("zh", "火车晚点了"), ("ja", "電車がおくれた"), ("uk", "Потяг запізнюється")]
+)
+def test_the_scripts_alone_show_swapped_columns(plan, tmp_path, target, text):
+    write_lines(tmp_path / "a.tsv", [f"{text}\tThe train is late"] * 30)
+    plan(train="{file: a.tsv, columns: [2, 1]}", dev="{holdout: 2}", target=target)
+    with pytest.raises(InputError, match=f"source of 'train' is written like {target}"):
+        plan(train="{file: a.tsv}", dev="{holdout: 2}", target=target)
 
 
 def test_monolingual_text_in_the_source_language_is_refused(plan):

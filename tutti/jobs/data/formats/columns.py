@@ -123,7 +123,7 @@ def is_label(cell: str) -> bool:
 @lru_cache(maxsize=1000)
 def language_named(label: str, alone: bool = False) -> str | None:
     """The language of a label such as `de`, `text_de`, `German` or `Deutsch (Schweiz)`, by CLDR's names."""
-    from language_data.names import name_to_code  # type: ignore[import-untyped,unused-ignore]
+    from language_data.names import name_to_code
 
     name = ROLE_WORD.sub("", FILLER.sub("", label[:100])).strip(" _-:")
     name = name[1:-1] if name.startswith("(") else name

@@ -45,6 +45,8 @@ def read_parquet(path: Path, request: Request) -> Records:
 
 def _parquet_records(file: Any, path: Path, request: Request) -> Records:
     """Only the chosen columns are read: the others may hold audio."""
+    import pyarrow as pa
+
     names = _leaves(file.schema_arrow.empty_table()).column_names
     number = 0
     try:
@@ -52,9 +54,10 @@ def _parquet_records(file: Any, path: Path, request: Request) -> Records:
         wanted = [*keys, *filter(None, segment_columns(names))]
         tops = [top for top in file.schema_arrow.names if any(f"{key}.".startswith(f"{top}.") for key in wanted)]
         for batch in file.iter_batches(BATCH_ROWS, columns=tops, use_threads=False):
-            for record in batch.to_pylist():
+            flat = _leaves(pa.Table.from_batches([batch]))
+            for values in zip(*(flat[key].to_pylist() for key in wanted), strict=True):
                 number += 1
-                yield _cells(dict.fromkeys(keys) | _flattened(record), keys, request)
+                yield _cells(dict(zip(wanted, values, strict=True)), keys, request)
     except CellError as error:
         raise InputError(f"in row {number:,}, {error}" if number else str(error), path) from None
 

@@ -16,6 +16,7 @@ QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 CELL = rf'(?:{QUOTED.pattern}|[^"\t]*+)'
 QUOTED_ROW = re.compile(rf"{CELL}(?:\t{CELL})*+")
 MOST_LINES_IN_A_ROW = 1000
+NO_DELIMITER = "\x1f"
 PEEKED_LINES = 5000
 
 
@@ -103,26 +104,40 @@ def _signs_of_quoting(lines: Iterator[str]) -> set[str]:
 
 def _csv_rows(path: Path, request: Request) -> Iterator[Row]:
     lines = (f"{line}\n" for line in request.lines(path))
-    head = list(islice(lines, HEAD))
-    delimiter = request.delimiter or _delimiter(head, path)
+    head, skipped = list(islice(lines, HEAD)), 0
+    if head and (declared := re.fullmatch(r"sep=(.)\n", head[0])):  # Excel's own way to name it.
+        head, skipped, request = head[1:], 1, replace(request, delimiter=declared[1])
+    delimiter = request.delimiter or _delimiter(head, path, may_be_alone=len(request.roles) < 2)
     reader = csv.reader(chain(head, lines), delimiter=delimiter, skipinitialspace=True, strict=True)
-    start = 1
+    start = skipped + 1
     try:
         for cells in reader:
             yield start, cells
-            start = reader.line_num + 1
+            start = skipped + reader.line_num + 1
     except csv.Error as error:
         fix = 'Check the row\'s quotes: a cell that holds one is quoted, with the inner one doubled ("a ""b""").'
         raise InputError(f"not valid CSV ({error}). {fix}", path, start) from None
 
 
-def _delimiter(head: list[str], path: Path) -> str:
-    """The one that cuts the most rows into equally many cells."""
+def _delimiter(head: list[str], path: Path, may_be_alone: bool) -> str:
+    """The one that cuts the most rows into equally many cells. A lone column has none: its commas are text."""
+    filled = [line for line in head if line.strip()]
     fits = {}
     for delimiter in ",;\t":
         rows = csv.reader((line.replace("\r", " ")[:10_000] for line in head), delimiter=delimiter)
         fits[delimiter] = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
     first, second, _ = sorted(fits, key=fits.__getitem__, reverse=True)
+    if may_be_alone and filled and (_is_lone_label(filled[0]) or 2 * fits[first] < _row_count(filled)):
+        return NO_DELIMITER
     if fits[first] == fits[second] > 0:
         raise InputError(f"both {first!r} and {second!r} could separate the columns. Set `delimiter`.", path)
     return first
+
+
+def _is_lone_label(line: str) -> bool:
+    return not re.search("[,;\t]", line) and is_label(line.strip().strip('"'))
+
+
+def _row_count(lines: list[str]) -> int:
+    """A quoted cell may span lines."""
+    return QUOTED.sub("", "".join(lines)).count("\n")

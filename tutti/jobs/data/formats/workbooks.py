@@ -1,14 +1,16 @@
 """Excel workbooks (.xlsx)."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import openpyxl  # type: ignore[import-untyped,unused-ignore]
-from openpyxl.utils.escape import unescape  # type: ignore[import-untyped,unused-ignore]
+import openpyxl
+from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.utils.escape import unescape
 
 from tutti.jobs.archives import unreadable_refused
 from tutti.jobs.data.formats.columns import HEAD, Row, chosen_cells, named_columns
@@ -23,13 +25,31 @@ class Unshown(str):
 
 def read_xlsx(path: Path, request: Request) -> Records:
     with seekable(path) as file, unreadable_refused(path):
-        with warnings.catch_warnings(action="ignore"):  # Of styles and extensions, which hold no text.
-            book, formulas = (openpyxl.load_workbook(file, True, data_only=saved) for saved in (True, False))
+        book = _opened(file, formulas=False)
         title, request = _sheet(book, path, request)
-        for record in chosen_cells(_rows(book[title], formulas[title]), path, request):
+        for record in chosen_cells(_rows(book[title], _formulas(file, title)), path, request):
             if faults := [cell for cell in record[: len(request.roles)] if isinstance(cell, Unshown)]:
                 raise InputError(f"{faults[0]}. Format the column as Text, and enter the cell again.", path)
             yield [*record[: len(request.roles)], *(_label(cell) for cell in record[len(request.roles) :])]
+
+
+def _opened(file: IO[bytes], formulas: bool) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # Of styles and extensions, which hold no text.
+        book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # Some programs state them wrongly.
+    return book
+
+
+def _formulas(file: IO[bytes], title: str) -> Callable[[Any], bool]:
+    """Tells whether a cell holds a formula. That takes a second pass, so it is made only if a cell has no value."""
+
+    @cache
+    def places() -> set[tuple[int, int]]:
+        rows = _opened(file, formulas=True)[title].iter_rows()
+        return {(cell.row, cell.column) for row in rows for cell in row if cell.data_type == "f"}
+
+    return lambda cell: (cell.row, cell.column) in places()
 
 
 def _sheet(book: Any, path: Path, request: Request) -> tuple[str, Request]:
@@ -43,7 +63,7 @@ def _sheet(book: Any, path: Path, request: Request) -> tuple[str, Request]:
     if request.name and (bang or len(request.roles) > 1):
         raise InputError(f"there is no sheet '{title or column}'. {suggestion(title or column, titles)}", path)
     heads = {
-        sheet.title: [cells for _, cells in islice(_rows(sheet, sheet), HEAD) if any(cells)]
+        sheet.title: [cells for _, cells in islice(_rows(sheet), HEAD) if any(cells)]
         for sheet in book.worksheets
         if sheet.sheet_state == "visible"
     }
@@ -60,11 +80,9 @@ def _is_header(cells: list[str], request: Request) -> bool:
     return all(name in labels for name in names) if names else bool(named_columns(labels, request))
 
 
-def _rows(values: Any, formulas: Any) -> Iterator[Row]:
+def _rows(sheet: Any, has_formula: Callable[[Any], bool] = lambda cell: False) -> Iterator[Row]:
     """Rows of one width, from the first column that is in use. A file leaves out the empty cells at a row's end."""
-    for sheet in (values, formulas):
-        sheet.reset_dimensions()  # Some programs state them wrongly.
-    rows = (list(map(_shown, *pair)) for pair in zip(values.iter_rows(), formulas.iter_rows(), strict=True))
+    rows = ([_shown(cell, has_formula) for cell in row] for row in sheet.iter_rows())
     head = list(islice(rows, HEAD))
     used = [index for row in head for index, cell in enumerate(row) if cell] or [0]
     start, end = min(used), max(used) + 1
@@ -72,10 +90,10 @@ def _rows(values: Any, formulas: Any) -> Iterator[Row]:
         yield number, (row + [""] * (end - len(row)))[start:]
 
 
-def _shown(cell: Any, written: Any) -> str:
+def _shown(cell: Any, has_formula: Callable[[Any], bool]) -> str:
     value = cell.value
     if value is None:
-        unsaved = written.data_type == "f" and cell.data_type == "n"
+        unsaved = cell is not EMPTY_CELL and cell.data_type == "n" and has_formula(cell)
         return Unshown(f"cell {cell.coordinate} holds a formula whose result was not saved") if unsaved else ""
     if cell.data_type == "e":
         return Unshown(f"cell {cell.coordinate} holds the error {value}")
