@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.lists import corrupted
+from tutti.jobs import nbest
 from tutti.jobs.nbest import NBest
 
 SPLIT = NBest(
@@ -23,12 +24,21 @@ def test_parquet_keeps_everything(tmp_path, lists):
     assert_same(NBest.load(tmp_path / "lists"), lists)
 
 
-@pytest.mark.parametrize(("characters", "count"), [(1, 40), (10**9, 1)])
-def test_shards_add_up(characters, count):
+@pytest.mark.parametrize(("characters", "count"), [(1, 40), (3000, 6), (10**9, 1)])
+def test_spans_add_up(tmp_path, monkeypatch, characters, count):
+    monkeypatch.setattr(nbest, "GROUP_CANDIDATES", 25)
     lists, _ = corrupted(sentences=40)
-    shards = lists.shards(characters)
+    lists.save(tmp_path / "lists")
+    found = nbest.spans(tmp_path / "lists", characters)
+    shards = [NBest.load(tmp_path / "lists", span.lists) for span in found]
     assert len(shards) == count
+    assert [shard.texts for shard in shards] == [[lists.texts[row] for row in span.candidates] for span in found]
     assert_same(NBest.concatenate(shards), lists)
+
+
+def test_a_span_holds_whole_lines(tmp_path):
+    SPLIT.save(tmp_path / "lists")
+    assert nbest.spans(tmp_path / "lists", 1) == [(range(2), range(5)), (range(2, 3), range(5, 6))]
 
 
 def test_parts_are_joined_rank_by_rank():

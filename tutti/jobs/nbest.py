@@ -1,16 +1,20 @@
 """N-best lists in memory and in Parquet: flat columns, with offsets that mark where each list starts."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tutti.jobs.arrays import Floats, Indices, offsets_of
+from tutti.jobs.parquet import join_tables, read_rows
 
 NBEST, TRANSLATIONS = "nbest.parquet", "translations.txt"
+GROUP_CANDIDATES = 20_000
+"""About so many make a row group, which is the least that can be read."""
 
 
 @dataclass(frozen=True)
@@ -70,12 +74,6 @@ class NBest:
             self.sources[start:end], self.texts[rows], offsets - offsets[0], features, self.joints[start:end]
         )
 
-    def shards(self, characters: int) -> list[Self]:
-        """Runs of whole lists, each with about so many characters of candidates."""
-        before = offsets_of([len(text) + 1 for text in self.texts])[self.offsets[:-1]]
-        starts = np.unique(before // characters, return_index=True)[1].tolist()
-        return [self.slice(start, end) for start, end in pairwise([*starts, len(self)])]
-
     def take(self, rows: Indices) -> Self:
         """The given candidates, which must stand list by list and leave no list empty."""
         return replace(
@@ -134,17 +132,52 @@ class NBest:
         flat |= {f"feature:{name}": pa.array(values, pa.float64()) for name, values in self.features.items()}
         columns = {"source": pa.array(self.sources, pa.large_string()), "joint": pa.array(self.joints, pa.string())}
         columns |= {name: pa.LargeListArray.from_arrays(self.offsets, values) for name, values in flat.items()}
-        pq.write_table(pa.table(columns), path)
+        pq.write_table(pa.table(columns), path, 1 + GROUP_CANDIDATES * len(self) // max(len(self.texts), 1))
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        import pyarrow.parquet as pq
-
-        table = pq.ParquetFile(path).read(use_threads=False)
+    def load(cls, path: Path, lists: range | None = None) -> Self:
+        table = read_rows(path, lists)
         features = {
             name.removeprefix("feature:"): table[name].combine_chunks().flatten().to_numpy()
             for name in table.column_names
             if name.startswith("feature:")
         }
-        lists = cls.of(table["texts"].to_pylist(), table["source"].to_pylist())
-        return replace(lists, features=features, joints=table["joint"].to_pylist())
+        loaded = cls.of(table["texts"].to_pylist(), table["source"].to_pylist())
+        return replace(loaded, features=features, joints=table["joint"].to_pylist())
+
+
+class Span(NamedTuple):
+    """A shard of stored lists. A worker is sent this and a path, so that no list passes through the driver."""
+
+    lists: range
+    candidates: range
+
+
+def spans(path: Path, characters: int) -> list[Span]:
+    """Runs of whole lines, each with about so many characters of candidates. There is at least one."""
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    found, start, first_row, index, row, size = [], 0, 0, 0, 0, 0
+    with pq.ParquetFile(path) as file:
+        for group in range(file.num_row_groups):
+            table = file.read_row_group(group, ["texts", "joint"], use_threads=False)
+            texts = table["texts"].combine_chunks()
+            offsets = offsets_of(texts.value_lengths().to_numpy())
+            lengths = np.diff(offsets_of(pc.utf8_length(texts.flatten()).to_numpy() + 1)[offsets])
+            for joint, count, length in zip(table["joint"].to_pylist(), np.diff(offsets), lengths, strict=True):
+                if size >= characters and joint is None:
+                    found.append(Span(range(start, index), range(first_row, row)))
+                    start, first_row, size = index, row, size % characters
+                index, row, size = index + 1, row + int(count), size + int(length)
+    return [*found, Span(range(start, index), range(first_row, row))]
+
+
+def join_outputs(shards: Sequence[Path], folder: Path, count: int) -> None:
+    """From the shards' `translations.txt` and, above a count of one, `nbest.parquet`, to those of the whole."""
+    with (folder / TRANSLATIONS).open("wb") as whole:
+        for shard in shards:
+            with (shard / TRANSLATIONS).open("rb") as part:
+                shutil.copyfileobj(part, whole)
+    if count > 1:
+        join_tables([shard / NBEST for shard in shards], folder / NBEST)

@@ -6,6 +6,7 @@ from tutti.jobs.errors import InputError, JobError
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking import features
+from tutti.jobs.reranking.columns import load_columns
 from tutti.jobs.reranking.external import read_scores
 from tutti.jobs.reranking.settings import TEXT_FEATURES
 from tutti.jobs.reranking.specs import FunctionFeature, TextFeature
@@ -47,7 +48,7 @@ def test_shards_change_nothing(tmp_path, monkeypatch, name):
     monkeypatch.setattr(features, "SHARD_CHARACTERS", 1000)
     features.compute_feature(Work(tmp_path), feature=feature, lists=tmp_path / "lists")
     assert len(list((tmp_path / "scratch" / "score").iterdir())) > 2
-    np.testing.assert_equal(features.load_columns(tmp_path / features.FEATURES), feature.load()(lists))
+    np.testing.assert_equal(load_columns(tmp_path / features.FEATURES), feature.load()(lists))
 
 
 def own(tmp_path, expression):

@@ -1,6 +1,5 @@
 """The job that translates a text in shards."""
 
-import shutil
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.decoding.translator import Translator
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import write_lines
-from tutti.jobs.nbest import NBEST, TRANSLATIONS
+from tutti.jobs.nbest import NBEST, TRANSLATIONS, join_outputs
 from tutti.jobs.work import SUMMARY, Work
 
 SHARD_WORK = 1 << 20
@@ -21,12 +20,7 @@ def decode(work: Work, *, system: Decoder, text: Path, count: int = 1) -> None:
     """From plain UTF-8 to `translations.txt` and, above a count of one, `nbest.parquet`. Memory is one shard's."""
     size = max(SMALLEST_SHARD, SHARD_WORK // (system.decode.width(count) * len(system.members)))
     shards = work.map("decode", partial(_decode_shard, system, text, count), _spans(text, size))
-    with (work.folder / TRANSLATIONS).open("wb") as whole:
-        for shard in shards:
-            with (shard / TRANSLATIONS).open("rb") as part:
-                shutil.copyfileobj(part, whole)
-    if count > 1:
-        _join_tables([shard / NBEST for shard in shards], work.folder / NBEST)
+    join_outputs(shards, work.folder, count)
     summaries = [read_json(shard / SUMMARY) for shard in shards]
     summary = {name: sum(each[name] for each in summaries) for name in summaries[0]}
     write_json(work.folder / SUMMARY, summary)
@@ -68,11 +62,3 @@ def _decode_shard(system: Decoder, text: Path, count: int, folder: Path, span: t
 def _load(system: Decoder) -> Translator:
     """A worker keeps the models of its last shard."""
     return system.load()
-
-
-def _join_tables(parts: list[Path], whole: Path) -> None:
-    import pyarrow.parquet as pq
-
-    with pq.ParquetWriter(whole, pq.read_schema(parts[0])) as writer:
-        for part in parts:
-            writer.write_table(pq.ParquetFile(part).read(use_threads=False))

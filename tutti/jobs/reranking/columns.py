@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from tutti.jobs.arrays import Floats
-from tutti.jobs.nbest import NBest
+from tutti.jobs.nbest import GROUP_CANDIDATES, NBest, Span
+from tutti.jobs.parquet import read_rows
 
 Columns = dict[str, Floats]
 Feature = Callable[[NBest], Columns]
 
+SHARD_CHARACTERS = 2_000_000
 POSITIONAL = re.compile(r"f\d+\.")
 
 
@@ -24,19 +26,18 @@ def with_columns(lists: NBest, features: Sequence[Columns]) -> NBest:
     return replace(lists, features=own | added)
 
 
-def load_with_features(lists: Path, features: Sequence[Path]) -> NBest:
-    return with_columns(NBest.load(lists), [load_columns(path) for path in features])
+def load_with_features(lists: Path, features: Sequence[Path], span: Span | None = None) -> NBest:
+    wanted, candidates = span or (None, None)
+    return with_columns(NBest.load(lists, wanted), [load_columns(path, candidates) for path in features])
 
 
 def save_columns(path: Path, columns: Columns) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    pq.write_table(pa.table(columns), path)
+    pq.write_table(pa.table(columns), path, GROUP_CANDIDATES)
 
 
-def load_columns(path: Path) -> Columns:
-    import pyarrow.parquet as pq
-
-    table = pq.ParquetFile(path).read(use_threads=False)
+def load_columns(path: Path, candidates: range | None = None) -> Columns:
+    table = read_rows(path, candidates)
     return {name: table[name].to_numpy().astype(float) for name in table.column_names}

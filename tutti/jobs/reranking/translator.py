@@ -19,7 +19,7 @@ class RerankingTranslator:
     def __init__(self, spec: "Reranker") -> None:
         self.systems = [[(search.system.load(), search.count) for search in searches] for searches in spec.systems]
         self.features = [feature.load() for feature in spec.features]
-        self.weights = Weights.model_validate_json(spec.weights.read_bytes())
+        self.weights = Weights.load(spec.weights)
 
     def nbest(self, sources: Sequence[str], count: int) -> NBest:
         """The best `count` of as many candidates as the weights were tuned on."""

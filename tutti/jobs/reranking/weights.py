@@ -1,5 +1,8 @@
 """The result of tuning."""
 
+from pathlib import Path
+from typing import Self
+
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import TunableName
 from tutti.jobs.settings import Settings
@@ -13,3 +16,7 @@ class Weights(Settings):
     utility: TunableName | None = None
     """With one, the scores are log weights for minimum Bayes risk. Without, the highest score wins."""
     metric: MetricSettings
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls.model_validate_json(path.read_bytes())
