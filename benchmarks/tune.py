@@ -10,7 +10,8 @@ from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.formats import read_nbest
-from tutti.jobs.reranking.search import SavedRestarts, search
+from tutti.jobs.reranking.restarts import SavedRestarts
+from tutti.jobs.reranking.search import search
 from tutti.jobs.reranking.selection import prepared, reranked
 from tutti.jobs.reranking.settings import TuneSettings
 from tutti.jobs.reranking.tuning import fit_weights
@@ -25,9 +26,9 @@ def main(arguments: list[str]) -> dict[str, float]:
 def trial_cost(dev: NBest) -> dict[str, float]:
     """A whole search on 1,000 lists, with its sampler and line searches, divided by its trials."""
     lists, lines = prepared(dev).joined().slice(0, 1000), [references("dev")[0][:1000]]
-    objective, settings, translations = TuningMetric("bleu", GERMAN), TuneSettings(), lists.translations()
-    problem = TuningSet.of(lists, objective.statistics(lists, lines), objective)
-    trial = seconds(lambda: search(problem, settings, SavedRestarts())) / settings.trials
+    measure, settings, translations = TuningMetric("bleu", GERMAN), TuneSettings(), lists.translations()
+    tuning_set = TuningSet.of(lists, lines, measure)
+    trial = seconds(lambda: search(tuning_set, settings, SavedRestarts())) / settings.trials
     corpus = seconds(partial(sacrebleu.corpus_bleu, translations, lines), repeats=5)
     return {"trial_ms": 1000 * trial, "sacrebleu_ms": 1000 * corpus, "trials_per_sacrebleu": corpus / trial}
 

@@ -59,6 +59,11 @@ class NBest:
         """For each candidate, its place in its list, from 0."""
         return np.arange(len(self.texts), dtype=np.int64) - self.offsets[self.owners]
 
+    @property
+    def lines(self) -> Indices:
+        """Line `i` has the lists `lines[i]` to `lines[i + 1]`."""
+        return np.flatnonzero([joint is None for joint in [*self.joints, None]])
+
     def lists(self) -> list[list[str]]:
         return [self.texts[start:end] for start, end in pairwise(self.offsets.tolist())]
 
@@ -92,12 +97,11 @@ class NBest:
 
     def joined(self) -> Self:
         """One list a line. A split line's k-th candidate joins its parts' k-th (or last), and sums their features."""
-        starts = [index for index, joint in enumerate(self.joints) if joint is None]
-        if len(starts) == len(self):
+        if len(lines := self.lines) > len(self):
             return self
         sizes, lists, sources = self.sizes, [], []
         features: dict[str, list[Floats]] = {name: [] for name in self.features}
-        for start, end in pairwise([*starts, len(self)]):
+        for start, end in pairwise(lines.tolist()):
             ranks = np.arange(sizes[start:end].max())[:, None]
             rows = self.offsets[start:end] + np.minimum(ranks, sizes[start:end] - 1)
             joints = [joint or "" for joint in self.joints[start:end]]

@@ -13,8 +13,8 @@ from tutti.jobs.reranking.specs import FunctionFeature, TextFeature
 from tutti.jobs.work import Work
 
 
-def compute(name, source, texts, language="de"):
-    feature = TextFeature(name=name, metric=MetricSettings(language=language)).load()
+def compute(name, source, texts, language="de", source_language="en"):
+    feature = TextFeature(name=name, metric=MetricSettings(language=language), source_language=source_language).load()
     return {column: values.tolist() for column, values in feature(NBest.of([texts], [source])).items()}
 
 
@@ -31,8 +31,29 @@ def test_repetition():
 
 
 def test_numbers():
-    texts = ["1.000,5 und 7", "１０００５和７", "1.000,5 und 8", "7 7 1,000.5", ""]
+    texts = ["1.000,5 und 7", "１０００,５ ٧", "1.000,5 und 8", "7 7 1,000.5", ""]
     assert compute("numbers", "1,000.5 and 7.", texts) == {"differing": [0, 0, 2, 1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("source", "language", "texts", "expected"),
+    [
+        ("Add 2.5 litres.", "de", ["25 Liter", "2,5 Liter", "2,50 Liter"], [2, 0, 0]),
+        ("All 25,000 seats.", "fr", ["25 000 places", "25000 places", "les places", "25,000 places"], [0, 0, 1, 2]),
+        ("About 1.2 million.", "zh", ["约120万。", "约1200000。", "约12万。"], [0, 0, 2]),
+        ("Room 42", "fa", ["اتاق ۴۲", "اتاق ۲۴"], [0, 2]),
+    ],
+)
+def test_numbers_are_compared_by_value(source, language, texts, expected):
+    assert compute("numbers", source, texts, language) == {"differing": expected}
+
+
+@pytest.mark.parametrize(
+    ("language", "text"), [("hi", "माता पिता खाना लाए"), ("ta", "நான் தினமும் பள்ளி செல்கிறேன்"), ("th", "ฉันชอบกินข้าว")]
+)
+def test_a_vowel_sign_ends_no_word(language, text):
+    assert compute("length", "", [text], language)["words"] == [4]
+    assert compute("repetition", "", [text, f"{text} {text}"], language) == {"words": [0, 4], "bigrams": [0, 3]}
 
 
 def test_the_odd_one_out_has_the_least_consensus():
@@ -75,6 +96,7 @@ def test_a_function_that_returns_something_else_is_named(tmp_path, expression):
         ("1\t4\n2\t5\n3\t6\n", {"feature.0": [1, 2, 3], "feature.1": [4, 5, 6]}),
         ("qe= 1\nqe= 2\nqe= 3\n", {"qe": [1, 2, 3]}),
         ("0 ||| b ||| R= 2\n0 ||| a ||| R= 1\n1 ||| a ||| R= 3\n", {"R": [1, 2, 3]}),
+        ("0 ||| b ||| R= 2\n1 ||| a ||| R= 3\n0 ||| a ||| R= 1\n", {"R": [1, 2, 3]}),
         ("1\n2\n", "scores:3: This file has 2 lines"),
         ("1\n\n3\n", "scores:2: "),
         ("1\n2,5\n3\n", "scores:2: Expected a number"),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.nbest import NBest
+from tutti.jobs.reranking.columns import LEFT_OUT
 from tutti.jobs.reranking.formats import moses_lines, read_nbest
 
 MOSES = (
@@ -49,7 +50,7 @@ def columns(lists):
         MOSES.replace("lm=", "0-0 1-1 ||| lm="),
         MOSES.replace("lm=", "0.1,0.9 1e-05,0.3 ||| WordScores= -0.1 -0.2 ||| lm="),
         "\ufeff" + MOSES.replace("\n", "\r\n\r\n"),
-        "".join(MOSES.splitlines(keepends=True)[index] for index in (0, 2, 1)),
+        "".join(MOSES.splitlines(keepends=True)[index] for index in (2, 0, 1)),
     ],
 )
 def test_layouts_of_moses_and_marian_read_alike(read, text):
@@ -67,7 +68,10 @@ def test_layouts_of_moses_and_marian_read_alike(read, text):
         ("0 ||| a", {}),
         ("0 |||  |||  ||| F0= -inf ||| -inf", {"F0": [-math.inf], "score": [-math.inf]}),
         ("0 ||| a ||| score= 1 ||| 2", {"score.0": [1], "score": [2]}),
-        ("0 ||| a ||| pp_a= 1 ||| 2\n0 ||| b ||| pp_b= 3 ||| 4", {"pp_a": [1, 0], "pp_b": [0, 3], "score": [2, 4]}),
+        (
+            "0 ||| a ||| pp_a= 1 ||| 2\n0 ||| b ||| pp_b= 3 ||| 4",
+            {"pp_a": [1, LEFT_OUT], "pp_b": [LEFT_OUT, 3], "score": [2, 4]},
+        ),
     ],
 )
 def test_unusual_features(read, text, expected):
@@ -103,6 +107,11 @@ def test_sockeye_costs_become_scores(read):
         (["Wieder@@ wahl Ob@@", "@@ @@"], ["Wiederwahl Ob", "@@ @@"]),
         (["Wieder@@\u00a0wahl"], ["Wiederwahl"]),
         (["▁Wieder wahl ▁ 2 0", ""], ["Wiederwahl 20", ""]),
+        (["▁Es ▁schneit . </s>", "▁Schnee </s> <pad> <pad>", "▁Es ▁sch"], ["Es schneit.", "Schnee", "Es sch"]),
+        (["<pad> Es schneit.</s>", "</s> deu_Latn Schnee</s>"], ["Es schneit.", "Schnee"]),
+        (["▁Caf <0xC3> <0xA9> ▁ <0xE2> <0x98> <0x95>", "▁a <0x0A> b <0xF0>"], ["Café ☕", "a b\ufffd"]),
+        (["Wieder￭ wahl ￭."], ["Wiederwahl."]),
+        (["<s>10 €</s>", "the byte <0x41>", "plain"], ["<s>10 €</s>", "the byte <0x41>", "plain"]),
         (["the mark ▁ itself", "plain text"], ["the mark ▁ itself", "plain text"]),
     ],
 )
@@ -127,6 +136,13 @@ def test_subword_marks_are_undone(read, texts, expected):
         (FAIRSEQ.replace("H-0\t-2", "H-0\tx"), "list:8: Expected a number"),
         (SOCKEYE.replace(": 2", ": 3"), "list:2: Sentence 2 is missing"),
         (SOCKEYE.replace("[0.5], ", ""), "list:1: Each"),
+        (MOSES * 2, "list:4: The ids start again here: sentence 0 began on line 1"),
+        (FAIRSEQ * 2, "list:18: The ids start again"),
+        (SOCKEYE * 2, "list:3: The ids start again"),
+        ("0 ||| Tor ||| 1-0 nach Elfmeter ||| F0= -1 ||| -1", "list:1: .*If a candidate holds"),
+        ("0 ||| Maße ||| 30 ||| 40 ||| F0= -1 ||| -1", "list:1: .*If a candidate holds"),
+        ("0 ||| Preis ||| 1,50 Euro ||| -1 ||| -1", "list:1: Expected a number"),
+        (MOSES.replace("a c", "a ||| 3-2"), "list:2: .*If a candidate holds"),
         (SOCKEYE[:-9], "list:2: Expected a JSON"),
         ("".join(f"0 ||| a ||| f_{n}= 1 ||| 1\n" for n in range(2000)), "list:1000: There are over"),
     ],

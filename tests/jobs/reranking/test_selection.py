@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import sacrebleu
@@ -6,6 +8,7 @@ from tests.support.lists import corrupted
 from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
+from tutti.jobs.reranking.columns import LEFT_OUT
 from tutti.jobs.reranking.pooling import pooled
 from tutti.jobs.reranking.selection import finite, reranked
 from tutti.jobs.reranking.weights import Weights
@@ -64,8 +67,20 @@ def test_mbr_counts_a_candidate_once_for_each_system():
     assert reranked(lists, Weights(weights={}, utility="bleu", metric=ENGLISH)).translations() == ["e f g h"]
 
 
-def test_an_absent_feature_is_zero_if_it_is_sparse_and_else_refused():
-    lists, metric = NBest.of([["a", "b"]]).with_features({"lm": np.array([0.0, 1.0])}), MetricSettings(language="en")
-    assert reranked(lists, Weights(weights={"lm": 1, "wt_x": 5}, metric=metric)).texts == ["b", "a"]
-    with pytest.raises(InputError, match="'tm', which these lists lack"):
-        reranked(lists, Weights(weights={"lm": 1, "tm": 5}, metric=metric))
+@pytest.mark.parametrize(
+    ("features", "sparse", "refusal"),
+    [
+        ({}, ("wt_x",), None),
+        ({"wt_x": [LEFT_OUT, 1]}, ("wt_x",), None),
+        ({"wt_x": [0, 0]}, (), None),
+        ({}, (), "'wt_x', which these lists lack"),
+        ({"wt_x": [LEFT_OUT, 1]}, (), "'wt_x', which some of these candidates lack"),
+        ({"wt_y": [LEFT_OUT, 1]}, None, None),
+        ({}, None, "'wt_x', which these lists lack"),
+    ],
+)
+def test_a_feature_may_be_missing_only_if_it_was_sparse_in_tuning(features, sparse, refusal):
+    columns = {name: np.array(values, float) for name, values in (features | {"lm": [0, 1]}).items()}
+    lists = NBest.of([["a", "b"]]).with_features(columns)
+    with pytest.raises(InputError, match=refusal) if refusal else nullcontext():
+        assert reranked(lists, Weights(weights={"lm": 1, "wt_x": 5}, metric=ENGLISH, sparse=sparse)).texts == ["b", "a"]

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import sacrebleu
@@ -8,12 +11,13 @@ from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking import search
 from tutti.jobs.reranking.linear import pairs
-from tutti.jobs.reranking.search import SavedRestarts
-from tutti.jobs.reranking.selection import reranked
+from tutti.jobs.reranking.restarts import SavedRestarts
+from tutti.jobs.reranking.selection import prepared, reranked
 from tutti.jobs.reranking.settings import MbrSettings, TuneSettings
 from tutti.jobs.reranking.tuning import choose_weighting, fit_weights
 from tutti.jobs.reranking.tuning_metric import TuningMetric
 from tutti.jobs.reranking.tuning_set import TuningSet
+from tutti.jobs.reranking.weights import Weights
 
 ENGLISH = MetricSettings(language="en")
 METHODS = ["optuna", "regression", "pairwise"]
@@ -65,7 +69,7 @@ def test_optuna_starts_from_the_lists_own_ranking_and_never_ends_below_it(seed, 
     """The lists are in the oracle's order, which their score does not tell."""
     lists, references = corrupted(sentences=10, seed=seed)
     measure = TuningMetric("bleu", ENGLISH)
-    lists = lists.ranked(measure.sentence(measure.statistics(lists, references)))
+    lists = lists.ranked(TuningSet.of(lists, references, measure).gains)
     weights, summary = tuned(lists, references, average=average)
     assert summary["trials"][0] == pytest.approx(summary["first"], abs=1e-4)
     assert bleu(reranked(lists, weights), references) >= bleu(lists, references)
@@ -124,7 +128,43 @@ def test_lists_with_nothing_to_learn_keep_their_order(method, texts):
     assert reranked(NBest.of(texts), weights).translations() == ["a", "b"]
 
 
-def test_the_parts_of_a_long_line_are_tuned_together_and_chosen_apart():
+def in_parts(seed=0):
+    """Lines of one, two and three parts, with their references."""
+    lists, [parts] = corrupted(sentences=36, seed=seed)
+    lists = replace(lists, joints=[None, None, " ", None, " ", " "] * 6)
+    return lists, [[" ".join(parts[start:end]) for start, end in pairwise(lists.lines)]]
+
+
+@pytest.mark.parametrize("target", ["bleu", "ter", "chrf"])
+@pytest.mark.parametrize("method", [*METHODS, "mbr"])
+def test_with_split_lines_the_reported_scores_are_those_of_the_output(method, target):
+    lists, references = in_parts()
+    if method == "mbr":
+        weights, summary = choose_weighting(lists, references, MbrSettings(utility=target), ENGLISH)
+    else:
+        weights, summary = tuned(lists, references, method=method, metric=target, trials=10, folds=2)
+    corpus = getattr(sacrebleu, f"corpus_{target}")
+    assert summary["sentences"] == 18
+    assert summary["first"] == pytest.approx(corpus(lists.translations(), references).score)
+    assert summary["tuned"] == pytest.approx(corpus(reranked(lists, weights).translations(), references).score)
+
+
+def test_with_split_lines_each_trial_and_each_fold_scores_the_output():
+    lists, references = in_parts()
+    dev, lines = TuningSet.of(prepared(lists), references, TuningMetric("bleu", ENGLISH)), np.array([1, 2, 5, 9, 17])
+    for point in np.random.default_rng(0).normal(size=(5, len(dev.names))):
+        output = reranked(lists, Weights(weights=dev.named(point), metric=ENGLISH)).translations()
+        assert dev.quality(point) == pytest.approx(sacrebleu.corpus_bleu(output, references).score)
+        some = sacrebleu.corpus_bleu([output[line] for line in lines], [[references[0][line] for line in lines]])
+        assert dev.subset(lines).quality(point) == pytest.approx(some.score)
+
+
+def test_weights_tuned_on_split_lines_gain_on_new_ones():
+    test, references = in_parts(seed=1)
+    assert bleu(reranked(test, tuned(*in_parts())[0]), references) > bleu(test, references) + 8
+
+
+def test_the_parts_of_a_long_line_are_chosen_apart():
     features = {"score": np.array([0.0, -1, 0, -1, 0, -1]), "good": np.array([0.0, 1, 0, 1, 0, 1])}
     texts = ["x x", "a b c", "y y", "d e f", "z", "g h i j"]
     lists = NBest(["", "", ""], texts, np.array([0, 2, 4, 6]), features, [None, " ", None])
@@ -137,7 +177,7 @@ def test_pairs_set_the_top_against_the_bottom_with_uneven_margins():
     words = ["a", "b", "c", "d", "e", "f", "g", "h"]
     lists = NBest.of([[" ".join(words[:count]) for count in (5, 8, 3, 7, 4, 6)]])
     lists, measure = lists.with_features({"words": np.array([5.0, 8, 3, 7, 4, 6])}), TuningMetric("bleu", ENGLISH)
-    dev = TuningSet.of(lists, measure.statistics(lists, [[" ".join(words)]]), measure)
+    dev = TuningSet.of(lists, [[" ".join(words)]], measure)
     differences, margins, _ = pairs(dev, top=2, bottom=2)
     assert differences[:, 0] * dev.scales == pytest.approx([8 - 4, 8 - 3, 7 - 4, 7 - 3])
     assert margins == pytest.approx([1 - 1 / 5, 1 - 1 / 6, 1 / 2 - 1 / 5, 1 / 2 - 1 / 6])

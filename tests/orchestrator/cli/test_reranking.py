@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 import subprocess
 import sys
@@ -121,6 +122,17 @@ def test_rerank_refuses_other_features(options, edit, message):
         Path(edit[0]).write_text(Path(edit[0]).read_text().replace(*edit[1:]))
     with pytest.raises(InputError, match=message):
         run(f"rerank test.nbest -w weights.json {options or '--source test.ref --scores test.scores'}")
+
+
+def test_a_feature_on_every_line_of_dev_is_needed_and_a_sparse_one_is_not():
+    lines = [line.replace("good=", "kiwi_qe=") for line in read_lines(Path("dev.nbest"))]
+    write_lines(Path("plain.nbest"), lines)
+    write_lines(Path("dev.nbest"), [lines[0].replace("noise=", "wt_a= 1 noise="), *lines[1:]])
+    write_lines(Path("lacking.nbest"), [re.sub(r"kiwi_qe= \S+", "", line) for line in lines])
+    run(f"{TUNE} --method regression")
+    assert bleu(run("rerank plain.nbest -w weights.json"), "dev.ref") > 60
+    with pytest.raises(InputError, match=r"lacking\.nbest: The weights were tuned with the feature 'kiwi_qe'"):
+        run("rerank lacking.nbest -w weights.json")
 
 
 def test_they_load_neither_ray_nor_torch_and_only_tuning_loads_numba():

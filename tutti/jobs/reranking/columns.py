@@ -12,8 +12,10 @@ from tutti.jobs.parquet import read_rows
 Columns = dict[str, Floats]
 Feature = Callable[[NBest], Columns]
 
+LEFT_OUT = 1e-300
+"""The value of a sparse feature on a line that leaves it out: zero in effect, but told from a zero that is written."""
 SHARD_CHARACTERS = 2_000_000
-POSITIONAL = re.compile(r"f\d+\.")
+POSITIONAL = re.compile(r"^f\d+\.")
 
 
 def with_columns(lists: NBest, features: Sequence[Columns]) -> NBest:

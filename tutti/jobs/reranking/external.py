@@ -13,9 +13,10 @@ from tutti.jobs.lines import iter_lines, read_lines
 from tutti.jobs.metrics.mismatches import mismatch
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.columns import Columns, save_columns
-from tutti.jobs.reranking.formats import FeatureTable, parse_features, parser_for, read_nbest, without_subword_marks
+from tutti.jobs.reranking.formats import FeatureTable, parse_features, parser_for, read_nbest
 from tutti.jobs.reranking.reranker import write_output
 from tutti.jobs.reranking.settings import FEATURES
+from tutti.jobs.reranking.subwords import without_subword_marks
 from tutti.jobs.work import Work
 
 
@@ -74,10 +75,10 @@ def _as_candidates(outputs: list[list[str]]) -> NBest:
 
 def read_scores(path: Path, lists: NBest) -> Columns:
     """A line of numbers for each candidate, or an n-best list of the same candidates with other features."""
-    if any(map(parser_for, iter_lines(path))):
-        return _matched(read_nbest(path), lists, path)
+    if any(map(parser_for, iter_lines(path, nuls=False))):
+        return _matched(read_nbest(path, any_order=True), lists, path)
     table = FeatureTable(path)
-    for number, line in enumerate(iter_lines(path), 1):
+    for number, line in enumerate(iter_lines(path, nuls=False), 1):
         table.add(*parse_features(line, path, number), number)
     if table.count != len(lists.texts):
         message = f"This file has {table.count:,} lines, but there are {len(lists.texts):,} candidates to score."

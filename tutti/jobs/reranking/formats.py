@@ -20,6 +20,8 @@ from tutti.jobs.arrays import Floats, offsets_of
 from tutti.jobs.errors import InputError
 from tutti.jobs.lines import iter_lines
 from tutti.jobs.nbest import NBest
+from tutti.jobs.reranking.columns import LEFT_OUT
+from tutti.jobs.reranking.subwords import without_subword_marks
 
 BARS, ESCAPED_BARS = "|||", "&#124;" * 3
 MOST_FEATURES = 1000
@@ -28,8 +30,9 @@ MOSES_START = re.compile(r"\s*([0-9]{1,15})\s*\|\|\|")
 FAIRSEQ_START = re.compile(r"([HDP])-([0-9]{1,15})\s")
 LABEL = re.compile(r"(?<!\S)(\S*)[=:]")
 # Hard alignments (0-0 1-2), soft ones (0.1,0.9 0.8,0.2), word scores, or any of them for an empty candidate.
-NOT_FEATURES = re.compile(r"\s*($|\d+-\d|\d[\d.e-]*,\d|WordScores=)")
-CONTINUATION = re.compile(r"(?<=\S)@@(\s|$)")
+NOT_FEATURES = re.compile(r"\s*+(?:(?:\d++-\d++\s*+|\d[\d.e-]*+(?:,\d[\d.e-]*+)++\s*+)*+$|WordScores=)")
+NAMED_VALUE = re.compile(r"[A-Za-z]\w{0,40}[=:] ?-?\d")
+STRAY_BARS = f"If a candidate holds {BARS}, write that as {ESCAPED_BARS}."
 
 Lines = Iterable[tuple[int, str]]
 
@@ -42,15 +45,18 @@ class Candidate(NamedTuple):
     values: Sequence[float]
 
 
-def read_nbest(path: Path) -> NBest:
-    """The lists in a file of any of the four formats, with subword marks undone."""
-    lines = ((number, line) for number, line in enumerate(iter_lines(path), 1) if line.strip())
+def read_nbest(path: Path, any_order: bool = False) -> NBest:
+    """The lists in a file of any of the four formats, with subword marks undone.
+
+    A sentence's candidates must stand together, unless `any_order`: an id that returns is most often another shard's.
+    """
+    lines = ((number, line) for number, line in enumerate(iter_lines(path, nuls=False), 1) if line.strip())
     skipped = None
     for number, line in lines:
         if parse := parser_for(line):
             if skipped and parse is not _fairseq:  # Only fairseq writes its log among its output.
                 break
-            return _gather(parse(chain([(number, line)], lines), path), path)
+            return _gather(parse(chain([(number, line)], lines), path), path, any_order)
         skipped = skipped or number
     if skipped:
         raise InputError("This is not a line of a Moses, Marian, fairseq or Sockeye n-best list.", path, skipped)
@@ -71,15 +77,8 @@ def moses_lines(lists: NBest, first_id: int = 0) -> Iterator[str]:
     labelled = {name: values.tolist() for name, values in lists.features.items() if name != "score"}
     totals = lists.features.get("score", np.zeros(len(lists.texts))).tolist()
     for row, (owner, text) in enumerate(zip(lists.owners.tolist(), lists.texts, strict=True)):
-        features = " ".join(f"{name}= {values[row]:.8g}" for name, values in labelled.items())
+        features = " ".join(f"{name}= {each[row]:.8g}" for name, each in labelled.items() if each[row] != LEFT_OUT)
         yield f"{first_id + owner} ||| {text.replace(BARS, ESCAPED_BARS)} ||| {features} ||| {totals[row]:.8g}"
-
-
-def without_subword_marks(texts: Sequence[str]) -> list[str]:
-    # One stray ▁ must not cost a plain text its spaces, so the file as a whole decides.
-    if 2 * sum("▁" in text for text in texts) > sum(map(bool, texts)):
-        return [text.replace(" ", "").replace("▁", " ").strip() for text in texts]
-    return [CONTINUATION.sub("", text) if "@@" in text else text for text in texts]
 
 
 def parse_features(field: str, path: Path, line: int) -> tuple[tuple[str, ...], list[float]]:
@@ -112,17 +111,22 @@ def _numbers(words: Iterable[str], path: Path, line: int) -> list[float]:
 
 def _moses(lines: Lines, path: Path) -> Iterator[Candidate]:
     """Marian puts alignments and word scores before the features, and Moses puts alignments after the total."""
+    usual = None
     for number, line in lines:
         if not (start := MOSES_START.match(line)):
             raise InputError("Expected 'id ||| text ||| features ||| total'.", path, number)
-        text, *fields = line[start.end() :].split(BARS)
-        fields = list(dropwhile(NOT_FEATURES.match, fields))
+        text, *rest = map(str.strip, line[start.end() :].split(BARS))
+        fields = list(dropwhile(NOT_FEATURES.match, rest))
+        skipped = sum(map(bool, rest[: len(rest) - len(fields)]))
+        usual = skipped if usual is None and text else usual
+        if (text and skipped != usual) or any(map(NAMED_VALUE.search, fields[1:])):
+            raise InputError(f"The fields of this line are not where they should be. {STRAY_BARS}", path, number)
         if len(fields) == 1 and len(fields[0].split()) == 1 and not LABEL.search(fields[0]):
             fields.insert(0, "")
         names, values = parse_features(fields[0] if fields else "", path, number)
-        if len(fields) > 1 and fields[1].strip():
-            names, values = (*names, "score"), values + _numbers([fields[1].strip()], path, number)
-        yield Candidate(number, int(start[1]), text.strip().replace(ESCAPED_BARS, BARS), names, values)
+        if len(fields) > 1 and fields[1]:
+            names, values = (*names, "score"), values + _numbers([fields[1]], path, number)
+        yield Candidate(number, int(start[1]), text.replace(ESCAPED_BARS, BARS), names, values)
 
 
 def _fairseq(lines: Lines, path: Path) -> Iterator[Candidate]:
@@ -167,18 +171,28 @@ def _sockeye(lines: Lines, path: Path) -> Iterator[Candidate]:
             raise InputError("Each of the 'translations' needs one of the 'scores'.", path, number)
         if isinstance(record.sentence_id, int):
             first_id = record.sentence_id - index if first_id is None else first_id
-            if record.sentence_id != first_id + index:
+            if record.sentence_id < first_id + index:
+                raise InputError("The ids start again here. Number joined shards on from one another.", path, number)
+            if record.sentence_id > first_id + index:
                 raise InputError(f"Sentence {first_id + index} is missing before this line.", path, number)
         for text, cost in list(zip(record.translations, record.scores, strict=True)) or [("", 0.0)]:
             score = -(cost[0] if isinstance(cost, list) else cost)
             yield Candidate(number, index, " ".join(text.splitlines()).strip(), ("score",), [score])
 
 
-def _gather(candidates: Iterable[Candidate], path: Path) -> NBest:
+def _gather(candidates: Iterable[Candidate], path: Path, any_order: bool) -> NBest:
     """Lists in the order of their ids, each in the order of its lines."""
-    texts, sentences, first_lines = [], [], dict[int, int]()
+    texts, sentences, first_lines = [], list[int](), dict[int, int]()
     table = FeatureTable(path)
     for candidate in candidates:
+        if candidate.sentence in first_lines and candidate.sentence != sentences[-1] and not any_order:
+            raise InputError(
+                f"The ids start again here: sentence {candidate.sentence} began on line "
+                f"{first_lines[candidate.sentence]}. If this file joins shards, number their sentences on from one "
+                "another. If these are more candidates for the same sentences, sort the lines by id.",
+                path,
+                candidate.line,
+            )
         texts.append(candidate.text)
         sentences.append(candidate.sentence)
         first_lines.setdefault(candidate.sentence, candidate.line)
@@ -199,8 +213,8 @@ def _gather(candidates: Iterable[Candidate], path: Path) -> NBest:
     )
 
 
-def is_sparse(name: str) -> bool:
-    """As in Moses, a feature with `_` in its name is 0 on the lines that leave it out."""
+def may_be_sparse(name: str) -> bool:
+    """As in Moses, lines may leave out a feature with `_` in its name."""
     return "_" in name
 
 
@@ -222,7 +236,7 @@ class FeatureTable:
         self.count += 1
 
     def _check(self, names: tuple[str, ...], line: int) -> None:
-        if self.count and (odd := sorted(name for name in self.names.keys() ^ names if not is_sparse(name))):
+        if self.count and (odd := sorted(name for name in self.names.keys() ^ names if not may_be_sparse(name))):
             listed = ", ".join("the total" if name == "score" else name for name in odd[:8])
             raise InputError(f"Of this line and the first, only one has {listed}.", self.path, line)
         self.names |= dict.fromkeys(names)
@@ -230,7 +244,7 @@ class FeatureTable:
             raise InputError(f"There are over {MOST_FEATURES} features. Leave the sparse ones out.", self.path, line)
 
     def columns(self) -> dict[str, Floats]:
-        columns = {name: np.zeros(self.count) for name in self.names}
+        columns = {name: np.full(self.count, LEFT_OUT) for name in self.names}
         for names, rows in self.rows.items():
             for name, values in zip(names, np.reshape(self.values[names], (len(rows), len(names))).T, strict=True):
                 columns[name][rows] = values

@@ -1,22 +1,16 @@
 """Optuna on the corpus score: restarts of CMA-ES from the lists' own ranking, polished by Och's line search."""
 
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution
-from pydantic import TypeAdapter, ValidationError
-from xxhash import xxh3_64
 
 from tutti.jobs.arrays import Floats
-from tutti.jobs.errors import InputError
-from tutti.jobs.files import replacing
 from tutti.jobs.reranking.line_search import best_step
+from tutti.jobs.reranking.restarts import Restart, SavedRestarts
 from tutti.jobs.reranking.settings import TuneSettings
 from tutti.jobs.reranking.tuning_set import TuningSet
-from tutti.jobs.settings import Settings
 
 RESTART_TRIALS = 200
 REACH = 1.5
@@ -24,54 +18,13 @@ REACH = 1.5
 SWEEPS = 3
 
 
-class Restart(Settings):
-    qualities: list[float]
-    """Of each trial."""
-    weights: list[float]
-    """The best that polishing reached."""
-
-
-RESTARTS = TypeAdapter(dict[str, Restart])
-
-
-class SavedRestarts:
-    """The restarts that have run, by a digest of all that they depend on.
-
-    A restart depends on no other, so a continued study ends exactly as a fresh one would. It is kept as JSON because
-    Optuna's own storages hold the sampler as a pickle.
-    """
-
-    def __init__(self, path: Path | None = None) -> None:
-        self.path = path
-        self.restarts: dict[str, Restart] = {}
-        if path and path.exists():
-            try:
-                self.restarts = RESTARTS.validate_json(path.read_bytes())
-            except ValidationError:
-                raise InputError("This is not a tuning study. Delete it to tune afresh.", path) from None
-
-    def restart(self, key: str, run: Callable[[], Restart]) -> Restart:
-        if key not in self.restarts:
-            self.restarts[key] = run()
-            self._save()
-        return self.restarts[key]
-
-    def _save(self) -> None:
-        if self.path:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(self.path) as draft:
-                draft.write_bytes(RESTARTS.dump_json(self.restarts))
-
-
 def search(dev: TuningSet, settings: TuneSettings, study: SavedRestarts) -> tuple[Floats, list[float]]:
     """The weights, and the quality of each trial."""
-    digest = xxh3_64(dev.measure.target.encode())
-    for array in (dev.features, dev.offsets, dev.statistics):
-        digest.update(array.tobytes("A"))
+    digest = f"{dev.digest()}-{optuna.__version__}"
     restarts, polished = [], 1 if settings.average else polish_count(dev)
     for number, done in enumerate(range(0, settings.trials, RESTART_TRIALS)):
         trials = min(RESTART_TRIALS, settings.trials - done)
-        key = f"{digest.hexdigest()}-{settings.seed}-{number}-{trials}-{polished}"
+        key = f"{digest}-{settings.seed}-{number}-{trials}-{polished}"
         rng = np.random.default_rng([settings.seed, number])
         restarts.append(study.restart(key, partial(restart, dev, trials, polished, rng)))
     points = [np.array(each.weights) for each in restarts]
@@ -116,7 +69,7 @@ def polish(dev: TuningSet, weights: Floats, rng: np.random.Generator) -> Floats:
         before = quality
         for direction in [*rng.permutation(np.eye(size)), *rng.normal(size=(size, size)) / np.sqrt(size)]:
             slopes = dev.features @ direction
-            step = best_step(scores, slopes, dev.offsets, dev.statistics, dev.measure.corpus)
+            step = best_step(scores, slopes, dev.offsets, dev.additive_statistics, dev.measure.corpus)
             if (reached := dev.quality_by(moved := scores + step * slopes)) >= quality:
                 weights, scores, quality = weights + step * direction, moved, reached
         if quality == before:

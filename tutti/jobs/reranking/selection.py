@@ -12,7 +12,7 @@ from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import TunableName, lower_is_better, metric
 from tutti.jobs.nbest import NBest
-from tutti.jobs.reranking.formats import is_sparse
+from tutti.jobs.reranking.columns import LEFT_OUT, POSITIONAL
 from tutti.jobs.reranking.weights import Weights
 
 LOG_PROBABILITY = re.compile(r"logprob|member\d+")
@@ -22,12 +22,33 @@ LARGEST = 1e30
 
 def prepared(lists: NBest) -> NBest:
     """The lists as weights see them: with finite features, log probabilities per token, and -log(rank)."""
-    columns = {name: finite(values, lists) for name, values in lists.features.items()}
+    columns = {name: finite(np.where(values == LEFT_OUT, 0, values), lists) for name, values in lists.features.items()}
     if "length" in columns:
         for name in filter(LOG_PROBABILITY.fullmatch, lists.features):
             per_token = "per_token" if name == "logprob" else f"{name}_per_token"
             columns[per_token] = columns[name] / np.maximum(columns["length"], 1)
     return replace(lists, features=columns | {"rank": log_rank_weights(lists)})
+
+
+def prepared_for(lists: NBest, weights: Weights) -> NBest:
+    """`prepared`, with a column for each weight. Only what was sparse in tuning may be missing, and counts as 0."""
+    ready, left_out = prepared(lists), sparse_columns(lists)
+    absent = [name for name in weights.weights if name not in ready.features]
+    sparse = weights.sparse
+    if sparse is None:  # Weights that do not say: Moses' sparse features come in families, such as wt_ and pp_.
+        families = {name.partition("_")[0] for name in lists.features if "_" in name}
+        sparse = (*left_out, *(name for name in absent if "_" in name and name.partition("_")[0] in families))
+    for name in weights.weights:
+        if (name in absent or name in left_out) and name not in sparse:
+            where = "these lists" if name in absent else "some of these candidates"
+            raise InputError(
+                f"The weights were tuned with the feature '{POSITIONAL.sub('', name)}', which {where} lack."
+            )
+    return ready.with_features(dict.fromkeys(absent, np.zeros(len(lists.texts))))
+
+
+def sparse_columns(lists: NBest) -> tuple[str, ...]:
+    return tuple(name for name, values in lists.features.items() if LEFT_OUT in values)
 
 
 def finite(values: Floats, lists: NBest) -> Floats:
@@ -81,9 +102,5 @@ def reranked(lists: NBest, weights: Weights) -> NBest:
     """The lists in their new order, with the new `score`."""
     if not lists.texts:
         return lists
-    ready = prepared(lists)
-    absent = [name for name in weights.weights if name not in ready.features]
-    if dense := [name for name in absent if not is_sparse(name)]:
-        raise InputError(f"The weights were tuned with the feature '{dense[0]}', which these lists lack.")
-    scores = final_scores(ready.with_features(dict.fromkeys(absent, np.zeros(len(lists.texts)))), weights)
+    scores = final_scores(prepared_for(lists, weights), weights)
     return lists.with_features({"score": scores}).ranked(scores)

@@ -43,10 +43,11 @@ class TuneSettings(Settings):
         return folds
 
 
-class StudyFile(Settings):
-    """Where Optuna's trials are kept between steps. It saves time and changes no result."""
+class EarlierStudies(Settings):
+    """Where a tuning step looks for trials that it need not repeat. They save time and change no result."""
 
-    path: Annotated[str, UNKEYED]
+    steps: Annotated[str, UNKEYED]
+    """The folder that holds the finished steps."""
 
 
 class MbrSettings(Settings):

@@ -11,7 +11,7 @@ from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.ngram.settings import NgramScore
 from tutti.jobs.plugins import Plugin
 from tutti.jobs.reranking.settings import TextFeatureName
-from tutti.jobs.settings import Settings
+from tutti.jobs.settings import UNKEYED, Settings
 
 if TYPE_CHECKING:
     from tutti.jobs.reranking.columns import Feature
@@ -24,11 +24,13 @@ class TextFeature(Settings):
     kind: Literal["text"] = "text"
     name: TextFeatureName
     metric: MetricSettings
+    source_language: str | None = None
+    """For `numbers`, which reads them as each language writes them."""
 
     def load(self) -> "Feature":
         from tutti.jobs.reranking.text_features import text_feature
 
-        return text_feature(self.name, self.metric)
+        return text_feature(self.name, self.metric, self.source_language)
 
 
 class FunctionFeature(Settings):
@@ -55,6 +57,8 @@ class Reranker(Settings):
     features: tuple[FeatureSpec, ...]
     weights: Path
     """The `weights.json` of a tuning step."""
+    names: Annotated[dict[str, str], UNKEYED] = Field(default={})
+    """What the experiments file calls its features, for the weights in an export."""
 
     def load(self) -> "RerankingTranslator":
         from tutti.jobs.reranking.translator import RerankingTranslator

@@ -16,7 +16,7 @@ from tutti.jobs.nbest import NBest
 from tutti.jobs.ngram.settings import NgramScore
 from tutti.jobs.reranking.columns import Columns
 from tutti.jobs.reranking.external import read_scores
-from tutti.jobs.reranking.formats import is_sparse, read_nbest
+from tutti.jobs.reranking.formats import may_be_sparse, read_nbest
 from tutti.jobs.reranking.selection import prepared, reranked
 from tutti.jobs.reranking.settings import TextFeatureName
 from tutti.jobs.reranking.text_features import text_feature
@@ -43,11 +43,14 @@ class FeatureSet(Settings):
     """The features of the n-best list itself."""
     added: tuple[TextFeatureName, ...] = ()
     source: bool = False
+    source_language: str | None = None
     language_models: tuple[LanguageModel, ...] = ()
     score_files: int = 0
 
     def apply(self, lists: NBest, metric: MetricSettings, scores: Sequence[Path]) -> NBest:
-        features: dict[str, Columns] = {name: text_feature(name, metric)(lists) for name in self.added}
+        features: dict[str, Columns] = {
+            name: text_feature(name, metric, self.source_language)(lists) for name in self.added
+        }
         for number, model in enumerate(self.language_models, 1):
             features[f"kenlm{number}"] = NgramScore(model=model.path).load()(lists)
         for number, path in enumerate(scores, 1):
@@ -90,14 +93,17 @@ def rerank_file(
         message = f"These weights were tuned with {recipe.score_files} --scores files, but {len(scores)} are given."
         raise InputError(message, weights_path)
     lists = read_candidates(path, source if recipe.source else None)
-    if not all(map(is_sparse, lists.features.keys() ^ recipe.own)):
+    if not all(map(may_be_sparse, lists.features.keys() ^ recipe.own)):
         found, wanted = (", ".join(list(names)[:20]) or "none" for names in (lists.features, recipe.own))
         raise InputError(f"This list has the features {found}, but {weights_path} was tuned on {wanted}.", path, 1)
     lists = recipe.apply(lists, tuned.metric, scores)
-    if unknown := sorted(tuned.weights.keys() - prepared(lists).features.keys() - set(recipe.own)):
+    if unknown := sorted(tuned.weights.keys() - prepared(lists).features.keys() - {*recipe.own, *(tuned.sparse or ())}):
         message = f"There is a weight for '{unknown[0]}', but these inputs have no such feature."
         raise InputError(message, weights_path, _line_of(f'"{unknown[0]}"', weights_path))
-    return reranked(lists, tuned)
+    try:
+        return reranked(lists, tuned)
+    except InputError as error:
+        raise InputError(str(error), path) from None
 
 
 def _with_models(recipe: FeatureSet, paths: Sequence[Path], weights_path: Path) -> FeatureSet:

@@ -1,6 +1,5 @@
 """The features that need nothing but the source and the candidates."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -9,22 +8,19 @@ from itertools import pairwise
 import numpy as np
 
 from tutti.jobs.arrays import Floats
-from tutti.jobs.language import uses_spaces
+from tutti.jobs.data.numbers import numbers
+from tutti.jobs.data.words import words
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.columns import Columns, Feature
 from tutti.jobs.reranking.selection import expected_utility, log_rank_weights
-
-WORD = re.compile(r"\w+|[^\w\s]")
-WORD_OR_CHARACTER = re.compile(r"[A-Za-z0-9]+|\S")
-NUMBER = re.compile(r"\d+(?:[.,\u00a0\u202f]\d+)*")
 
 
 def length(lists: NBest, settings: MetricSettings) -> Columns:
     """Words, characters, and characters for each of the source's."""
     characters = _characters(lists.texts)
     return {
-        "words": np.array([len(words) for words in _words(lists, settings)], float),
+        "words": np.array(list(map(len, words(lists.texts, settings.language))), float),
         "characters": characters,
         "ratio": characters / np.maximum(_characters(lists.sources), 1)[lists.owners],
     }
@@ -32,18 +28,22 @@ def length(lists: NBest, settings: MetricSettings) -> Columns:
 
 def repetition(lists: NBest, settings: MetricSettings) -> Columns:
     """The words and the bigrams that have occurred before in the candidate."""
-    texts = _words(lists, settings)
+    texts = words(lists.texts, settings.language)
     return {
-        "words": np.array([len(words) - len(set(words)) for words in texts], float),
-        "bigrams": np.array([len(words[1:]) - len(set(pairwise(words))) for words in texts], float),
+        "words": np.array([len(text) - len(set(text)) for text in texts], float),
+        "bigrams": np.array([len(text[1:]) - len(set(pairwise(text))) for text in texts], float),
     }
 
 
-def numbers(lists: NBest, settings: MetricSettings) -> Columns:
-    """The numbers that only one of source and candidate has. 1,000.5 equals 1.000,5, in any script's digits."""
-    sources = [_numbers(source) for source in lists.sources]
-    pairs = zip((sources[owner] for owner in lists.owners.tolist()), map(_numbers, lists.texts), strict=True)
-    return {"differing": np.array([(ours - theirs).total() + (theirs - ours).total() for ours, theirs in pairs], float)}
+def differing_numbers(lists: NBest, settings: MetricSettings, source_language: str | None) -> Columns:
+    """The numbers that only one of source and candidate has, by value: 1,000.5 in English is 1.000,5 in German."""
+    differing = []
+    for source, texts in zip(lists.sources, lists.lists(), strict=True):
+        wanted = [Counter(numbers(source, source_language, scales)) for scales in (True, False)]
+        for text in texts:  # "2 million" is right as 2000000, and also beside a word for million that CLDR lacks.
+            found = [Counter(numbers(text, settings.language, scales)) for scales in (True, False)]
+            differing.append(min((a - b).total() + (b - a).total() for a, b in zip(wanted, found, strict=True)))
+    return {"differing": np.array(differing, float)}
 
 
 def consensus(lists: NBest, settings: MetricSettings) -> Columns:
@@ -55,19 +55,12 @@ def consensus(lists: NBest, settings: MetricSettings) -> Columns:
     }
 
 
-def text_feature(name: str, settings: MetricSettings) -> Feature:
-    functions = {"length": length, "mbr": consensus, "repetition": repetition, "numbers": numbers}
+def text_feature(name: str, settings: MetricSettings, source_language: str | None) -> Feature:
+    if name == "numbers":
+        return partial(differing_numbers, settings=settings, source_language=source_language)
+    functions = {"length": length, "mbr": consensus, "repetition": repetition}
     return partial(functions[name], settings=settings)
-
-
-def _words(lists: NBest, settings: MetricSettings) -> list[list[str]]:
-    pattern = WORD if uses_spaces(settings.language) else WORD_OR_CHARACTER
-    return [pattern.findall(text.lower()) for text in lists.texts]
 
 
 def _characters(texts: Sequence[str]) -> Floats:
     return np.array([len(text) for text in texts], float)
-
-
-def _numbers(text: str) -> Counter[tuple[int, ...]]:
-    return Counter(tuple(int(digit) for digit in number if digit.isdecimal()) for number in NUMBER.findall(text))

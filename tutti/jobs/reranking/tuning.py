@@ -1,14 +1,14 @@
 """Fitting a reranker on lists with references, and the evidence for what it gains."""
 
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from tutti.jobs.arrays import Floats, Indices
-from tutti.jobs.files import write_json
+from tutti.jobs.files import checksum, read_json, write_json
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import lower_is_better
@@ -17,15 +17,15 @@ from tutti.jobs.reranking.columns import load_with_features
 from tutti.jobs.reranking.line_search import winners
 from tutti.jobs.reranking.linear import pairwise_rank, regression
 from tutti.jobs.reranking.mbr import weightings
-from tutti.jobs.reranking.search import SavedRestarts, search
-from tutti.jobs.reranking.selection import expected_utility, linear_scores, prepared
-from tutti.jobs.reranking.settings import TUNED, MbrSettings, StudyFile, TuneSettings
+from tutti.jobs.reranking.names import feature_of
+from tutti.jobs.reranking.restarts import SavedRestarts
+from tutti.jobs.reranking.search import search
+from tutti.jobs.reranking.selection import expected_utility, linear_scores, prepared, sparse_columns
+from tutti.jobs.reranking.settings import TUNED, EarlierStudies, MbrSettings, TuneSettings
 from tutti.jobs.reranking.tuning_metric import TuningMetric
 from tutti.jobs.reranking.tuning_set import TuningSet
 from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.work import SUMMARY, Work
-
-DECODER = re.compile(r"score|logprob|length|per_token|rank|truncated|member\d+(_per_token)?")
 
 Summary = dict[str, Any]
 Progress = Callable[[int, int], None]
@@ -39,21 +39,28 @@ def tune(
     references: tuple[Path, ...],
     settings: TuneSettings,
     metric: MetricSettings,
-    study: StudyFile,
+    study: EarlierStudies,
+    selections: dict[str, Path],
 ) -> None:
-    """Writes `weights.json` and `summary.json`."""
+    """Writes `weights.json`, `summary.json`, and Optuna's study under a name that the inputs' bytes decide.
+
+    `selections` say which members of an ensemble take part. That is passed on, since their columns are named by it.
+    """
+    inputs = repr([*map(checksum, [lists, *features, *references]), settings.metric, settings.seed])
+    name = f"study-{xxh3_64_hexdigest(inputs.encode())}.json"
     weights, summary = fit_weights(
         load_with_features(lists, features),
         [read_lines(path) for path in references],
         settings,
         metric,
-        SavedRestarts(Path(study.path)),
+        SavedRestarts(work.folder / name, Path(study.steps).glob(f"*/{name}")),
         lambda done, total: work.progress(done, total, "fits"),
     )
     for trial, score in improvements(summary):
         work.log(trial, **{f"dev_{settings.metric.replace('-', '_')}": score})
-    write_json(work.folder / TUNED, weights.model_dump())
-    write_json(work.folder / SUMMARY, summary)
+    selected = {"selected_members": {system: read_json(path)["members"] for system, path in selections.items()}}
+    write_json(work.folder / TUNED, weights.model_dump() | selected)
+    write_json(work.folder / SUMMARY, summary | selected)
 
 
 def tune_mbr(
@@ -73,24 +80,24 @@ def fit_weights(
     study: SavedRestarts,
     progress: Progress = lambda done, total: None,
 ) -> tuple[Weights, Summary]:
-    lists, measure = prepared(lists).joined(), TuningMetric(settings.metric, metric)
-    dev = TuningSet.of(lists, measure.statistics(lists, references), measure)
+    sparse, lists, measure = sparse_columns(lists), prepared(lists), TuningMetric(settings.metric, metric)
+    dev = TuningSet.of(lists, references, measure)
     weights, history = fit(dev, settings, study)
     held_out = cross_validate(dev, settings, study, progress)
     summary = describe_lists(dev) | {
         "method": settings.method,
-        "tuned": measure.score(dev.statistics[dev.choices(weights)]),
-        "cross_validated": None if held_out is None else measure.score(dev.statistics[held_out]),
+        "tuned": dev.score(winners(linear_scores(lists, dev.named(weights)), lists.offsets)),
+        "cross_validated": None if held_out is None else dev.score(held_out),
         "features": describe_features(dev, weights),
         "unused": [name for name in lists.features if name not in dev.names],
         "trials": [round(measure.sign * quality, 4) for quality in history],
     }
-    return Weights(weights=dev.named(weights), metric=metric), summary
+    return Weights(weights=dev.named(weights), metric=metric, sparse=sparse), summary
 
 
 def fit(dev: TuningSet, settings: TuneSettings, study: SavedRestarts) -> tuple[Floats, list[float]]:
     """The weights, and the quality of each trial if the method has trials."""
-    if len(dev) == len(dev.features):  # No list offers a choice.
+    if len(dev.offsets) > len(dev.features):  # No list offers a choice.
         return dev.start, []
     match settings.method:
         case "optuna":
@@ -102,16 +109,17 @@ def fit(dev: TuningSet, settings: TuneSettings, study: SavedRestarts) -> tuple[F
 
 
 def cross_validate(dev: TuningSet, settings: TuneSettings, study: SavedRestarts, progress: Progress) -> Indices | None:
-    """For each list, the row chosen by weights that never saw it."""
+    """For each list, the row chosen by weights that never saw its line."""
     count = min(settings.folds, len(dev))
     if count < 2:
         return None
     folds = np.random.default_rng(settings.seed).permutation(len(dev)) % count
-    rows = np.empty(len(dev), np.int64)
+    list_folds = np.repeat(folds, np.diff(dev.lines))
+    rows = np.empty(len(list_folds), np.int64)
     for fold in range(count):
         progress(fold + 1, count + 1)
         weights, _ = fit(dev.subset(np.flatnonzero(folds != fold)), settings, study)
-        rows[folds == fold] = dev.choices(weights)[folds == fold]
+        rows[list_folds == fold] = dev.choices(weights)[list_folds == fold]
     return rows
 
 
@@ -119,14 +127,14 @@ def choose_weighting(
     lists: NBest, references: Sequence[Sequence[str]], settings: MbrSettings, metric: MetricSettings
 ) -> tuple[Weights, Summary]:
     """The weighting whose choices have the best corpus score, in the utility's own metric."""
-    lists, measure = prepared(lists).joined(), TuningMetric(settings.utility, metric)
-    tried, statistics = weightings(settings, lists), measure.statistics(lists, references)
+    lists, measure = prepared(lists), TuningMetric(settings.utility, metric)
+    tried, dev = weightings(settings, lists), TuningSet.of(lists, references, measure)
     columns = np.column_stack([linear_scores(lists, weights) for weights in tried.values()])
     expected = expected_utility(lists, columns, settings.utility, metric)
-    scores = [measure.score(statistics[winners(column, lists.offsets)]) for column in expected.T.copy()]
+    scores = [dev.score(winners(column, lists.offsets)) for column in expected.T.copy()]
     best = int(np.argmax(measure.sign * np.array(scores)))
     trials = [{"weighting": w, "temperature": t, "score": score} for (w, t), score in zip(tried, scores, strict=True)]
-    summary = describe_lists(TuningSet.of(lists, statistics, measure)) | {
+    summary = describe_lists(dev) | {
         "method": "mbr",
         "tuned": scores[best],
         "weighting": trials[best]["weighting"],
@@ -138,13 +146,13 @@ def choose_weighting(
 
 def describe_lists(dev: TuningSet) -> Summary:
     """What the lists hold before any reranking. `kth_best[k - 1]` takes each sentence's k-th best candidate."""
-    starts, sizes, score = dev.offsets[:-1], np.diff(dev.offsets), dev.measure.score
-    curve = [score(dev.statistics[dev.by_gain[starts + np.minimum(k, sizes - 1)]]) for k in range(sizes.max())]
+    starts, sizes = dev.offsets[:-1], np.diff(dev.offsets)
+    curve = [dev.score(dev.by_gain[starts + np.minimum(k, sizes - 1)]) for k in range(sizes.max())]
     return {
         "metric": dev.measure.target,
         "sentences": len(dev),
         "candidates": len(dev.features),
-        "first": score(dev.statistics[starts]),
+        "first": dev.score(starts),
         "oracle": curve[0],
         "kth_best": curve,
     }
@@ -152,7 +160,7 @@ def describe_lists(dev: TuningSet) -> Summary:
 
 def describe_features(dev: TuningSet, weights: Floats) -> dict[str, Any]:
     """For each feature: the quality lost without it, and its columns' weights for one standard deviation."""
-    groups = np.array(["decoder" if DECODER.fullmatch(name) else name.partition(".")[0] for name in dev.names])
+    groups = np.array([feature_of(name) for name in dev.names])
     return {
         group: {
             "contribution": dev.quality(weights) - dev.quality(weights * (groups != group)),

@@ -1,14 +1,18 @@
 """Lists with references, as the arrays that every method fits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from xxhash import xxh3_64
 
 from tutti.jobs.arrays import Floats, Indices, offsets_of
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.line_search import winners
+from tutti.jobs.reranking.split_lines import SplitLines
 from tutti.jobs.reranking.tuning_metric import TuningMetric
 
 
@@ -20,12 +24,17 @@ class TuningSet:
     features: Floats
     """[candidates, features], centred within each list, since only differences there can change a choice."""
     offsets: Indices
+    lines: Indices
+    """As in `NBest`: a long line has a list for each of its parts."""
     statistics: Floats
-    """[candidates, k]."""
+    """[candidates, k]: of the candidate's line, in which any other part has its first candidate."""
+    origins: Indices
+    """[candidates]: its row in the lists that `split_lines` knows."""
+    split_lines: SplitLines
     measure: TuningMetric
 
     @classmethod
-    def of(cls, lists: NBest, statistics: Floats, measure: TuningMetric) -> Self:
+    def of(cls, lists: NBest, references: Sequence[Sequence[str]], measure: TuningMetric) -> Self:
         """Leaves out the features that are constant within lists or repeat another. The rest get unit variance."""
         starts, varying = lists.offsets[:-1], dict[str, Floats]()
         for name, values in sorted(lists.features.items(), key=lambda item: item[0] != "score"):
@@ -34,11 +43,41 @@ class TuningSet:
             if spread > 1e-12 and all(np.abs(column - other).max() > 1e-5 * spread for other in varying.values()):
                 varying[name] = column
         features = np.column_stack([np.empty((len(lists.texts), 0)), *varying.values()])
-        scales = features.std(axis=0)
-        return cls(tuple(varying), scales, np.asfortranarray(features / scales), lists.offsets, statistics, measure)
+        scales, split_lines = features.std(axis=0), SplitLines(lists, references, measure)
+        return cls(
+            names=tuple(varying),
+            scales=scales,
+            features=np.asfortranarray(features / scales),
+            offsets=lists.offsets,
+            lines=lists.lines,
+            statistics=split_lines.candidate_statistics(),
+            origins=np.arange(len(lists.texts)),
+            split_lines=split_lines,
+            measure=measure,
+        )
 
     def __len__(self) -> int:
-        return len(self.offsets) - 1
+        """The number of lines."""
+        return len(self.lines) - 1
+
+    @cached_property
+    def owners(self) -> Indices:
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    @cached_property
+    def additive_statistics(self) -> Floats:
+        """For the line search, which adds up one row of each list. In a split line that sum is only near the truth."""
+        if not self._split:
+            return self.statistics
+        counted_before = self.statistics[self.offsets[:-1]]
+        counted_before[self.lines[:-1]] = 0
+        return self.statistics - counted_before[self.owners]
+
+    @cached_property
+    def _split(self) -> dict[int, slice]:
+        """For each line in several parts, its lists."""
+        bounds = enumerate(pairwise(self.lines.tolist()))
+        return {line: slice(start, end) for line, (start, end) in bounds if end - start > 1}
 
     @cached_property
     def gains(self) -> Floats:
@@ -48,7 +87,7 @@ class TuningSet:
     @cached_property
     def by_gain(self) -> Indices:
         """The rows, with each list from its best candidate to its worst."""
-        return np.lexsort((-self.gains, np.repeat(np.arange(len(self)), np.diff(self.offsets))))
+        return np.lexsort((-self.gains, self.owners))
 
     @cached_property
     def start(self) -> Floats:
@@ -64,18 +103,42 @@ class TuningSet:
         rows: Indices = winners(self.features @ weights, self.offsets)
         return rows
 
+    def output_statistics(self, rows: Indices) -> Floats:
+        """[lines, k]: of the translations that the system writes when these rows win their lists."""
+        statistics = self.statistics[rows[self.lines[:-1]]]
+        if self._split:
+            chosen = tuple(self.origins[rows].tolist())
+            statistics[list(self._split)] = self.split_lines.statistics([chosen[each] for each in self._split.values()])
+        return statistics
+
+    def score(self, rows: Indices) -> float:
+        return self.measure.score(self.output_statistics(rows))
+
     def quality(self, weights: Floats) -> float:
         return self.quality_by(self.features @ weights)
 
     def quality_by(self, scores: Floats) -> float:
-        return float(self.measure.corpus(self.statistics[winners(scores, self.offsets)].sum(axis=0)))
+        return float(self.measure.corpus(self.output_statistics(winners(scores, self.offsets)).sum(axis=0)))
 
-    def subset(self, lists: Indices) -> Self:
-        sizes = np.diff(self.offsets)[lists]
-        offsets = offsets_of(sizes)
-        rows = np.arange(offsets[-1]) + np.repeat(self.offsets[lists] - offsets[:-1], sizes)
-        features = np.asfortranarray(self.features[rows])
-        return replace(self, features=features, offsets=offsets, statistics=self.statistics[rows])
+    def subset(self, chosen: Indices) -> Self:
+        """Only these lines."""
+        lists, lines = _members(self.lines, chosen)
+        rows, offsets = _members(self.offsets, lists)
+        return replace(
+            self,
+            features=np.asfortranarray(self.features[rows]),
+            offsets=offsets,
+            lines=lines,
+            statistics=self.statistics[rows],
+            origins=self.origins[rows],
+        )
+
+    def digest(self) -> str:
+        """Of all that the quality of any weights depends on."""
+        digest = xxh3_64(repr([self.measure.target, self.names, self._split and self.split_lines.digest()]).encode())
+        for array in (self.features, self.offsets, self.lines, self.statistics):
+            digest.update(array.tobytes("A"))
+        return digest.hexdigest()
 
     def named(self, weights: Floats) -> dict[str, float]:
         """The weights of the features in their own units."""
@@ -85,3 +148,10 @@ class TuningSet:
 def centred(values: Floats, offsets: Indices) -> Floats:
     sizes = np.diff(offsets)
     return values - np.repeat(np.add.reduceat(values, offsets[:-1]) / sizes, sizes)
+
+
+def _members(offsets: Indices, groups: Indices) -> tuple[Indices, Indices]:
+    """The items of some of the groups that `offsets` marks, and the offsets of the groups among those items."""
+    sizes = np.diff(offsets)[groups]
+    new = offsets_of(sizes)
+    return np.arange(new[-1]) + np.repeat(offsets[groups] - new[:-1], sizes), new

@@ -12,6 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json, write_json
+from tutti.jobs.reranking.specs import Reranker
+from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.settings import map_paths
 from tutti.jobs.systems.specs import SystemSpec, map_decoders
 from tutti.jobs.work import EVENTS, SCRATCH
@@ -38,9 +40,20 @@ def export(spec: SystemSpec, folder: Path) -> None:
                 shutil.copytree(path, draft / name, ignore=ignore, copy_function=shutil.copyfile)
             else:
                 shutil.copyfile(path, draft / name)
+        for reranker in _rerankers(spec):
+            write_json(
+                draft / place(reranker.weights), Weights.load(reranker.weights).named(reranker.names).model_dump()
+            )
         files = sorted(filter(Path.is_file, draft.rglob("*")))
         sizes = {path.relative_to(draft).as_posix(): path.stat().st_size for path in files}
         write_json(draft / DESCRIPTION, {"format": FORMAT, "system": portable.model_dump(mode="json"), "files": sizes})
+
+
+def _rerankers(spec: SystemSpec) -> Iterator[Reranker]:
+    if isinstance(spec, Reranker):
+        yield spec
+        for searches in spec.systems:
+            yield from _rerankers(searches[0].system)
 
 
 def read_export(folder: Path) -> SystemSpec:

@@ -84,6 +84,7 @@ def tune(
     method: Annotated[Literal["optuna", "regression", "pairwise"], typer.Option(help="How to fit.")] = "optuna",
     metric: Annotated[TargetName, typer.Option(help="What to improve. ter-bleu is (TER - BLEU) / 2.")] = "bleu",
     source: SourceOption = None,
+    source_language: Annotated[str | None, typer.Option(help="How the source writes its numbers.")] = None,
     lm: LmOption = None,
     scores: ScoresOption = None,
     add: Annotated[
@@ -106,7 +107,8 @@ def tune(
     import json
 
     from tutti.jobs.files import write_json
-    from tutti.jobs.reranking.search import SavedRestarts
+    from tutti.jobs.language import standard
+    from tutti.jobs.reranking.restarts import SavedRestarts
     from tutti.jobs.reranking.settings import TuneSettings
     from tutti.jobs.reranking.standalone import FeatureSet, LanguageModel, WeightsFile, read_candidates
     from tutti.jobs.reranking.tuning import fit_weights
@@ -121,10 +123,13 @@ def tune(
         own=tuple(lists.features),
         added=_added_features(add, source is not None),
         source=source is not None,
+        source_language=source_language and standard(source_language),
         language_models=tuple(map(LanguageModel.at, lm)),
         score_files=len(scores),
     )
-    kept = SavedRestarts(study or output.with_suffix(".study.json"))
+    study = study or output.with_suffix(".study.json")
+    study.parent.mkdir(parents=True, exist_ok=True)
+    kept = SavedRestarts(study)
     lists = recipe.apply(lists, scoring, scores)
     weights, summary = fit_weights(lists, references, settings, scoring, kept, _print_progress)
     report = {key: value for key, value in summary.items() if key != "trials"} | {"settings": settings.model_dump()}

@@ -1,7 +1,6 @@
 """From a plan to the record that reports and MLflow read."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from tutti.orchestrator.planning.kinds.system import PlannedSystem
@@ -40,7 +39,6 @@ def record_of(plan: Plan) -> RunRecord:
     trial_paths = [path for one, trial in planned.values() if trial for path in one.paths()]
     steps = [*plan.steps(), *graph.closure(trial_paths)]
     studies = [search.key for search in plan.planner.searches.values()]
-    studies += [Path(study.path).stem for step in steps if (study := step.arguments.get("study"))]
     return RunRecord(
         id=plan.id,
         experiment=plan.file.name,

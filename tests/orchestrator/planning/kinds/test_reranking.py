@@ -2,12 +2,16 @@ from pkgutil import resolve_name
 
 import pytest
 
+import tutti
 from tests.support.lists import corrupted
 from tests.support.untrained import SOURCES, TARGETS, make_member
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
 from tutti.jobs.lines import read_lines, write_lines
+from tutti.jobs.reranking import search
 from tutti.jobs.reranking.formats import moses_lines
+from tutti.jobs.reranking.names import named_summary
+from tutti.jobs.systems.export import export
 from tutti.jobs.work import Work
 from tutti.orchestrator.planning.plan import open_plan
 
@@ -35,6 +39,7 @@ systems:
   moses: {kind: external, translations: {dev: dev.txt, test: test.txt}}
   final: {%s}
 """
+TWINS = ["twins/seed=2", "twins/seed=3"]
 USUAL = "kind: rerank, of: ensemble, features: [r2l, mbr, length]"
 
 
@@ -60,7 +65,9 @@ def plan(tmp_path):
 def build(plan):
     """Runs the steps in this process, with untrained members in place of training."""
     for number, step in enumerate(plan.steps()):
-        (folder := plan.store.folder(step.key)).mkdir(parents=True)
+        if (folder := plan.store.folder(step.key)).exists():
+            continue
+        folder.mkdir(parents=True)
         if step.job.kind == "train":
             make_member(number, direction=step.arguments["settings"].direction).save(folder)
         elif step.job.kind not in ("clean", "vocabulary", "tokens"):
@@ -75,8 +82,24 @@ def new_steps(before, after):
 def test_a_change_of_setting_reruns_only_tuning_and_selection(plan):
     before, after = plan(NEURAL % USUAL), plan(NEURAL % f"{USUAL}, trials: 2000")
     assert new_steps(before, after) == ["final: tune", "final: select dev", "final: score dev"]
-    studies = [step.arguments["study"] for each in (before, after) for step in each.steps() if step.job.kind == "tune"]
-    assert studies[0] == studies[1]
+
+
+def test_more_trials_continue_a_finished_step_and_write_only_their_own_folder(plan, monkeypatch):
+    monkeypatch.setattr(search, "RESTART_TRIALS", 10)
+    run_trials, restarts = search.run_trials, []
+    monkeypatch.setattr(search, "run_trials", lambda *given: restarts.append(1) or run_trials(*given))
+    text = FILES % "kind: rerank, of: marian, features: length, folds: 0, trials: %d"
+    build(first := plan(text % 20))
+    before = {path: path.read_bytes() for path in first.store.root.rglob("*") if path.is_file()}
+    build(plan(text % 30))
+    assert len(restarts) == 3
+    assert before == {path: path.read_bytes() for path in before}
+    assert {path.relative_to(first.store.root).parts[0] for path in before} == {"steps"}
+
+    reference = first.store.root.with_name("dev.ref")
+    reference.write_text(reference.read_text().replace("w1 ", "w2 "))
+    build(plan(text % 30))
+    assert len(restarts) == 6
 
 
 def test_a_new_feature_recomputes_no_other(plan):
@@ -117,7 +140,30 @@ def test_a_list_with_a_file_of_scores(plan):
     product = final.product
     assert read_json(final.sets["test"][1] / "summary.json")["bleu"] > 72
     assert read_json(product.steps[0] / "summary.json")["features"]["f0"]["contribution"] > 5
-    assert (product.feature_names, product.translator) == ({"f0": "qe"}, None)
+    assert (product.feature_names, product.translator) == ({"f0": "qe", "decoder": "marian"}, None)
+
+
+def test_a_file_of_scores_needs_the_features_that_it_had_in_tuning(plan, tmp_path):
+    for name, label in {"dev": "kiwi_qe", "test": "kiwi_da"}.items():
+        write_lines(path := tmp_path / f"{name}.scores", [f"{label}= {line}" for line in read_lines(path)])
+    features = "[{scores: {dev: dev.scores, test: test.scores}}]"
+    with pytest.raises(InputError, match="tuned with the feature 'kiwi_qe'"):
+        build(plan(FILES % f"kind: rerank, of: marian, method: regression, features: {features}"))
+
+
+def test_weights_are_read_under_the_names_of_the_file(plan, tmp_path):
+    final = build(
+        plan(NEURAL % "kind: rerank, of: [ensemble, base], candidates: 3, trials: 5, features: [r2l, length]")
+    )
+    summary = named_summary(read_json(final.product.steps[0] / "summary.json"), final.product.feature_names)
+    assert summary["features"].keys() <= {"ensemble", "base", "base (feature)", "r2l", "length", "votes", *TWINS}
+    export(final.product.translator, tmp_path / "out")
+    [file] = (tmp_path / "out").rglob("weights.json")
+    names = read_json(file)["weights"].keys()
+    assert names == {column for feature in summary["features"].values() for column in feature["weights"]}
+    assert {"r2l.logprob", "length.characters", f"ensemble.{TWINS[1]}", "base (feature).logprob"} <= names
+    assert "ensemble.tokens" in [*names, *summary["unused"]]
+    assert tutti.load(tmp_path / "out").translate(SOURCES[:4]) == read_lines(final.sets["dev"][0] / "translations.txt")
 
 
 def test_translations_alone_can_be_candidates(plan):

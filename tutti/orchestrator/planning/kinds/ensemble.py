@@ -34,13 +34,14 @@ def plan_ensemble(context: Context, entry: EnsembleEntry) -> Product:
         raise context.refusal("weights", f"{message} The members of a grid all get its weight.")
     groups = [context.systems([name], "of") for name in entry.of]
     first = groups[0][0]
-    members, weights = [], []
+    members, weights, names = [], [], []
     for group, weight in zip(groups, entry.weights or [1.0] * len(groups), strict=True):
         for system in group:
             member = _member_like(context, system, first)
             taken = checkpoint_members(context, member, entry.checkpoints) if entry.checkpoints else [member]
             members += [each.folder for each in taken]
             weights += [weight] * len(taken)
+            names += [system.name + (f"[{index}]" if len(taken) > 1 else "") for index in range(len(taken))]
     decoder = Decoder(
         members=tuple(members),
         weights=tuple(weights) if len(set(weights)) > 1 else None,
@@ -55,7 +56,7 @@ def plan_ensemble(context: Context, entry: EnsembleEntry) -> Product:
         arguments = {"dev_source": dev.source, "dev_references": dev.references, "metric": context.metric}
         steps = (context.add(SELECT_MEMBERS, "select", cost=5.0 * len(members) ** 2, system=decoder, **arguments),)
         decoder = decoder.model_copy(update={"selection": steps[0] / SUMMARY})
-    return Product(steps, context.decoding(decoder), decoder, reverse=first.product.reverse)
+    return Product(steps, context.decoding(decoder), decoder, member_names=tuple(names), reverse=first.product.reverse)
 
 
 def _member_like(context: Context, system: PlannedSystem, first: PlannedSystem) -> PlannedMember:

@@ -14,7 +14,7 @@ from tutti.jobs.errors import suggestion
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, Product
 
-IMPORT_EXTERNAL = Job("external", "tutti.jobs.reranking.external:import_external")
+IMPORT_EXTERNAL = Job("external", "tutti.jobs.reranking.external:import_external", version=2)
 
 
 class External(Entry):

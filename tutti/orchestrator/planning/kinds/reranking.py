@@ -1,6 +1,8 @@
 """The kinds that choose among candidates: `mbr` and `rerank`."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -11,20 +13,24 @@ from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.errors import suggestion
 from tutti.jobs.nbest import NBEST
 from tutti.jobs.plugins import Plugin
-from tutti.jobs.reranking.settings import FEATURES, TEXT_FEATURES, TUNED, MbrSettings, StudyFile, TuneSettings
+from tutti.jobs.reranking.names import system_position
+from tutti.jobs.reranking.settings import FEATURES, TEXT_FEATURES, TUNED, EarlierStudies, MbrSettings, TuneSettings
 from tutti.jobs.reranking.specs import FeatureSpec, FunctionFeature, Proposer, Reranker, TextFeature
 from tutti.jobs.settings import OneOrMore, Settings
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.external import SetFiles
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedSystem, Product
-from tutti.orchestrator.store.steps import key_for
 
-IMPORT_SCORES = Job("scores", "tutti.jobs.reranking.external:import_scores")
+IMPORT_SCORES = Job("scores", "tutti.jobs.reranking.external:import_scores", version=2)
 POOL = Job("pool", "tutti.jobs.reranking.pooling:pool")
 FEATURE = Job("feature", "tutti.jobs.reranking.features:compute_feature")
-NEURAL_FEATURE = Job("feature", FEATURE.function, FEATURE.version, neural=True)
-TUNE = Job("tune", "tutti.jobs.reranking.tuning:tune")
-TUNE_MBR = Job("tune-mbr", "tutti.jobs.reranking.tuning:tune_mbr")
+FEATURE_JOBS: dict[type, Job] = {
+    ModelScore: replace(FEATURE, neural=True),
+    FunctionFeature: replace(FEATURE, neural=True),
+    TextFeature: replace(FEATURE, version=2),
+}
+TUNE = Job("tune", "tutti.jobs.reranking.tuning:tune", version=2)
+TUNE_MBR = Job("tune-mbr", "tutti.jobs.reranking.tuning:tune_mbr", version=2)
 RERANK = Job("rerank", "tutti.jobs.reranking.reranker:rerank")
 
 SAMPLING = {"search": "sample", "epsilon": 0.02, "shortlist": False}
@@ -109,20 +115,14 @@ def plan_rerank(context: Context, entry: Rerank) -> Product:
         references=tuning_set.references,
         settings=entry.only(TuneSettings),
         metric=context.metric,
-        study=_study(context, [lists, *features], entry),
+        study=EarlierStudies(steps=str(context.graph.store.steps)),
+        selections=candidates.selections(),
     )
     return candidates.product(tuned)
 
 
 def _tuning_set(context: Context) -> str:
     return "tune" if "tune" in context.data.sets else "dev"
-
-
-def _study(context: Context, inputs: list[Path], settings: TuneSettings) -> StudyFile:
-    """Named after all but the budget, so that more trials continue it."""
-    store = context.graph.store
-    identity = repr([[store.key_of(path) for path in inputs], settings.metric, settings.seed, TUNE.version])
-    return StudyFile(path=str(store.study(key_for(identity))))
 
 
 class Candidates:
@@ -154,7 +154,8 @@ class Candidates:
             case OwnFeature():
                 self._add(feature.name or "scores", SetFiles.of(context, "features", feature.scores or {}))
             case name if not context.is_system(name) and name in TEXT_FEATURES:
-                self._add(name, TextFeature(name=name, metric=context.metric))
+                language = context.data.languages[0] if name == "numbers" else None
+                self._add(name, TextFeature(name=name, metric=context.metric, source_language=language))
             case name if not context.is_system(name) and suggestion(name, TEXT_FEATURES).endswith("?"):
                 raise context.refusal("features", f"There is no feature '{name}'. {suggestion(name, TEXT_FEATURES)}")
             case name:
@@ -168,13 +169,25 @@ class Candidates:
         """The score of each member of a neural system, if it is one."""
         spec = system.product.translator
         members = spec.members if isinstance(spec, Decoder) else ()
-        for index, member in enumerate(members):
-            self._add(f"{system.name}[{index}]" if len(members) > 1 else system.name, ModelScore(member=member))
+        for member, name in zip(members, system.product.member_names or [system.name], strict=False):
+            self._add(name, ModelScore(member=member))
         return bool(members)
 
     def _add(self, name: str, feature: FeatureSpec | SetFiles) -> None:
         if all(feature != other for _, other in self.features):
-            self.features.append((name, feature))
+            taken = [system.name for system in self.systems] + [other for other, _ in self.features]
+            self.features.append((next(each for each in _spellings(name) if each not in taken), feature))
+
+    def selections(self) -> dict[str, Path]:
+        specs = {system_position(index): system.product.translator for index, system in enumerate(self.systems)}
+        return {place: spec.selection for place, spec in specs.items() if isinstance(spec, Decoder) and spec.selection}
+
+    def names(self) -> dict[str, str]:
+        names = {f"f{index}": name for index, (name, _) in enumerate(self.features)}
+        for index, system in enumerate(self.systems):
+            names[place := system_position(index)] = system.name
+            names |= {f"{place}.member{number}": name for number, name in enumerate(system.product.member_names)}
+        return names
 
     def lists(self, text: Path) -> Path:
         systems = tuple(
@@ -194,7 +207,7 @@ class Candidates:
             if isinstance(feature, SetFiles):
                 folders.append(self.context.add(IMPORT_SCORES, label, file=feature.find(text)[1], lists=lists))
             else:
-                job = NEURAL_FEATURE if isinstance(feature, ModelScore | FunctionFeature) else FEATURE
+                job = FEATURE_JOBS.get(type(feature), FEATURE)
                 folders.append(self.context.add(job, label, cost=5, feature=feature, lists=lists))
         return tuple(folder / FEATURES for folder in folders)
 
@@ -206,14 +219,12 @@ class Candidates:
             features = self.columns(text, lists)
             return self.context.add(RERANK, label, lists=lists, features=features, weights=weights, count=count)
 
-        names = {f"f{index}": name for index, (name, _) in enumerate(self.features)}
-        names |= {f"s{index}": system.name for index, system in enumerate(self.systems) if index}
         return Product(
             steps=(tuned,),
             decode=decode,
             translator=self._translator(weights),
             tuned_on=_tuning_set(self.context),
-            feature_names=names,
+            feature_names=self.names(),
         )
 
     def _translator(self, weights: Path) -> Reranker | None:
@@ -222,7 +233,14 @@ class Candidates:
         if len(features) < len(self.features) or any(system.product.translator is None for system in self.systems):
             return None
         systems = tuple(tuple(Proposer(system=spec, count=count) for _, spec, count in each) for each in self.searches)
-        return Reranker(systems=systems, features=features, weights=weights)
+        return Reranker(systems=systems, features=features, weights=weights, names=self.names())
+
+
+def _spellings(name: str) -> Iterator[str]:
+    """For a feature whose name is taken, as that of a system that also proposes candidates is."""
+    yield name
+    yield f"{name} (feature)"
+    yield from (f"{name} (feature {number})" for number in itertools.count(2))
 
 
 MBR_KIND = Kind(Mbr, plan_mbr)

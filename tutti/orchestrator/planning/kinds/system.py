@@ -56,6 +56,8 @@ class Product:
     feature: FeatureSpec | None = None
     """The spec that scores candidates for a reranker."""
     member: PlannedMember | None = None
+    member_names: tuple[str, ...] = ()
+    """For an ensemble, what its members are called."""
     reverse: bool = False
     """Whether it translates from the target language into the source language."""
     tuned_on: str | None = None
