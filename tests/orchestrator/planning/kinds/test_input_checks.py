@@ -39,9 +39,7 @@ def test_swapped_sides_are_refused_unless_both_ways_are_listed(plan):
         plan(train="{source: dev.de, target: dev.en}", dev="{holdout: 2}")
 
 
-@pytest.mark.parametrize(
-    ("target", "text"), [("zh", "火车晚点了"), ("ja", "電車がおくれた"), ("uk", "Потяг запізнюється")]
-)
+@pytest.mark.parametrize(("target", "text"), [("zh", "火车晚点了"), ("th", "รถไฟมาสาย"), ("uk", "Потяг запізнюється")])
 def test_the_scripts_alone_show_swapped_columns(plan, tmp_path, target, text):
     write_lines(tmp_path / "a.tsv", [f"{text}\tThe train is late"] * 30)
     plan(train="{file: a.tsv, columns: [2, 1]}", dev="{holdout: 2}", target=target)
