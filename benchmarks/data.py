@@ -16,9 +16,9 @@ import psutil
 from rich.console import Console
 
 from benchmarks import harness
-from tutti.jobs.data.cleaning import clean
+from tutti.jobs.cleaning.job import clean
 from tutti.jobs.data.reading import read_corpus
-from tutti.jobs.data.settings import FilterSettings, Text
+from tutti.jobs.data.settings import FilterSettings, TextSettings
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines, write_lines
 from tutti.jobs.work import Work
@@ -155,7 +155,7 @@ def ours(folder: Path, language: str) -> None:
     for step in (read, cleaned):
         shutil.rmtree(step, ignore_errors=True)
         step.mkdir()
-    text = Text(source=folder / "train.en", target=folder / "train.zh")
+    text = TextSettings(source=folder / "train.en", target=folder / "train.zh")
     read_corpus(Work(read), parts=(text,), languages={"source": "en", "target": language})
     clean(Work(cleaned), corpus=read, settings=FilterSettings(**LENGTHS, duplicates=False), held_out=())
 

@@ -17,9 +17,9 @@ def read(tmp_path):
         entry = entry if {"source", "monolingual"} & set(entry) else {"file": list(files)} | entry
         settings = kind.model_validate(entry, context={"folder": tmp_path})
         if kind is SetSettings:
-            source, references = read_whole(settings.settled(), languages)
+            source, references = read_whole(settings.resolved(), languages)
             assert len(references) == settings.reference_count(languages)
             return list(zip(source.lines, *references, strict=True))
-        return [record for block in read_blocks(settings.settled(), languages) for record in zip(*block, strict=True)]
+        return [record for block in read_blocks(settings.resolved(), languages) for record in zip(*block, strict=True)]
 
     return read

@@ -119,14 +119,14 @@ def test_a_wmt_set_has_its_references_and_documents_but_not_its_test_suites(read
     assert read({}, ["de", "en"], SetSettings, file="a.xml#A") == list(zip(REFERENCE_A, SOURCE, strict=True))
     assert read({}, file="a.xml") == list(zip(SOURCE, REFERENCE_A, strict=True))
     assert len(read({}, kind=SetSettings, source="a.xml")) == 4
-    text = SetSettings(file=tmp_path / "a.xml").settled()
+    text = SetSettings(file=tmp_path / "a.xml").resolved()
     read_set(Work(tmp_path), parts=(text,), languages={"source": "en", "target": "de"})
     assert read_segments(tmp_path) == [("harbour", "news", "1"), ("harbour", "news", "2"), ("chat", "social", "1")]
 
 
 def test_a_table_keeps_its_documents_and_domains(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"domain": "law", "document_id": 7, "source": "a", "target": "b"}')
-    text = SetSettings(file=tmp_path / "a.jsonl").settled()
+    text = SetSettings(file=tmp_path / "a.jsonl").resolved()
     read_set(Work(tmp_path), parts=(text,), languages={"source": "en", "target": "de"})
     assert read_segments(tmp_path) == [("7", "law", "")]
     assert [path.name for path in tmp_path.glob("reference*")] == ["reference0.txt"]

@@ -11,7 +11,7 @@ import regex
 from tutti.jobs.data.corpus import Languages
 from tutti.jobs.data.formats.selection import Selection
 from tutti.jobs.data.reading import Block, group_blocks, read_blocks, read_whole
-from tutti.jobs.data.settings import Side, Text
+from tutti.jobs.data.settings import Side, TextSettings
 from tutti.jobs.errors import InputError
 from tutti.jobs.language import canonical, closest, script
 from tutti.jobs.lines import COMPRESSED
@@ -33,7 +33,7 @@ class Input:
     """A set, or one part of a corpus."""
 
     name: str
-    text: Text
+    text: TextSettings
     languages: Languages
     is_set: bool
 

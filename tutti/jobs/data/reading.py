@@ -10,7 +10,7 @@ from tutti.jobs.data.formats import readers
 from tutti.jobs.data.formats.request import Role, one_line
 from tutti.jobs.data.formats.selection import Selection
 from tutti.jobs.data.segments import NamedText, Segment, joined, lined_up_set, write_segments
-from tutti.jobs.data.settings import StoredText, Text
+from tutti.jobs.data.settings import StoredText, TextSettings
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import write_json
 from tutti.jobs.lines import batched, iter_lines, write_lines
@@ -22,7 +22,7 @@ Block = Sequence[Sequence[str]]
 BLOCK_LINES = 5_000
 
 
-def read_corpus(work: Work, *, parts: tuple[Text, ...], languages: Languages) -> None:
+def read_corpus(work: Work, *, parts: tuple[TextSettings, ...], languages: Languages) -> None:
     blocks = (
         (index, [("\n".join(lines) + "\n").encode() for lines in block])
         for index, part in enumerate(parts)
@@ -31,7 +31,7 @@ def read_corpus(work: Work, *, parts: tuple[Text, ...], languages: Languages) ->
     write_corpus(work.folder, languages, blocks)
 
 
-def read_set(work: Work, *, parts: tuple[Text], languages: Languages) -> None:
+def read_set(work: Work, *, parts: tuple[TextSettings], languages: Languages) -> None:
     source, references = read_whole(parts[0], list(languages.values()))
     write_set(work.folder, [source.lines, *references])
     write_segments(work.folder, source)
@@ -45,7 +45,7 @@ def write_set(folder: Path, sides: Block) -> None:
     write_json(folder / SUMMARY, {"lines": len(sides[0])})
 
 
-def read_blocks(text: Text, languages: Sequence[str]) -> Iterator[Block]:
+def read_blocks(text: TextSettings, languages: Sequence[str]) -> Iterator[Block]:
     """A corpus, as a stream."""
     empty = True
     for files in text.groups:
@@ -56,7 +56,7 @@ def read_blocks(text: Text, languages: Sequence[str]) -> Iterator[Block]:
         raise InputError("there is no text in it.", text.groups[0][0].file)
 
 
-def read_whole(text: Text, languages: Sequence[str]) -> tuple[NamedText, list[list[str]]]:
+def read_whole(text: TextSettings, languages: Sequence[str]) -> tuple[NamedText, list[list[str]]]:
     """A set's source, with its documents and domains, and its references."""
     groups = [_whole_group(text, files, languages) for files in text.groups]
     source = joined([source for source, _ in groups])
@@ -71,7 +71,7 @@ def read_whole(text: Text, languages: Sequence[str]) -> tuple[NamedText, list[li
     return source, references
 
 
-def group_blocks(text: Text, files: Sequence[Selection], languages: Sequence[str]) -> Iterator[Block]:
+def group_blocks(text: TextSettings, files: Sequence[Selection], languages: Sequence[str]) -> Iterator[Block]:
     """The blocks of one of `text.groups`."""
     if isinstance(text, StoredText):
         return _aligned(files, [iter_lines(chosen.file) for chosen in files])
@@ -89,7 +89,9 @@ def group_blocks(text: Text, files: Sequence[Selection], languages: Sequence[str
     return _aligned(files, [readers.lines(chosen, text.request([role], languages)) for chosen, role in sides])
 
 
-def _whole_group(text: Text, files: Sequence[Selection], languages: Sequence[str]) -> tuple[NamedText, list[list[str]]]:
+def _whole_group(
+    text: TextSettings, files: Sequence[Selection], languages: Sequence[str]
+) -> tuple[NamedText, list[list[str]]]:
     if any(chosen.format in readers.WMT for chosen in files):
         return _by_ids(text, files, languages)
     if text.file and text.format != "archive":
@@ -104,7 +106,9 @@ def _whole_group(text: Text, files: Sequence[Selection], languages: Sequence[str
     return replace(labelled, lines=source, segments=labelled.segments[: len(source)]), references
 
 
-def _by_ids(text: Text, files: Sequence[Selection], languages: Sequence[str]) -> tuple[NamedText, list[list[str]]]:
+def _by_ids(
+    text: TextSettings, files: Sequence[Selection], languages: Sequence[str]
+) -> tuple[NamedText, list[list[str]]]:
     """WMT's files line up by their segments' ids, and one may hold the source and several references."""
     if text.file:
         source, references = readers.both_sides(files[0], text.request(_roles(2), languages))
@@ -136,7 +140,7 @@ def _aligned(files: Sequence[Selection], sides: Sequence[Iterator[str]]) -> Iter
         raise InputError(f"These files must match line by line, but {found}. Look for a lost, added or split line.")
 
 
-def _records(text: Text, chosen: Selection, languages: Sequence[str], labelled: bool) -> Iterator[Block]:
+def _records(text: TextSettings, chosen: Selection, languages: Sequence[str], labelled: bool) -> Iterator[Block]:
     request = replace(text.request(_roles(len(text.columns or languages)), languages), labelled=labelled)
     for records in batched(readers.records(chosen, request), BLOCK_LINES):
         yield [list(map(one_line, side)) for side in zip(*records, strict=True)]

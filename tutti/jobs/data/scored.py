@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from tutti.jobs.data.formats import readers
 from tutti.jobs.data.formats.request import Request, Role
-from tutti.jobs.data.formats.selection import Selection, as_side, from_path
+from tutti.jobs.data.formats.selection import Selection, from_path, with_format
 from tutti.jobs.data.segments import NamedText, trimmed
 from tutti.jobs.errors import InputError
 
@@ -20,7 +20,7 @@ def read_texts(files: Sequence[Given], role: Role, language: str = "") -> list[N
     found = []
     for file in files:
         if isinstance(file, Path | Selection):
-            chosen = as_side(from_path(file) if isinstance(file, Path) else file)
+            chosen = with_format(from_path(file) if isinstance(file, Path) else file)
             found += readers.texts(chosen, Request((role,), (language,)))
         else:
             found.append(NamedText("-", list(readers.plain_lines(file))))
@@ -53,7 +53,7 @@ def lined_up_outputs(outputs: Sequence[NamedText], scored_only: bool) -> list[li
 
 def holds_systems(path: Path) -> bool:
     """Whether it is in one of WMT's formats, which hold the outputs of any number of systems."""
-    return as_side(from_path(path)).format in readers.WMT
+    return with_format(from_path(path)).format in readers.WMT
 
 
 def read_references(files: Sequence[Given], count: int, language: str = "") -> list[list[str]]:

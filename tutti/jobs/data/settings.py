@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Posi
 
 from tutti.jobs.data.formats import readers
 from tutti.jobs.data.formats.request import TABLES, Format, Request, Role
-from tutti.jobs.data.formats.selection import Selection, as_side, format_of, selection, simplest
+from tutti.jobs.data.formats.selection import Selection, format_of, selection, simplest, with_format
 from tutti.jobs.data.formats.tables import is_straightforward
 from tutti.jobs.data.locations import TextFiles
 from tutti.jobs.errors import suggestion
@@ -39,7 +39,7 @@ def _usable_columns(columns: tuple[int | str, ...]) -> tuple[int | str, ...]:
     return columns
 
 
-class Text(Settings):
+class TextSettings(Settings):
     """Files, and how to read them."""
 
     source: TextFiles | None = None
@@ -77,19 +77,19 @@ class Text(Settings):
 
     @property
     def groups(self) -> list[tuple[Selection, ...]]:
-        """The files that are read side by side, once it is `settled`: a source with its targets, or one file alone."""
+        """The files that are read side by side, once it is `resolved`: a source with its targets, or one file alone."""
         if not self.source:
             return [(selection(file).model_copy(update={"format": self.format}),) for file in self.file or ()]
         sources, targets = (list(map(selection, files)) for files in (self.source, self.target or ()))
         return [(source, *targets[index :: len(sources)]) for index, source in enumerate(sources)]
 
-    def settled(self) -> "Text":
+    def resolved(self) -> "TextSettings":
         """Only what decides how the files are read. That includes the format, since a key sees no file's name."""
-        settings = {name: getattr(self, name) for name in Text.model_fields}
+        settings = {name: getattr(self, name) for name in TextSettings.model_fields}
         for side in filter(settings.get, SIDES):
-            settings[side] = tuple(simplest(as_side(file, self.encoding)) for file in settings[side])
+            settings[side] = tuple(simplest(with_format(file, self.encoding)) for file in settings[side])
         settings.update(file=self.file or getattr(self, "monolingual", None), format=self._format())
-        return Text.model_construct(**settings)
+        return TextSettings.model_construct(**settings)
 
     def request(self, roles: Sequence[Role], languages: Sequence[str]) -> Request:
         """What to ask a reader for. `languages` has the source's first and the target's last."""
@@ -121,14 +121,14 @@ class Text(Settings):
             raise ValueError(f"Each source file needs one target file, but {counts}.")
 
 
-class StoredText(Text):
+class StoredText(TextSettings):
     """Lines in the store. They are taken as they are, since a system may have written anything."""
 
-    def settled(self) -> Text:
+    def resolved(self) -> TextSettings:
         return self
 
 
-class CorpusSettings(Text):
+class CorpusSettings(TextSettings):
     """Training text."""
 
     monolingual: TextFiles | None = None
@@ -156,7 +156,7 @@ class CorpusSettings(Text):
         return not self.monolingual or self.translated_by is not None
 
 
-class SetSettings(Text):
+class SetSettings(TextSettings):
     """Text to translate and score. No line of it is ever dropped."""
 
     holdout: PositiveInt | None = None
@@ -171,7 +171,7 @@ class SetSettings(Text):
 
     def reference_count(self, languages: Sequence[str]) -> int:
         """Only WMT's files have to be read for this."""
-        text = self.settled()
+        text = self.resolved()
         if text.format == "wmt":
             request = text.request(["source", "target"], languages)
             return max(len(readers.both_sides(file, request)[1]) for [file] in text.groups)

@@ -50,7 +50,7 @@ def chosen_cells(rows: Iterator[Row], path: Path, request: Request) -> Records:
 def _without_spacers(rows: Iterator[Row], request: Request) -> Iterator[Row]:
     """A blank row is no line, except in the only column of a file that lines up with another."""
     head = list(islice(rows, HEAD))
-    if request.is_side and not any(any(cells[1:]) for _, cells in head):
+    if request.must_line_up and not any(any(cells[1:]) for _, cells in head):
         return ((line, cells or [""]) for line, cells in chain(head, rows))
     return (row for row in chain(head, rows) if any(row[1]))
 
@@ -83,7 +83,7 @@ def find_columns(head: list[Row], path: Path, request: Request) -> tuple[list[in
 
 
 def how_to_choose(request: Request) -> str:
-    return "choose a column as FILE#COLUMN" if request.is_side else "choose `columns`"
+    return "choose a column as FILE#COLUMN" if request.must_line_up else "choose `columns`"
 
 
 def usual_columns(labels: Sequence[str], request: Request) -> list[str]:
@@ -97,7 +97,7 @@ def usual_columns(labels: Sequence[str], request: Request) -> list[str]:
 
 def named_columns(labels: Sequence[str], request: Request) -> list[str]:
     """The labels that plainly name the wanted columns, by language or by role, or none. Labels are case-folded."""
-    if request.is_side and (name := _by_role(labels, request.roles[0])):
+    if request.must_line_up and (name := _by_role(labels, request.roles[0])):
         return [name]  # A reference and a system's output are in the same language.
     if names := usual_columns(labels, request):
         return names

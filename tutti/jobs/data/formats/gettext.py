@@ -26,12 +26,12 @@ def _translations(catalogue: Any, path: Path, request: Request) -> Records:
     """The finished ones: none that is fuzzy, obsolete or empty."""
     sides = _sides(catalogue.metadata.get("Language", "").partition("@")[0], path, request)
     for entry in catalogue:
-        if entry.obsolete or ("fuzzy" in entry.flags and not request.is_side):
+        if entry.obsolete or ("fuzzy" in entry.flags and not request.must_line_up):
             continue
         forms = [form for _, form in sorted(entry.msgstr_plural.items())] or [entry.msgstr]
         plural = [(entry.msgid_plural, forms[:2][-1])] if entry.msgid_plural else []
         for pair in chain([(entry.msgid, forms[0])], plural):
-            if all(pair) or request.is_side:
+            if all(pair) or request.must_line_up:
                 yield [pair[side] for side in sides]
 
 

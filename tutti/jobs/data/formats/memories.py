@@ -35,7 +35,7 @@ def read_tmx(path: Path, request: Request) -> Records:
         if len(set(labels)) == len(languages):
             matched = True
             yield [segments[label] for label in labels]
-        elif request.is_side:
+        elif request.must_line_up:
             yield [""]
     if not matched:
         present = f"Its languages are {', '.join(sorted(found))}." if found else "It has no <tu> with a <seg>."
@@ -55,7 +55,7 @@ def read_xliff(path: Path, request: Request) -> Records:
             matched = True
             document = next((file.get("original") or "" for file in unit.iterancestors("{*}file")), "")
             for pair in _segments(unit):
-                if request.is_side or all(map(str.strip, pair)):
+                if request.must_line_up or all(map(str.strip, pair)):
                     yield [pair[side] for side in sides] + ([document, ""] if request.labelled else [])
     if not matched:
         present = f"It translates {', '.join(sorted(found))}." if found else "It has no <trans-unit> or <unit>."

@@ -35,7 +35,7 @@ class Request:
     """Whether tables and XLIFF add two cells to each record: its document and its domain."""
 
     @property
-    def is_side(self) -> bool:
+    def must_line_up(self) -> bool:
         """Whether the text must line up with another file's, so that a segment without it gives a blank line."""
         return self.roles in (("source",), ("target",), ("output",))
 

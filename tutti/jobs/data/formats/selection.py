@@ -100,7 +100,7 @@ def format_of(file: Path) -> Format:
     return EXTENSIONS.get(extension, "text")
 
 
-def as_side(location: Location, encoding: str = "utf-8") -> Selection:
+def with_format(location: Location, encoding: str = "utf-8") -> Selection:
     """With its format, for a file that gives one text. Plain lines are often named .csv or .mo, and stay lines."""
     chosen = selection(location)
     found = format_of(chosen.file)

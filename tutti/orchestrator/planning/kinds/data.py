@@ -14,7 +14,7 @@ from tutti.jobs.data.settings import (
     SetSettings,
     Side,
     StoredText,
-    Text,
+    TextSettings,
     VocabularySettings,
     WeightedCorpus,
 )
@@ -25,7 +25,7 @@ from tutti.orchestrator.planning.graph import Graph, Job
 READ = Job("read", "tutti.jobs.data.reading:read_corpus")
 READ_SET = Job("read-set", "tutti.jobs.data.reading:read_set")
 HOLD_OUT = Job("holdout", "tutti.jobs.data.leaks:hold_out")
-CLEAN = Job("clean", "tutti.jobs.data.cleaning:clean")
+CLEAN = Job("clean", "tutti.jobs.cleaning.job:clean")
 UNSEEN = Job("unseen", "tutti.jobs.data.leaks:find_unseen")
 VOCABULARY = Job("vocabulary", "tutti.jobs.data.encoding:learn_vocabulary")
 TOKENS = Job("tokens", "tutti.jobs.data.encoding:encode")
@@ -55,7 +55,7 @@ class Data:
         self._corpora = ({"train": settings.train} if settings.train else {}) | settings.corpora
         self._planned: dict[str, WeightedCorpus] = {}
         self._owners: dict[Path, str] = {}
-        self._reads: dict[Path, tuple[str, tuple[Text, ...], dict[Side, str], bool]] = {}
+        self._reads: dict[Path, tuple[str, tuple[TextSettings, ...], dict[Side, str], bool]] = {}
         """For each step that reads files: the name of what it reads, its arguments, and whether that is a set."""
         self._checks: dict[Path, tuple[str, Callable[[NamedText], object]]] = {}
         self._human: set[Path] = set()
@@ -134,7 +134,7 @@ class Data:
             return stored_source(self.sets[name].source)
         if entry.holdout:
             return NamedText(name, [""] * entry.holdout)
-        return read_whole(entry.settled(), self.languages)[0]
+        return read_whole(entry.resolved(), self.languages)[0]
 
     def _is_done(self, folder: Path) -> bool:
         return self._graph.store.is_done(folder.name)
@@ -165,7 +165,7 @@ class Data:
             self._planned[name] = WeightedCorpus(folder=folder, weights=tuple(p.weight for p in parts), tagged=tagged)
         return self._planned[name]
 
-    def _translated(self, name: str, part: CorpusSettings) -> Text:
+    def _translated(self, name: str, part: CorpusSettings) -> TextSettings:
         """Monolingual text is cleaned first, so that nothing is translated only to be dropped."""
         system = str(part.translated_by)
         given, generated = SIDES[::-1] if self._is_reverse(system) else SIDES
@@ -178,7 +178,7 @@ class Data:
             return part.translated_by is not None and self._is_reverse(part.translated_by)
         return part.tag
 
-    def _clean(self, name: str, texts: Sequence[Text], sides: Sequence[Side]) -> Path:
+    def _clean(self, name: str, texts: Sequence[TextSettings], sides: Sequence[Side]) -> Path:
         settings = self._settings.filter.model_copy(update={"exclude": ()})  # Names stay out of keys.
         if settings.min_aligned:
             require_aligner("The filter `min_aligned`")
@@ -192,9 +192,9 @@ class Data:
             self._human.add(folder)
         return folder
 
-    def _read(self, job: Job, name: str, texts: Sequence[Text], sides: Sequence[Side]) -> Path:
+    def _read(self, job: Job, name: str, texts: Sequence[TextSettings], sides: Sequence[Side]) -> Path:
         languages = {side: self.languages[SIDES.index(side)] for side in sides}
-        parts = tuple(text.settled() for text in texts)
+        parts = tuple(text.resolved() for text in texts)
         version = max(part.reader_version(list(languages.values())) for part in parts)
         folder = self._graph.add(replace(job, version=version), f"data: read {name}", parts=parts, languages=languages)
         self._reads.setdefault(folder, (name, parts, languages, job is READ_SET))

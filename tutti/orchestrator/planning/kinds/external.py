@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from tutti.jobs.data.formats.selection import Location, as_side, selection, simplest
+from tutti.jobs.data.formats.selection import Location, selection, simplest, with_format
 from tutti.jobs.data.locations import TextFile
 from tutti.jobs.data.segments import NamedText
 from tutti.jobs.errors import suggestion
@@ -38,7 +38,7 @@ def plan_external(context: Context, entry: External) -> Product:
 
     def decode(text: Path, count: int) -> Path:
         name, file = files.find(text)
-        file = simplest(as_side(file)) if key == "translations" else file
+        file = simplest(with_format(file)) if key == "translations" else file
         how: dict[str, Any] = {"is_nbest": key == "nbest"}
         if selection(file).format != "text":
             how["language"] = context.data.languages[1]

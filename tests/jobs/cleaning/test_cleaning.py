@@ -5,11 +5,11 @@ from itertools import count
 
 import pytest
 
+from tutti.jobs.cleaning.job import clean
 from tutti.jobs.data import corpus, reading
-from tutti.jobs.data.cleaning import clean
 from tutti.jobs.data.leaks import find_unseen, hold_out
 from tutti.jobs.data.reading import read_corpus, write_set
-from tutti.jobs.data.settings import FilterSettings, Text
+from tutti.jobs.data.settings import FilterSettings, TextSettings
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
 from tutti.jobs.lines import read_lines, write_lines
@@ -46,7 +46,7 @@ class Steps:
         folder = self.folder()
         for side, lines in zip("st", zip(*pairs, strict=True), strict=True):
             write_lines(folder / side, lines)
-        parts = (Text(source=folder / "s", target=folder / "t"),)
+        parts = (TextSettings(source=folder / "s", target=folder / "t"),)
         return self.run(read_corpus, parts=parts, languages={"source": "en", "target": target_language})
 
     def set(self, *sides):

@@ -7,8 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from tutti.jobs.cleaning.filters import (
+    RULES,
+    JudgedShard,
+    drop_duplicates,
+    drop_unaligned,
+    drop_unlikely,
+    judge_each_pair,
+)
 from tutti.jobs.data.corpus import shards_of, write_corpus
-from tutti.jobs.data.filters import RULES, Sifted, drop_duplicates, drop_unaligned, drop_unlikely, screen
 from tutti.jobs.data.leaks import set_fingerprints
 from tutti.jobs.data.settings import FilterSettings
 from tutti.jobs.errors import InputError
@@ -19,7 +26,7 @@ EXAMPLES = 5
 
 
 def clean(work: Work, *, corpus: Path, settings: FilterSettings, held_out: tuple[Path, ...]) -> None:
-    shards = screen(work, shards_of(corpus), settings, set_fingerprints(held_out))
+    shards = judge_each_pair(work, shards_of(corpus), settings, set_fingerprints(held_out))
     languages = shards[0].shard.languages
     for wanted, rule in (
         (settings.duplicates, drop_duplicates),
@@ -41,23 +48,23 @@ def clean(work: Work, *, corpus: Path, settings: FilterSettings, held_out: tuple
     write_json(work.folder / SUMMARY, summary)
 
 
-def _tally(shards: list[Sifted]) -> dict[str, int]:
-    counts = np.sum([np.bincount(sifted.verdicts, minlength=len(RULES)) for sifted in shards], axis=0).tolist()
+def _tally(shards: list[JudgedShard]) -> dict[str, int]:
+    counts = np.sum([np.bincount(judged.verdicts, minlength=len(RULES)) for judged in shards], axis=0).tolist()
     return {rule: count for rule, count in zip(RULES, counts, strict=True) if count or rule == "kept"}
 
 
-def _kept(work: Work, shards: list[Sifted]) -> Iterator[tuple[int, list[bytes]]]:
-    for index, sifted in enumerate(shards):
+def _kept(work: Work, shards: list[JudgedShard]) -> Iterator[tuple[int, list[bytes]]]:
+    for index, judged in enumerate(shards):
         work.progress(index, len(shards), "shards")
-        shard, keep = sifted.shard, (sifted.verdicts == 0).tolist()
+        shard, keep = judged.shard, (judged.verdicts == 0).tolist()
         yield shard.part, [b"".join(compress(BytesIO(shard.raw(side)), keep)) for side in shard.languages]
 
 
-def _examples(shards: list[Sifted], rule: str) -> list[dict[str, str]]:
+def _examples(shards: list[JudgedShard], rule: str) -> list[dict[str, str]]:
     """A few of the pairs that a rule dropped, from the shard where it dropped the most."""
     verdict = RULES.index(rule)
-    sifted = max(shards, key=lambda sifted: np.count_nonzero(sifted.verdicts == verdict))
-    rows = np.flatnonzero(sifted.verdicts == verdict)[:100]
+    judged = max(shards, key=lambda judged: np.count_nonzero(judged.verdicts == verdict))
+    rows = np.flatnonzero(judged.verdicts == verdict)[:100]
     rows = rows[:: max(1, len(rows) // EXAMPLES)][:EXAMPLES]
-    sides = {side: sifted.shard.read(side, rows) for side in sifted.shard.languages}
+    sides = {side: judged.shard.read(side, rows) for side in judged.shard.languages}
     return [{side: lines[index][:300] for side, lines in sides.items()} for index in range(len(rows))]

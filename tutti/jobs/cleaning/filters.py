@@ -35,7 +35,7 @@ Verdicts = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
-class Sifted:
+class JudgedShard:
     """A shard, and the file that holds the verdicts on its pairs so far."""
 
     shard: TextShard
@@ -51,13 +51,15 @@ class Sifted:
         return np.flatnonzero(self.verdicts == 0)
 
 
-def screen(work: Work, shards: list[TextShard], settings: FilterSettings, held_out: Fingerprints) -> list[Sifted]:
+def judge_each_pair(
+    work: Work, shards: list[TextShard], settings: FilterSettings, held_out: Fingerprints
+) -> list[JudgedShard]:
     """The rules that need no other pair."""
-    folders = work.map("screen", partial(_screen, settings=settings, held_out=held_out), shards)
-    return [Sifted(shard, folder / "verdicts.npy") for shard, folder in zip(shards, folders, strict=True)]
+    folders = work.map("screen", partial(_judge_pairs, settings=settings, held_out=held_out), shards)
+    return [JudgedShard(shard, folder / "verdicts.npy") for shard, folder in zip(shards, folders, strict=True)]
 
 
-def _screen(folder: Path, shard: TextShard, settings: FilterSettings, held_out: Fingerprints) -> None:
+def _judge_pairs(folder: Path, shard: TextShard, settings: FilterSettings, held_out: Fingerprints) -> None:
     sides = [shard.read(side) for side in shard.languages]
     words = _lengths(sides, shard.languages, settings)
     fewest, most = words.min(axis=0), words.max(axis=0)
@@ -87,93 +89,93 @@ def _lengths(sides: list[list[str]], languages: Languages, settings: FilterSetti
     return lengths
 
 
-def drop_duplicates(work: Work, shards: list[Sifted], settings: FilterSettings) -> list[Sifted]:
+def drop_duplicates(work: Work, shards: list[JudgedShard], settings: FilterSettings) -> list[JudgedShard]:
     [folder] = work.map("duplicates", _duplicates, [shards])
-    return _judged(shards, folder)
+    return _with_verdicts_in(shards, folder)
 
 
-def _duplicates(folder: Path, shards: list[Sifted]) -> None:
+def _duplicates(folder: Path, shards: list[JudgedShard]) -> None:
     hashes = np.concatenate([np.load(shard.path.with_name("hashes.npy")) for shard in shards])
     repeated = np.ones(len(hashes), bool)
     repeated[np.unique(hashes, return_index=True)[1]] = False
-    _judge(folder, shards, repeated, "duplicates")
+    _write_verdicts(folder, shards, repeated, "duplicates")
 
 
-def drop_unaligned(work: Work, shards: list[Sifted], settings: FilterSettings) -> list[Sifted]:
+def drop_unaligned(work: Work, shards: list[JudgedShard], settings: FilterSettings) -> list[JudgedShard]:
     from tutti.jobs.alignment.training import train_aligner
 
     aligner = train_aligner(work, partial(_sample, shards), shards[0].shard.languages, min_count=2)
     folders = work.map("align", partial(_aligned_ratios, model=aligner), shards)
     [folder] = work.map("unaligned", partial(_below, shards=shards, least=settings.min_aligned), [folders])
-    return _judged(shards, folder)
+    return _with_verdicts_in(shards, folder)
 
 
-def _aligned_ratios(folder: Path, sifted: Sifted, model: Path) -> None:
+def _aligned_ratios(folder: Path, judged: JudgedShard, model: Path) -> None:
     from tutti.jobs.alignment.aligner import Aligner
 
-    sources, targets = (sifted.shard.read(side, sifted.rows) for side in sifted.shard.languages)
+    sources, targets = (judged.shard.read(side, judged.rows) for side in judged.shard.languages)
     np.save(folder / "scores.npy", Aligner.load(model).align(sources, targets).aligned_ratio)
 
 
-def _below(folder: Path, scored: list[Path], shards: list[Sifted], least: float) -> None:
-    _judge(folder, shards, _scores(scored) < least, "min_aligned")
+def _below(folder: Path, scored: list[Path], shards: list[JudgedShard], least: float) -> None:
+    _write_verdicts(folder, shards, _scores(scored) < least, "min_aligned")
 
 
-def drop_unlikely(work: Work, shards: list[Sifted], settings: FilterSettings) -> list[Sifted]:
+def drop_unlikely(work: Work, shards: list[JudgedShard], settings: FilterSettings) -> list[JudgedShard]:
     """A model finds its own training text likely, noise included. So even rows are scored by a model of odd ones."""
     folds = list(product(shards[0].shard.languages, (0, 1)))
     models = work.map("language-models", partial(_fold_model, shards=shards), folds)
     folders = work.map("perplexity", partial(_cross_entropies, models=dict(zip(folds, models, strict=True))), shards)
     [folder] = work.map("unlikely", partial(_worst, shards=shards, share=settings.drop_worst_perplexity), [folders])
-    return _judged(shards, folder)
+    return _with_verdicts_in(shards, folder)
 
 
-def _fold_model(folder: Path, fold: tuple[Side, int], shards: list[Sifted]) -> None:
+def _fold_model(folder: Path, fold: tuple[Side, int], shards: list[JudgedShard]) -> None:
     from tutti.jobs.ngram.estimation import estimate
 
     side, parity = fold
-    rows = [rows[rows % 2 != parity] for rows in (sifted.rows for sifted in shards)]
-    lines = sample([sifted.shard for sifted in shards], SAMPLE_BYTES, rows)[side]
+    rows = [rows[rows % 2 != parity] for rows in (judged.rows for judged in shards)]
+    lines = sample([judged.shard for judged in shards], SAMPLE_BYTES, rows)[side]
     estimate(Work(folder), lambda: [tokenized(["", *lines])], order=3)
 
 
-def _cross_entropies(folder: Path, sifted: Sifted, models: dict[tuple[Side, int], Path]) -> None:
+def _cross_entropies(folder: Path, judged: JudgedShard, models: dict[tuple[Side, int], Path]) -> None:
     """The sum over both sides of the log of the perplexity."""
     from tutti.jobs.ngram.scoring import NgramModel
 
-    rows = sifted.rows
+    rows = judged.rows
     scores = np.zeros(len(rows))
     for (side, parity), model in models.items():
         chosen = rows % 2 == parity
-        lines = tokenized(sifted.shard.read(side, rows[chosen]))
+        lines = tokenized(judged.shard.read(side, rows[chosen]))
         logprobs, lengths = NgramModel.load(model / "model.arpa").score(lines)
         scores[chosen] -= logprobs / lengths
     np.save(folder / "scores.npy", scores)
 
 
-def _worst(folder: Path, scored: list[Path], shards: list[Sifted], share: float) -> None:
+def _worst(folder: Path, scored: list[Path], shards: list[JudgedShard], share: float) -> None:
     scores = _scores(scored)
     worst = np.zeros(len(scores), bool)
     worst[np.argsort(-scores, kind="stable")[: round(share * len(scores))]] = True
-    _judge(folder, shards, worst, "drop_worst_perplexity")
+    _write_verdicts(folder, shards, worst, "drop_worst_perplexity")
 
 
-def _sample(shards: list[Sifted]) -> dict[Side, list[str]]:
-    return sample([sifted.shard for sifted in shards], SAMPLE_BYTES, [sifted.rows for sifted in shards])
+def _sample(shards: list[JudgedShard]) -> dict[Side, list[str]]:
+    return sample([judged.shard for judged in shards], SAMPLE_BYTES, [judged.rows for judged in shards])
 
 
 def _scores(folders: Sequence[Path]) -> NDArray[np.float64]:
     return np.concatenate([np.load(folder / "scores.npy") for folder in folders])
 
 
-def _judge(folder: Path, shards: list[Sifted], failed: NDArray[np.bool_], rule: str) -> None:
+def _write_verdicts(folder: Path, shards: list[JudgedShard], failed: NDArray[np.bool_], rule: str) -> None:
     """Write new verdicts, given whether each remaining pair of the whole corpus fails `rule`."""
-    for before, after in zip(shards, _judged(shards, folder), strict=True):
+    for before, after in zip(shards, _with_verdicts_in(shards, folder), strict=True):
         verdicts, rows = before.verdicts, before.rows
         verdicts[rows[failed[: len(rows)]]] = RULES.index(rule)
         failed = failed[len(rows) :]
         np.save(after.path, verdicts)
 
 
-def _judged(shards: list[Sifted], folder: Path) -> list[Sifted]:
-    return [Sifted(sifted.shard, folder / f"{index}.npy") for index, sifted in enumerate(shards)]
+def _with_verdicts_in(shards: list[JudgedShard], folder: Path) -> list[JudgedShard]:
+    return [JudgedShard(judged.shard, folder / f"{index}.npy") for index, judged in enumerate(shards)]
