@@ -25,7 +25,7 @@ class MrtSettings(Settings):
 
     loss: MetricName | Plugin = "bleu"
     """A sentence metric, or `file.py:function`, which is given lists of sources, translations and references and
-    returns a loss for each."""
+    returns a loss for each. One that reads files is written `{function: file.py:function, files: [...]}`."""
     length_credit: Annotated[float, Field(ge=0, le=1)] = 0.1
     """For `bleu`: how far the log of the brevity penalty may rise above zero. At 0, plain sentence BLEU, the output
     tends to shrink."""

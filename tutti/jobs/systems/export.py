@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import cast
 from uuid import uuid4
@@ -14,7 +15,7 @@ from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.reranking.specs import Reranker
 from tutti.jobs.reranking.weights import Weights
-from tutti.jobs.settings import map_paths
+from tutti.jobs.settings import map_paths, paths_in
 from tutti.jobs.systems.specs import SystemSpec, map_decoders
 from tutti.jobs.work import EVENTS, SCRATCH
 
@@ -27,17 +28,20 @@ LEFT_BEHIND = ("checkpoints", SCRATCH, EVENTS, "step.json")
 def export(spec: SystemSpec, folder: Path) -> None:
     """The folder appears whole or not at all. Its description lists each file's size, which shows up a broken copy."""
     places: dict[Path, Path] = {}
+    selected = map_decoders(spec, Decoder.selected)
+    paths = set(paths_in(selected))
 
     def place(path: Path) -> Path:
+        if around := next((parent for parent in reversed(path.parents) if parent in paths), None):
+            return place(around) / path.relative_to(around)  # As a function's file lies among those that it reads.
         return places.setdefault(path, Path(str(len(places)), "" if path.is_dir() else path.name))
 
-    portable = map_paths(map_decoders(spec, Decoder.selected), place)
+    portable = map_paths(selected, place)
     with _new_folder(folder) as draft:
         for path, name in places.items():
             (draft / name).parent.mkdir(exist_ok=True)
             if path.is_dir():
-                ignore = shutil.ignore_patterns(*LEFT_BEHIND)
-                shutil.copytree(path, draft / name, ignore=ignore, copy_function=shutil.copyfile)
+                shutil.copytree(path, draft / name, ignore=partial(_left_behind, path), copy_function=shutil.copyfile)
             else:
                 shutil.copyfile(path, draft / name)
         for reranker in _rerankers(spec):
@@ -47,6 +51,11 @@ def export(spec: SystemSpec, folder: Path) -> None:
         files = sorted(filter(Path.is_file, draft.rglob("*")))
         sizes = {path.relative_to(draft).as_posix(): path.stat().st_size for path in files}
         write_json(draft / DESCRIPTION, {"format": FORMAT, "system": portable.model_dump(mode="json"), "files": sizes})
+
+
+def _left_behind(step: Path, folder: str, names: list[str]) -> tuple[str, ...]:
+    """Only at the top: further down, `checkpoints` may be a user's own."""
+    return LEFT_BEHIND if Path(folder) == step else ()
 
 
 def _rerankers(spec: SystemSpec) -> Iterator[Reranker]:

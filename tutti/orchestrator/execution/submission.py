@@ -115,6 +115,9 @@ def sender() -> str:
 
 def _local_files(value: Any, folder: Path) -> Iterator[Path]:
     """Every file that a relative path names. An absolute path is one on the cluster."""
+    if isinstance(value, dict) and "function" in value:  # Among a function's files, a folder stands for all in it.
+        names = value["files"] if isinstance(value.get("files"), list) else [value.get("files")]
+        yield from _local_files([f"{glob.escape(name)}/**" for name in names if isinstance(name, str)], folder)
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _local_files(item, folder)

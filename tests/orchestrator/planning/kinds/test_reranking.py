@@ -1,3 +1,4 @@
+import shutil
 from pkgutil import resolve_name
 
 import pytest
@@ -6,14 +7,17 @@ import tutti
 from tests.support.lists import corrupted
 from tests.support.untrained import SOURCES, TARGETS, make_member
 from tutti.jobs.errors import InputError
-from tutti.jobs.files import read_json
+from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines, write_lines
 from tutti.jobs.reranking import search
 from tutti.jobs.reranking.formats import moses_lines
 from tutti.jobs.reranking.names import named_summary
 from tutti.jobs.systems.export import export
 from tutti.jobs.work import Work
+from tutti.orchestrator.execution.submission import _local_files as local_files
 from tutti.orchestrator.planning.plan import open_plan
+from tutti.orchestrator.planning.snapshot import record_of
+from tutti.orchestrator.reports.candidates import best_candidates
 
 NEURAL = """\
 data:
@@ -134,6 +138,29 @@ def test_translating_gives_what_the_steps_gave(plan, settings):
     assert lists.sizes.max() > 2
 
 
+def test_a_functions_files_belong_to_its_key_and_to_the_built_system(plan, tmp_path):
+    (tmp_path / "qe.py").write_text(
+        "LETTER = open('qe/checkpoints/letter').read()\n"
+        "def score(sources, texts):\n    return [text.count(LETTER) for text in texts]\n"
+    )
+    (model := tmp_path / "qe/checkpoints/letter").parent.mkdir(parents=True)
+    model.write_text("e")
+    text = NEURAL % "kind: rerank, of: base, candidates: 3, trials: 5, features: [{function: 'qe.py:score', files: qe}]"
+    final = build(before := plan(text))
+    assert set(local_files(before.file.document.content, tmp_path)) >= {tmp_path / "qe.py", model}
+    model.write_text("a")
+    assert new_steps(before, plan(text))[:2] == ["copy qe.py", "final: feature score dev"]
+
+    model.unlink()
+    (tmp_path / "qe.py").unlink()
+    export(final.product.translator, tmp_path / "out")
+    expected = final.product.translator.load().nbest(SOURCES[:4], 3)
+    shutil.rmtree(before.store.root)
+    found = tutti.load(tmp_path / "out").nbest(SOURCES[:4], 3)
+    assert found.lists() == expected.lists()
+    assert found.features["f0.value"].tolist() == [text.count("e") for text in found.texts]
+
+
 def test_a_list_with_a_file_of_scores(plan):
     features = "[{scores: {dev: dev.scores, test: test.scores}, name: qe}]"
     final = build(plan(FILES % f"kind: rerank, of: marian, method: regression, features: {features}"))
@@ -141,6 +168,17 @@ def test_a_list_with_a_file_of_scores(plan):
     assert read_json(final.sets["test"][1] / "summary.json")["bleu"] > 72
     assert read_json(product.steps[0] / "summary.json")["features"]["f0"]["contribution"] > 5
     assert (product.feature_names, product.translator) == ({"f0": "qe", "decoder": "marian"}, None)
+
+
+def test_the_best_candidates_of_a_built_reranker_lead_with_its_translations(plan):
+    planned = plan(FILES % "kind: rerank, of: marian, method: regression, features: length")
+    system = record_of(planned).systems["final"]
+    assert best_candidates(planned.store, system, "test") is None
+    folder = build(planned).sets["test"][0]
+    write_json(folder / "step.json", {"kind": "rerank", "identity": planned.planner.graph.step_of(folder).identity})
+    best = [line[0][0] for line in best_candidates(planned.store, system, "test")]
+    assert [candidate.text for candidate in best] == read_lines(folder / "translations.txt")
+    assert best[0].contributions.keys() == {"marian", "marian.noise", "length"}
 
 
 def test_a_file_of_scores_needs_the_features_that_it_had_in_tuning(plan, tmp_path):
@@ -185,6 +223,8 @@ def test_a_file_of_another_length_is_refused(plan):
         ("kind: rerank, of: base, features: [moses]", "'moses', of kind external, cannot score"),
         ("kind: rerank, of: base, features: [{name: qe}]", "Give either 'function"),
         ("kind: rerank, of: base, features: [{functon: x}]", "functon"),
+        ("kind: rerank, of: base, features: [{function: 'own.py:vowels', files: [qe.bin]}]", "There is no file"),
+        ("kind: rerank, of: base, features: [{scores: {dev: de}, files: [de]}]", "Only a function has 'files'"),
         ("kind: rerank, of: reverse", "'reverse' does not translate into the target"),
         ("kind: mbr, of: moses, samples: 5", "Only a neural model"),
         ("kind: external", "Give either 'translations"),

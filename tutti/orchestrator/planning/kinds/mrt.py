@@ -6,9 +6,11 @@ from pydantic import Field
 
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.mrt.settings import MrtSettings
+from tutti.jobs.plugins import Plugin
 from tutti.jobs.settings import OneOrMore
 from tutti.jobs.training.settings import TrainSettings
 from tutti.orchestrator.planning.graph import Job
+from tutti.orchestrator.planning.kinds.functions import stored
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, Product
 from tutti.orchestrator.planning.kinds.training import member_named, member_product
 
@@ -29,11 +31,14 @@ def plan_mrt(context: Context, entry: Mrt) -> Product:
     if not isinstance(parent.settings, TrainSettings):
         raise context.refusal("of", f"'{entry.of}' is a language model. MRT needs a member that translates.")
     corpora, dev = entry.corpora or parent.corpora, context.data.sets["dev"]
+    settings = entry.only(MrtSettings)
+    if isinstance(entry.loss, Plugin):
+        settings = settings.model_copy(update={"loss": stored(context, entry.loss)})
     folder = context.add(
         MRT,
         "mrt",
         cost=50.0,
-        settings=entry.only(MrtSettings),
+        settings=settings,
         start=parent.folder,
         tokens=context.data.tokens(corpora, parent.vocabulary),
         dev_source=dev.source,

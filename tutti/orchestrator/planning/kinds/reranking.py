@@ -6,19 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, NonNegativeInt, Tag, model_validator
+from pydantic import Discriminator, Field, NonNegativeInt, Tag, WithJsonSchema, model_validator
 
 from tutti.jobs.data.locations import File
 from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.errors import suggestion
 from tutti.jobs.nbest import NBEST
-from tutti.jobs.plugins import Plugin
+from tutti.jobs.plugins import FILES_SCHEMA, Plugin
 from tutti.jobs.reranking.names import system_position
 from tutti.jobs.reranking.settings import FEATURES, TEXT_FEATURES, TUNED, EarlierStudies, MbrSettings, TuneSettings
 from tutti.jobs.reranking.specs import FeatureSpec, FunctionFeature, Proposer, Reranker, TextFeature
 from tutti.jobs.settings import OneOrMore, Settings
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.external import SetFiles
+from tutti.orchestrator.planning.kinds.functions import stored
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedSystem, Product
 
 IMPORT_SCORES = Job("scores", "tutti.jobs.reranking.external:import_scores", version=2)
@@ -42,15 +43,27 @@ class OwnFeature(Settings):
     function: Plugin | None = None
     """`file.py:function`. It gets a list of sources and an equally long list of candidates, and returns a number for
     each pair, or a dictionary of such lists."""
+    files: Annotated[Any, WithJsonSchema(FILES_SCHEMA)] = None
+    """The files, folders or globs that the function reads or imports. They are copied into the store and into exports,
+    and a change in one reruns the feature."""
     scores: dict[str, File] | None = None
     """For each set, a file with a line of numbers for each candidate, or a rescored n-best list."""
     name: str | None = None
     """What reports call it."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _files_go_with_the_function(cls, value: Any) -> Any:
+        if isinstance(value, dict) and value.get("files") and isinstance(value.get("function"), str):
+            return value | {"function": {"function": value["function"], "files": value["files"]}}
+        return value
+
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         if (self.function is None) == (self.scores is None):
             raise ValueError("Give either 'function: file.py:name' or 'scores: {SET: FILE}'.")
+        if self.files and self.function is None:
+            raise ValueError("Only a function has 'files'.")
         return self
 
 
@@ -150,7 +163,7 @@ class Candidates:
         context = self.context
         match feature:
             case OwnFeature(function=Plugin() as plugin):
-                self._add(feature.name or plugin.function, FunctionFeature(function=plugin))
+                self._add(feature.name or plugin.function, FunctionFeature(function=stored(context, plugin)))
             case OwnFeature():
                 self._add(feature.name or "scores", SetFiles.of(context, "features", feature.scores or {}))
             case name if not context.is_system(name) and name in TEXT_FEATURES:
