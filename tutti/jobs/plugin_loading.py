@@ -10,24 +10,23 @@ from hashlib import sha256
 from pathlib import Path
 from threading import RLock
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from tutti.jobs.errors import JobError, is_disk_full
 from tutti.jobs.file_guard import DECLARE, FileGuard
+
+Function = Callable[..., Any]
 
 _ONE_AT_A_TIME = RLock()
 """The working directory and the imports belong to the whole process."""
 
 
-def load_function(path: Path, name: str, copies: Path | None, home: Path | None) -> Callable[..., Any]:
+def load_function(path: Path, name: str, copies: Path | None, home: Path | None) -> Function:
     """Without `copies`, it runs where it lies and may read anything."""
-    function: Callable[..., Any]
-    if copies and home:
-        surroundings = _surroundings(path, copies, home)
-        function = surroundings.entered()(getattr(surroundings.module, name))
-    else:
-        function = getattr(_run_once(path, path.read_bytes()), name)
-    return function
+    if copies is None or home is None:
+        return cast(Function, getattr(_run_once(path, path.read_bytes()), name))
+    surroundings = _surroundings(path, copies, home)
+    return surroundings.entered()(cast(Function, getattr(surroundings.module, name)))
 
 
 class _Surroundings:
