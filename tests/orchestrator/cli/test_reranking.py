@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from tests.support.lists import corrupted
 from tutti.jobs.errors import InputError
 from tutti.jobs.lines import read_lines, write_lines
+from tutti.jobs.reranking import standalone
 from tutti.jobs.reranking.formats import moses_lines
 from tutti.orchestrator.cli import app
 
@@ -48,6 +49,13 @@ def test_rerank_repeats_what_tune_reports():
     summary = json.loads(run(f"{TUNE} {more} --lm lm.arpa --json").stdout)
     assert {"good", "mbr", "numbers", "kenlm1", "scores1"} <= summary["features"].keys()
     assert bleu(run(f"rerank dev.nbest --weights weights.json {more}"), "dev.ref") == pytest.approx(summary["tuned"])
+
+
+def test_features_spread_over_cores_give_the_same_lists(monkeypatch):
+    run(f"{TUNE} --method regression --source dev.ref")
+    whole = run(command := "rerank test.nbest -w weights.json --source test.ref --nbest 3").stdout
+    monkeypatch.setattr(standalone, "SHARD_CANDIDATES", 40)
+    assert run(command).stdout == whole
 
 
 def test_the_report_and_reranked_lists():

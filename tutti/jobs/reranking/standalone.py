@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import ValidationError
 
 from tutti.jobs.data.scored import read_source
@@ -22,6 +24,8 @@ from tutti.jobs.reranking.settings import TextFeatureName
 from tutti.jobs.reranking.text_features import text_feature
 from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.settings import Settings
+
+SHARD_CANDIDATES = 20_000
 
 
 class LanguageModel(Settings):
@@ -48,9 +52,7 @@ class FeatureSet(Settings):
     score_files: int = 0
 
     def apply(self, lists: NBest, metric: MetricSettings, scores: Sequence[Path]) -> NBest:
-        features: dict[str, Columns] = {
-            name: text_feature(name, metric, self.source_language)(lists) for name in self.added
-        }
+        features = dict[str, Columns](zip(self.added, self._text_features(lists, metric), strict=True))
         for number, model in enumerate(self.language_models, 1):
             features[f"kenlm{number}"] = NgramScore(model=model.path).load()(lists)
         for number, path in enumerate(scores, 1):
@@ -58,6 +60,19 @@ class FeatureSet(Settings):
         return lists.with_features(
             {f"{name}.{column}": values for name, columns in features.items() for column, values in columns.items()}
         )
+
+    def _text_features(self, lists: NBest, metric: MetricSettings) -> list[Columns]:
+        """Comparing all pairs of candidates takes most of a command's time, so long files are spread over the cores."""
+        features = [text_feature(name, metric, self.source_language) for name in self.added]
+        count = min(len(lists.texts) // SHARD_CANDIDATES, len(lists))
+        if count < 2 or not features:
+            return [feature(lists) for feature in features]
+        from joblib import Parallel, cpu_count, delayed
+
+        shards = starmap(lists.slice, pairwise(len(lists) * index // count for index in range(count + 1)))
+        found = Parallel(min(count, cpu_count()))(delayed(each)(shard) for shard in shards for each in features)
+        parts = [found[index :: len(features)] for index in range(len(features))]
+        return [{name: np.concatenate([part[name] for part in own]) for name in own[0]} for own in parts]
 
 
 class WeightsFile(Weights):

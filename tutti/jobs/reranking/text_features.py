@@ -1,26 +1,30 @@
 """The features that need nothing but the source and the candidates."""
 
 from collections import Counter
-from collections.abc import Sequence
-from functools import partial
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cache, partial
+from itertools import chain, pairwise
 
 import numpy as np
 
 from tutti.jobs.arrays import Floats
 from tutti.jobs.data.numbers import numbers
 from tutti.jobs.data.words import words
+from tutti.jobs.lines import batched
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.columns import Columns, Feature
 from tutti.jobs.reranking.selection import expected_utility, log_rank_weights
+
+Readings = tuple[tuple[Decimal, ...], ...]
 
 
 def length(lists: NBest, settings: MetricSettings) -> Columns:
     """Words, characters, and characters for each of the source's."""
     characters = _characters(lists.texts)
     return {
-        "words": np.array(list(map(len, words(lists.texts, settings.language))), float),
+        "words": np.array(list(map(len, _words(lists.texts, settings.language))), float),
         "characters": characters,
         "ratio": characters / np.maximum(_characters(lists.sources), 1)[lists.owners],
     }
@@ -28,22 +32,31 @@ def length(lists: NBest, settings: MetricSettings) -> Columns:
 
 def repetition(lists: NBest, settings: MetricSettings) -> Columns:
     """The words and the bigrams that have occurred before in the candidate."""
-    texts = words(lists.texts, settings.language)
-    return {
-        "words": np.array([len(text) - len(set(text)) for text in texts], float),
-        "bigrams": np.array([len(text[1:]) - len(set(pairwise(text))) for text in texts], float),
-    }
+    counts = [
+        (len(text) - len(set(text)), len(text[1:]) - len(set(pairwise(text))))
+        for text in _words(lists.texts, settings.language)
+    ]
+    return dict(zip(("words", "bigrams"), np.array(counts, float).reshape(-1, 2).T.copy(), strict=True))
 
 
 def differing_numbers(lists: NBest, settings: MetricSettings, source_language: str | None) -> Columns:
     """The numbers that only one of source and candidate has, by value: 1,000.5 in English is 1.000,5 in German."""
-    differing = []
+    differing, count = [], cache(_differing)
     for source, texts in zip(lists.sources, lists.lists(), strict=True):
-        wanted = [Counter(numbers(source, source_language, scales)) for scales in (True, False)]
-        for text in texts:  # "2 million" is right as 2000000, and also beside a word for million that CLDR lacks.
-            found = [Counter(numbers(text, settings.language, scales)) for scales in (True, False)]
-            differing.append(min((a - b).total() + (b - a).total() for a, b in zip(wanted, found, strict=True)))
+        wanted = _readings(source, source_language)
+        differing += [count(wanted, _readings(text, settings.language)) for text in texts]
     return {"differing": np.array(differing, float)}
+
+
+def _readings(text: str, language: str | None) -> Readings:
+    """With and without words such as "million", since CLDR may not know the translation's word for it."""
+    scaled = tuple(numbers(text, language))
+    return scaled, scaled and tuple(numbers(text, language, scales=False))
+
+
+def _differing(wanted: Readings, found: Readings) -> int:
+    pairs = zip(map(Counter, wanted), map(Counter, found), strict=True)
+    return min((ours - theirs).total() + (theirs - ours).total() for ours, theirs in pairs)
 
 
 def consensus(lists: NBest, settings: MetricSettings) -> Columns:
@@ -60,6 +73,15 @@ def text_feature(name: str, settings: MetricSettings, source_language: str | Non
         return partial(differing_numbers, settings=settings, source_language=source_language)
     functions = {"length": length, "mbr": consensus, "repetition": repetition}
     return partial(functions[name], settings=settings)
+
+
+def _words(texts: Sequence[str], language: str) -> Iterator[list[str]]:
+    """Candidates share most of what stands between their spaces, so each such run is looked at once."""
+    for batch in batched(texts, 20_000):
+        runs = list(map(str.split, batch))
+        distinct = list(set(chain.from_iterable(runs)))
+        known = dict(zip(distinct, words(distinct, language), strict=True))
+        yield from (list(chain.from_iterable(map(known.__getitem__, text))) for text in runs)
 
 
 def _characters(texts: Sequence[str]) -> Floats:
