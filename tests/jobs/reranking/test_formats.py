@@ -138,6 +138,7 @@ def test_subword_marks_are_undone(read, texts, expected):
         (SOCKEYE.replace("[0.5], ", ""), "list:1: Each"),
         (MOSES * 2, "list:4: The ids start again here: sentence 0 began on line 1"),
         (FAIRSEQ * 2, "list:18: The ids start again"),
+        (FAIRSEQ.replace("H-0\t-3", "\x1b[1mH-0\t-3"), "list:11: Expected 'H-id'"),
         (SOCKEYE * 2, "list:3: The ids start again"),
         ("0 ||| Tor ||| 1-0 nach Elfmeter ||| F0= -1 ||| -1", "list:1: .*If a candidate holds"),
         ("0 ||| Maße ||| 30 ||| 40 ||| F0= -1 ||| -1", "list:1: .*If a candidate holds"),

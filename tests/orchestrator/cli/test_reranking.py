@@ -77,7 +77,7 @@ def test_tracking():
 def test_tokenised_candidates_are_pointed_out():
     write_lines(Path("nbest"), ["0 ||| ein Hun@@ d bellt . ||| F0= -1 ||| -1", "0 ||| ein Hund . ||| F0= -2 ||| -2"])
     write_lines(Path("ref"), ["ein Hund bellt."])
-    assert "look tokenised" in run("tune nbest -r ref -l de --trials 1").stderr
+    assert "tokenised punctuation" in run("tune nbest -r ref -l de --trials 1").stderr
     assert run("rerank nbest -w weights.json").stdout == "ein Hund bellt .\n"
 
 

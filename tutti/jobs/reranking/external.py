@@ -79,7 +79,10 @@ def read_scores(path: Path, lists: NBest) -> Columns:
         return _matched(read_nbest(path, any_order=True), lists, path)
     table = FeatureTable(path)
     for number, line in enumerate(iter_lines(path, nuls=False), 1):
-        table.add(*parse_features(line, path, number), number)
+        if line.strip():
+            table.add(*parse_features(line, path, number), number)
+        elif table.count < len(lists.texts):
+            raise InputError("This line is blank, but every candidate needs a score.", path, number)
     if table.count != len(lists.texts):
         message = f"This file has {table.count:,} lines, but there are {len(lists.texts):,} candidates to score."
         raise InputError(message, path, min(table.count, len(lists.texts)) + 1)

@@ -28,6 +28,7 @@ MOST_FEATURES = 1000
 
 MOSES_START = re.compile(r"\s*([0-9]{1,15})\s*\|\|\|")
 FAIRSEQ_START = re.compile(r"([HDP])-([0-9]{1,15})\s")
+DAMAGED_HYPOTHESIS = re.compile(r"[HD]-|[^\t]*[HD]-[0-9]+\t")
 LABEL = re.compile(r"(?<!\S)(\S*)[=:]")
 # Hard alignments (0-0 1-2), soft ones (0.1,0.9 0.8,0.2), word scores, or any of them for an empty candidate.
 NOT_FEATURES = re.compile(r"\s*+(?:(?:\d++-\d++\s*+|\d[\d.e-]*+(?:,\d[\d.e-]*+)++\s*+)*+$|WordScores=)")
@@ -134,7 +135,7 @@ def _fairseq(lines: Lines, path: Path) -> Iterator[Candidate]:
     candidate, last = None, ""
     for number, line in lines:
         if not (start := FAIRSEQ_START.match(line)):
-            if line.startswith(("H-", "D-")):
+            if DAMAGED_HYPOTHESIS.match(line):
                 raise InputError("Expected 'H-id', a score and a text, with tabs between them.", path, number)
             continue
         tag, sentence, rest = start[1], int(start[2]), line[start.end() :]
