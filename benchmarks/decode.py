@@ -200,7 +200,8 @@ def untrained_base():
     if not ((folder := CACHE / "members" / "untrained-base") / "weights.safetensors").exists():
         import torch
 
-        from tutti.jobs.models.member import Member, build_network
+        from tutti.jobs.models.device import Device
+        from tutti.jobs.models.native.member import NativeMember, build_network
         from tutti.jobs.models.settings import Card, Shape
 
         torch.manual_seed(0)
@@ -208,7 +209,9 @@ def untrained_base():
         sizes = {"encoder_layers": 6, "decoder_layers": 6, "width": 512, "heads": 8, "feed_forward": 2048}
         shape = Shape(**sizes, target_size=vocabulary.target.size)
         network = build_network(shape)
-        torch.nn.init.normal_(network.output_weight, std=shape.width**-0.5)
+        torch.nn.init.normal_(network.target_embedding.weight, std=shape.width**-0.5)
         folder.mkdir(parents=True, exist_ok=True)
-        Member(network, Card(shape=shape, source_length=100, target_length=100), vocabulary).save(folder)
+        NativeMember(network, Card(shape=shape, source_length=100, target_length=100), vocabulary, Device()).save(
+            folder
+        )
     return folder

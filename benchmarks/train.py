@@ -13,7 +13,7 @@ from benchmarks.trainers.engines import ENGINES, Case
 from benchmarks.trainers.measure import Timing, quality, speed
 from tutti.jobs.data.tokens import Tokens
 from tutti.jobs.data.vocabulary import Vocabulary
-from tutti.jobs.models.cpu_products import left_factor, multiply, right_factor
+from tutti.jobs.kernels.matmul import left_factor, multiply, right_factor
 from tutti.jobs.models.settings import PRESETS
 
 TARGET_BLEU = 30

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 
 from tutti.jobs.data.vocabulary import BOS, EOS, UNK
-from tutti.jobs.models.member import Member
-from tutti.jobs.models.transformer import sinusoids
+from tutti.jobs.models.devices.cpu.device import Cpu
+from tutti.jobs.models.loading import load_member
+from tutti.jobs.models.native.transformer import sinusoids
 
 POSITIONS = 1024
 
@@ -42,7 +43,7 @@ def to_ctranslate2(network, folder):
                 fill(theirs.attention, own.norm, theirs.attention.linear, (own.query, own.key_value, own.output))
             own = layer.feed_forward
             fill(theirs.ffn, own.norm, (theirs.ffn.linear_0, theirs.ffn.linear_1), (own.inner, own.output))
-    table = network.output_weight.numpy()
+    table = network.target_embedding.weight.numpy()
     spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = spec.decoder.projection.weight = table
     names = [str(token) for token in range(shape.target_size)]
     spec.register_source_vocabulary(names)
@@ -78,7 +79,7 @@ def to_marian(network, folder):
             linear(f"{at}_ffn", "1", layer.feed_forward.inner.weight)
             linear(f"{at}_ffn", "2", layer.feed_forward.output.weight)
             norm(f"{at}_ffn_ffn", layer.feed_forward.norm)
-    arrays["Wemb"] = network.output_weight
+    arrays["Wemb"] = network.target_embedding.weight
     arrays["decoder_ff_logit_out_b"] = torch.zeros(1, shape.target_size)
     arrays["decoder_ff_logit_out_b"][0, EOS] = -100
     options = {
@@ -107,4 +108,4 @@ if __name__ == "__main__":
     peer, member, folder = sys.argv[1], *map(Path, sys.argv[2:])
     folder.mkdir(parents=True, exist_ok=True)
     convert = {"ctranslate2": to_ctranslate2, "marian": to_marian}[peer]
-    convert(Member.load(member, torch.device("cpu")).network.requires_grad_(False), folder)
+    convert(load_member(member, Cpu()).network.requires_grad_(False), folder)

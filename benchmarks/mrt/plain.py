@@ -11,10 +11,9 @@ import torch
 from sacrebleu import BLEU
 from torch import Tensor
 
-from tutti.jobs.data.vocabulary import BOS, EOS
-from tutti.jobs.decoding.cache import Cache
+from tutti.jobs.data.tokens import Sentences
+from tutti.jobs.data.vocabulary import EOS
 from tutti.jobs.decoding.translator import length_limits
-from tutti.jobs.models.forcing import force
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.packed import Packed
 from tutti.jobs.mrt.risk import MAX_LENGTH_RATIO
@@ -34,7 +33,7 @@ class PlainRisk:
 
     def loss(self, batch: Batch) -> tuple[Tensor, dict[str, float]]:
         count, member = self.settings.samples, self.member
-        sources = [[*batch.sources[row].tolist(), EOS] for row in range(len(batch))]
+        sources = [batch.sources[row].tolist() for row in range(len(batch))]
         samples = self._sample([source for source in sources for _ in range(count)])
         lists = [
             [*map(list, dict.fromkeys(map(tuple, samples[at : at + count])))] for at in range(0, len(samples), count)
@@ -51,13 +50,13 @@ class PlainRisk:
 
     @torch.no_grad()
     def _sample(self, sources: list[list[int]]) -> list[list[int]]:
-        network, settings = self.member.network, self.settings
-        cache = Cache(network, Packed.of(sources, network.device), width=1)
-        owners = parents = torch.arange(len(sources), device=network.device)
+        member, settings = self.member, self.settings
+        owners = parents = torch.arange(len(sources), device=member.device.place)
         limits = owners.new_tensor(length_limits(np.array([*map(len, sources)]), MAX_LENGTH_RATIO))
-        tokens, text = torch.full_like(owners, BOS), owners.new_full((len(sources), int(limits.max()) + 1), EOS)
+        tokens, text = None, owners.new_full((len(sources), int(limits.max()) + 1), EOS)
+        cache = member.start(sources, 1, text.shape[1])
         for position in range(text.shape[1] - 1):
-            logits = cache.step(tokens, parents, owners) @ network.output_weight.T
+            logits = member.output(cache.step(tokens, parents, owners))
             probabilities = (logits / settings.temperature).softmax(1, dtype=torch.float32)
             text[owners, position] = tokens = probabilities.multinomial(1).squeeze(1)
             parents = ((tokens != EOS) & (position + 1 < limits[owners])).nonzero().squeeze(1)
@@ -67,9 +66,8 @@ class PlainRisk:
         return [row[: row.index(EOS)] for row in text.tolist()]
 
     def _score(self, sources: list[list[int]], samples: list[list[int]]) -> Tensor:
-        network, device = self.member.network, self.member.network.device
-        target = Packed.of([[BOS, *ids] for ids in samples], device)
-        states = force(network, Packed.of(sources, device), target) / self.settings.temperature
-        logits = states @ network.output_weight.T
-        labels = Packed.of([[*ids, EOS] for ids in samples], device).tokens
-        return -target.pad(torch.nn.functional.cross_entropy(logits, labels, reduction="none")).sum(1)
+        member, targets = self.member, Sentences.of(samples)
+        logits = member.output(member.force(Sentences.of(sources), targets) / self.settings.temperature)
+        labels = member.device.upload(np.array([token for ids in samples for token in (*ids, EOS)]))
+        losses = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
+        return -Packed(labels, targets.lengths + 1, member.device).pad(losses).sum(1)

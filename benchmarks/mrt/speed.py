@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,12 +14,13 @@ from benchmarks import members
 from benchmarks.mrt.plain import PlainRisk
 from tutti.jobs.data.tokens import Tokens
 from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.models.loading import load_member
 from tutti.jobs.models.member import Member
 from tutti.jobs.mrt.finetune import build_risk, choose_recipe
-from tutti.jobs.mrt.losses import Loss
+from tutti.jobs.mrt.losses import SentenceLoss
 from tutti.jobs.mrt.settings import MrtSettings
 from tutti.jobs.training.batches import Batches, Examples
-from tutti.jobs.training.gradients import Gradients, Objective
+from tutti.jobs.training.gradients import Gradients, TrainingLoss
 from tutti.jobs.training.optimizer import Optimizer
 from tutti.jobs.training.recipe import Recipe
 from tutti.jobs.work import Work
@@ -30,7 +31,7 @@ SENTENCES = {8: 32, 100: 8}
 
 @dataclass
 class Timed:
-    loss: Loss
+    loss: SentenceLoss
     seconds: float = 0.0
 
     def __call__(self, *arguments):
@@ -46,12 +47,12 @@ def measure(seconds: float) -> dict[str, float]:
     examples = Examples(Tokens.load(members.corpus("multi30k") / "tokens"), "left-to-right")
     figures = {}
     for samples, sentences in SENTENCES.items():
-        member, settings = Member.load(folder), MrtSettings(samples=samples, batch_sentences=sentences)
+        member, settings = load_member(folder), MrtSettings(samples=samples, batch_sentences=sentences)
         batches = Batches(examples, member, sentences=sentences)
         risk = build_risk(member, settings, examples, MetricSettings(language="de"))
         risk.delta = metric = Timed(risk.delta)
         # At a rate of zero, both sides sample from one model throughout.
-        recipe = replace(choose_recipe(risk, batches.per_epoch, dev_sentences=1000), learning_rate=0.0)
+        recipe = choose_recipe(risk, batches.per_epoch, dev_sentences=1000).model_copy(update={"learning_rate": 0.0})
         updates = [updater(member, objective, batches, recipe) for objective in (risk, PlainRisk(member, settings))]
         for update in updates:
             update(0)
@@ -71,20 +72,21 @@ def measure(seconds: float) -> dict[str, float]:
     return figures
 
 
-def updater(member: Member, objective: Objective, batches: Batches, recipe: Recipe) -> Callable[[int], float]:
+def updater(member: Member, objective: TrainingLoss, batches: Batches, recipe: Recipe) -> Callable[[int], float]:
     """A function that makes the update with a given number, and returns its seconds."""
-    optimizer = Optimizer(member.network.train(), recipe)
+    member.network.train()
+    optimizer = Optimizer(member, recipe)
 
     def update(number: int) -> float:
         started = time.perf_counter()
         with (
             TemporaryDirectory() as folder,
-            Gradients(Work(Path(folder)), member.network, objective, recipe) as gradients,
+            Gradients(Work(Path(folder)), member, objective, recipe) as gradients,
         ):
             gradients.compute(batches[number], number + 1)
             gradients.clip()
             optimizer.step(gradients.of, recipe.rate(number + 1), gradients.threads)
-        if member.network.device.type == "cuda":
+        if member.device.place.type == "cuda":
             torch.cuda.synchronize()
         return time.perf_counter() - started
 

@@ -27,10 +27,10 @@ def tutti(corpus, settings):
 def translate(corpus):
     from tutti.jobs.decoding.specs import Decoder
     from tutti.jobs.lines import read_lines, write_lines
-    from tutti.jobs.models.member import Member
+    from tutti.jobs.models.loading import load_member
 
     texts = Decoder(members=(Path("model"),)).load().translate(read_lines(Path(corpus, "dev.source")))
-    write_lines(Path("output"), [" ".join(map(str, ids)) for ids in Member.load(Path("model")).target_ids(texts)])
+    write_lines(Path("output"), [" ".join(map(str, ids)) for ids in load_member(Path("model")).target_ids(texts)])
 
 
 def sockeye(*arguments):

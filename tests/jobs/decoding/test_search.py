@@ -6,26 +6,23 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support.untrained import SOURCES, make_member
-from tutti.jobs.data.vocabulary import BOS, EOS
+from tests.support.untrained import SOURCES, forced_logits, make_member
+from tutti.jobs.data.vocabulary import EOS
 from tutti.jobs.decoding.beam import Beam, FusedBeam, Pruned
 from tutti.jobs.decoding.ensemble import Extensions
 from tutti.jobs.decoding.sampling import Sampler
 from tutti.jobs.decoding.search import search
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.translator import Translator
-from tutti.jobs.models.forcing import force
-from tutti.jobs.models.packed import Packed
+from tutti.jobs.models.devices.cpu.device import Cpu
 
 WORDS = [270, 280, 290]
 
 
 def next_logprobs(member, source, tokens):
     """[len(tokens) + 1, vocabulary] as training computes them, with no cache."""
-    device = member.network.device
     with torch.no_grad():
-        states = force(member.network, Packed.of([source], device), Packed.of([[BOS, *tokens]], device))
-        return (states @ member.network.output_weight.T).log_softmax(1).cpu().double()
+        return forced_logits(member, source, tokens).log_softmax(1).cpu().double()
 
 
 def plain_scores(members, source, tokens, weights, combine):
@@ -43,21 +40,20 @@ def small_ensemble(members, weights=None, combine="probabilities"):
 
 def run(ensemble, sources, limit, strategy):
     with torch.inference_mode():
-        packed = [Packed.of(sources, ensemble.device)] * len(ensemble.members)
-        return search(ensemble, packed, np.full(len(sources), limit), strategy())
+        return search(ensemble, [sources] * len(ensemble.members), np.full(len(sources), limit), strategy())
 
 
 @pytest.mark.parametrize("combine", ["probabilities", "log-probabilities"])
 @pytest.mark.parametrize("beam", [Beam, FusedBeam])
 def test_a_wide_beam_equals_exhaustive_search_without_a_cache(device, beam, combine):
-    if beam is FusedBeam and device.type != "cpu":
+    if beam is FusedBeam and not isinstance(device, Cpu):
         pytest.skip("only for a CPU")
     members = [
         make_member(1, device),
         make_member(2, device, architecture="rnnsearch"),
         make_member(3, device, heads=4),
     ]
-    weights, ids = [3, 1, 2], members[0].source_ids(SOURCES[:2])
+    weights, ids = [3, 1, 2], members[0].source.encode(SOURCES[:2])
     ensemble = small_ensemble(members, weights, combine)
     found = run(ensemble, ids, 3, lambda: beam(ensemble, len(ids), 40))
     everything = [tokens for length in (1, 2, 3) for tokens in product(WORDS, repeat=length)]
@@ -84,9 +80,9 @@ def textbook_beam(member, source, width, allowed, limit):
 @pytest.mark.parametrize("width", [1, 3, 7])
 def test_a_narrow_beam_keeps_what_the_textbook_keeps(device, width):
     member = make_member(4, device)
-    ensemble, ids = small_ensemble([member]), member.source_ids(SOURCES)
+    ensemble, ids = small_ensemble([member]), member.source.encode(SOURCES)
     expected = [textbook_beam(member, source, width, [EOS, *WORDS], 5) for source in ids]
-    for beam in [Beam, FusedBeam] if device.type == "cpu" else [Beam]:
+    for beam in [Beam, FusedBeam] if isinstance(device, Cpu) else [Beam]:
         found = run(ensemble, ids, 5, lambda beam=beam: beam(ensemble, len(ids), width))
         lists = [sorted(tuple(found.tokens[row]) for row in np.flatnonzero(found.owners == i)) for i in range(len(ids))]
         assert lists == expected
@@ -95,7 +91,7 @@ def test_a_narrow_beam_keeps_what_the_textbook_keeps(device, width):
 @pytest.mark.parametrize("options", [{}, {"temperature": 2.0}, {"top_k": 3}, {"epsilon": 0.05}, {"epsilon": 0.99}])
 def test_samples_follow_the_truncated_distribution(device, options):
     member, settings = make_member(5, device), DecodeSettings(search="sample", **options)
-    ensemble, source, trials = Translator([member], DecodeSettings(bf16=False)).ensemble, [270, EOS], 3000
+    ensemble, source, trials = Translator([member], DecodeSettings(bf16=False)).ensemble, [270], 3000
     seeds = [[index] for index in range(trials)]
     found = run(ensemble, [source] * trials, 1, lambda: Sampler(ensemble, seeds, 1, 2, settings))
 
@@ -111,7 +107,7 @@ def test_samples_follow_the_truncated_distribution(device, options):
 
 def test_samples_that_share_rows_stay_independent(device):
     """Each sequence must turn up among `width` samples as often as it would in independent draws."""
-    member, source, trials, width = make_member(6, device), [280, EOS], 2000, 4
+    member, source, trials, width = make_member(6, device), [280], 2000, 4
     ensemble, settings = small_ensemble([member]), DecodeSettings(search="sample", temperature=3)
     found = run(
         ensemble, [source] * trials, 2, lambda: Sampler(ensemble, [[i] for i in range(trials)], width, 3, settings)
@@ -131,6 +127,6 @@ def test_pruning_keeps_the_ending_against_which_it_prunes():
     extensions = (
         Extensions(torch.tensor([logprobs]), None, torch.tensor([tokens]), None) for logprobs, tokens in steps
     )
-    pruned = Pruned(SimpleNamespace(width=3, room=torch.tensor([3]), extend=lambda *_: next(extensions)), 1.0)
+    pruned = Pruned(SimpleNamespace(width=3, eos=EOS, room=torch.tensor([3]), extend=lambda *_: next(extensions)), 1.0)
     kept = [pruned.extend(None, None).logprobs[0].isfinite().tolist() for _ in steps]
     assert kept == [[True, True, False], [True, False, False]]

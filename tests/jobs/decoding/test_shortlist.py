@@ -1,16 +1,14 @@
 import numpy as np
 import pytest
-import torch
 
-from tests.support.untrained import SOURCES, make_member
+from tests.support.untrained import SOURCES, forced_logits, make_member
 from tutti.jobs.data.tokens import Sentences
-from tutti.jobs.data.vocabulary import BOS, EOS
+from tutti.jobs.data.vocabulary import EOS
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.translator import Translator
-from tutti.jobs.models.forcing import force
-from tutti.jobs.models.member import Member
-from tutti.jobs.models.packed import Packed
-from tutti.jobs.models.shortlist import Shortlist
+from tutti.jobs.models.devices.cpu.device import Cpu
+from tutti.jobs.models.loading import load_member
+from tutti.jobs.models.native.shortlist import Shortlist
 
 
 def random_pairs(size, count):
@@ -34,13 +32,10 @@ def test_fast_search_normalises_over_the_shortlist_of_a_saved_member(tmp_path, w
     size = member.target.size
     member.shortlist = Shortlist.learn(*random_pairs(size, 100), size, size)
     member.save(tmp_path)
-    system = Translator(
-        [Member.load(tmp_path, torch.device("cpu"))] * 2, DecodeSettings(fast=True, shortlist=True, beam=width)
-    )
-    sources, expected = member.source_ids(SOURCES), []
+    system = Translator([load_member(tmp_path, Cpu())] * 2, DecodeSettings(fast=True, shortlist=True, beam=width))
+    sources, expected = member.source.encode(SOURCES), []
     for source, (best,) in zip(sources, system.candidates(sources, 1), strict=True):
-        listed = member.shortlist.choices([source], size, copy=True)[0].tolist()
-        states = force(member.network, *(Packed.of([ids], torch.device("cpu")) for ids in (source, [BOS, *best])))
-        logprobs = (states @ member.network.output_weight[listed].T).log_softmax(1)
-        expected.append(logprobs[range(len(states)), list(map(listed.index, [*best, EOS]))].sum().item())
+        listed = member.shortlist.choices([[*source, EOS]], size, copy=True)[0].tolist()
+        logprobs = forced_logits(member, source, best)[:, listed].log_softmax(1)
+        expected.append(logprobs[range(len(logprobs)), list(map(listed.index, [*best, EOS]))].sum().item())
     np.testing.assert_allclose(system.nbest(SOURCES, 1).features["logprob"], expected, rtol=2e-3, atol=0.01)

@@ -3,15 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from tests.support.untrained import SOURCES, TARGETS, favour, make_member
 from tutti.jobs.data.settings import VocabularySettings
 from tutti.jobs.data.vocabulary import EOS, Vocabulary
-from tutti.jobs.decoding.cache import FusedCache
-from tutti.jobs.decoding.scoring import log_probabilities
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.translator import Translator
 from tutti.jobs.errors import InputError, JobError
+from tutti.jobs.models.device import Device
+from tutti.jobs.models.devices.cpu.device import Cpu
+from tutti.jobs.models.devices.cpu.fused_step import FusedCache
 
 
 def translator(*members, **options):
@@ -27,7 +29,7 @@ def assert_same(ours, theirs, columns=("score", "logprob", "length")):
 @pytest.mark.parametrize("search", ["beam", "sample"])
 def test_search_scores_equal_forced_scores(device, search):
     members = [make_member(1, device), make_member(2, device, architecture="rnnsearch")]
-    system, ids = translator(*members, search=search, length_penalty=0.7), members[0].source_ids(SOURCES)
+    system, ids = translator(*members, search=search, length_penalty=0.7), members[0].source.encode(SOURCES)
     lists, candidates = system.nbest(SOURCES, 8), system.candidates(ids, 8)
     texts = [members[0].target_texts(each) for each in candidates]
     kept = [
@@ -35,7 +37,7 @@ def test_search_scores_equal_forced_scores(device, search):
         for each, own, found in zip(candidates, texts, lists.lists(), strict=True)
     ]
     for index, member in enumerate(members):
-        forced = log_probabilities(member.network, ids, kept).detach().cpu()
+        forced = member.log_probabilities(ids, kept).detach().cpu()
         np.testing.assert_allclose(lists.features[f"member{index}"], forced, atol=5e-3)
     lengths = np.array([len(tokens) + 1 for each in kept for tokens in each])
     np.testing.assert_allclose(lists.features["score"], lists.features["logprob"] / lengths**0.7)
@@ -84,7 +86,7 @@ def test_short_arithmetic_moves_scores_little(device, architecture):
     )
     errors = [abs(exact[key] - short[key]) for key in exact.keys() & short.keys()]
     assert len(errors) > len(exact) / 2
-    assert 0 < np.median(errors) < (0.002 if device.type == "cpu" else 0.15)
+    assert 0 < np.median(errors) < (0.002 if isinstance(device, Cpu) else 0.15)
 
 
 def test_blank_lines_give_blank_lines():
@@ -108,7 +110,7 @@ def test_a_model_that_loves_saying_nothing_still_says_something(device, search):
 def test_forbidden_tokens_never_come():
     member = make_member(8)
     favour(member, member.target.forbidden, 3)
-    candidates = translator(member).candidates(member.source_ids(SOURCES), 5)
+    candidates = translator(member).candidates(member.source.encode(SOURCES), 5)
     assert not {token for each in candidates for tokens in each for token in tokens} & set(member.target.forbidden)
 
 
@@ -116,13 +118,13 @@ def test_a_candidate_that_never_ends_is_marked():
     member = favour(make_member(9), EOS, -5)
     lists = translator(member, max_length_ratio=1).nbest(SOURCES, 1)
     assert lists.features["truncated"].all()
-    assert lists.features["length"].tolist() == [len(ids) + 11 for ids in member.source_ids(SOURCES)]
+    assert lists.features["length"].tolist() == [len(ids) + 12 for ids in member.source.encode(SOURCES)]
 
 
 @pytest.mark.parametrize(("language", "joint"), [("de", " "), ("th", " "), ("zh", "")])
 def test_a_long_line_is_translated_in_parts(language, joint):
     member = make_member(10)
-    member.vocabulary = replace(member.vocabulary, target=replace(member.target, language=language))
+    member.target = replace(member.target, language=language)
     parts = ["A dog runs.", "Two men sit on a bench!", "A cat?"]
     system = translator(member, split_above=20)
     assert system.nbest(["men. A cat", " ".join(parts)], 2).sources == ["men. A cat", *parts]
@@ -138,7 +140,8 @@ def test_what_a_reader_cannot_see_changes_no_translation():
 def test_a_member_in_training_is_left_as_it_is():
     member = make_member(11)
     expected = translator(member).translate(SOURCES)
-    member.network.train().dropout = 0.5
+    member.network.train()
+    member.set_dropout(0.5)
     assert translator(member).translate(SOURCES) == expected
     assert member.network.training
 
@@ -157,8 +160,8 @@ def test_weights_that_are_not_numbers_are_reported(device, search):
 
 @pytest.mark.parametrize("count", [1, 20])
 def test_the_fast_mode_computes_fewer_rows_for_lists_as_full_and_seldom_changes_the_best(monkeypatch, count):
-    rows, step = [], FusedCache.step
-    monkeypatch.setattr(FusedCache, "step", lambda cache, *each: rows.append(len(each[0])) or step(cache, *each))
+    rows, step = [], FusedCache.advance
+    monkeypatch.setattr(FusedCache, "advance", lambda cache, *each: rows.append(len(each[0])) or step(cache, *each))
     lines = [f"{a} {b}" for a in SOURCES for b in SOURCES]
     exact, computed = translator(make_member(12), beam=20).nbest(lines, count), sum(rows)
     rows.clear()
@@ -168,11 +171,25 @@ def test_the_fast_mode_computes_fewer_rows_for_lists_as_full_and_seldom_changes_
     assert sum(rows) < computed
 
 
-@pytest.mark.parametrize("changes", [{}, {"width": 64}, {"feed_forward": 40}])
-def test_the_fused_step_gives_the_networks_own_lists(changes):
-    fused, plain = (translator(make_member(3, **changes), beam=6) for _ in range(2))
-    assert bool(fused.ensemble.members[0].stepper) == ("feed_forward" not in changes)
-    plain.ensemble.members[0].stepper = None
+CHANGED_LAYERS = {
+    "a bias": lambda block: setattr(block.inner, "bias", nn.Parameter(torch.ones(block.inner.out_features))),
+    "another activation": lambda block: setattr(block, "activation", nn.GELU()),
+    "another norm": lambda block: setattr(block, "norm", nn.RMSNorm(32)),
+    "another epsilon": lambda block: setattr(block.norm, "eps", 10.0),
+    "one more layer": lambda block: setattr(block, "output", nn.Sequential(block.output, nn.Tanh())),
+}
+
+
+@pytest.mark.parametrize("change", [{}, {"width": 64}, {"feed_forward": 40}, *CHANGED_LAYERS], ids=str)
+def test_the_fused_step_gives_the_plain_networks_lists_or_declines_it(change):
+    members = [make_member(3, each, **change if isinstance(change, dict) else {}) for each in (Cpu(), Device())]
+    if isinstance(change, str):
+        for member in members:
+            CHANGED_LAYERS[change](member.network.decoder[1].feed_forward)
+    fused, plain = (translator(member, beam=6) for member in members)
+    with torch.inference_mode():
+        decoding = fused.ensemble.members[0].start([[270]], 1, 1)
+    assert isinstance(decoding, FusedCache) == (change in ({}, {"width": 64}))
     found, expected = fused.nbest(SOURCES, 6), plain.nbest(SOURCES, 6)
     assert found.texts == expected.texts
     np.testing.assert_allclose(found.features["logprob"], expected.features["logprob"], atol=2e-3)

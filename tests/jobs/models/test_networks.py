@@ -1,28 +1,28 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
 from pydantic import ValidationError
 
 from tests.support.untrained import make_member
-from tutti.jobs.models.additive import read_padded, reader
-from tutti.jobs.models.attention import attend, attend_padded
-from tutti.jobs.models.dropout import dropout, seeded
-from tutti.jobs.models.forcing import force
-from tutti.jobs.models.member import Member, build_network
+from tutti.jobs.data.tokens import Sentences
+from tutti.jobs.models.devices.cpu.attention import KernelAttention
+from tutti.jobs.models.devices.cpu.device import Cpu
+from tutti.jobs.models.devices.cpu.elementwise import HashedDropout, SignReLU
+from tutti.jobs.models.devices.cpu.recurrence import KernelAdditiveAttention
+from tutti.jobs.models.loading import load_member
+from tutti.jobs.models.native.attention import AdditiveAttention, Attention, SentencePairs
+from tutti.jobs.models.native.member import build_network
+from tutti.jobs.models.native.rnnsearch import Gru
 from tutti.jobs.models.packed import Packed
-from tutti.jobs.models.relu import relu_
-from tutti.jobs.models.rnnsearch import Gru
 from tutti.jobs.models.settings import Shape, ShapeSettings
 
-CPU = torch.device("cpu")
+CPU = Cpu()
 RNN = {"architecture": "rnnsearch"}
 NETWORKS = [{}, {"width": 21, "heads": 3}, RNN, RNN | {"width": 22}, {"encoder_layers": 0}]
 
 
 def layout(lengths):
-    return Packed(torch.zeros(lengths.sum()), lengths)
+    return Packed(torch.zeros(lengths.sum()), lengths, CPU)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -36,8 +36,8 @@ def test_the_cpu_kernel_and_its_gradients_equal_torchs_attention(seed, causal):
     query = (3 * torch.randn(len(queries.tokens), 2, size)).requires_grad_()
     both = torch.randn(len(keys.tokens), 2, 2, size, requires_grad=True)
     direction, results = torch.randn_like(query), []
-    for function, dtype in ((attend, torch.float32), (attend_padded, torch.float64)):
-        context = function(query.to(dtype), *both.to(dtype).unbind(1), queries, keys, causal).float()
+    for function, dtype in ((KernelAttention(), torch.float32), (Attention(), torch.float64)):
+        context = function(query.to(dtype), *both.to(dtype).unbind(1), SentencePairs(queries, keys, causal)).float()
         results.append([context, *torch.autograd.grad(context, [query, both], direction)])
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
@@ -52,8 +52,8 @@ def test_additive_attention_and_its_gradients_over_several_steps_equal_torchs(se
     inputs = [(scale * torch.randn(shape)).requires_grad_() for scale, shape in zip(scales, shapes, strict=True)]
     keys, values, energy, queries = inputs
     sentences, direction, results = torch.randint(5, (3, 7)), torch.randn(3, 7, 2 * width), []
-    padded = partial(read_padded, source.mask, source.pad(keys), source.pad(values), energy)
-    for read in (reader(source, keys, values, energy), padded):
+    for attention in (KernelAdditiveAttention(), AdditiveAttention()):
+        read = attention(source, keys, values, energy)
         contexts = torch.stack([*map(read, queries, sentences)])
         results.append([contexts, *torch.autograd.grad(contexts, inputs, direction)])
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
@@ -74,35 +74,34 @@ def test_the_gru_is_torchs_with_its_gates_rescaled():
 
 @pytest.mark.parametrize("changes", NETWORKS[:4])
 def test_under_autocast_the_states_are_near_float32s(changes):
-    network = make_member(**changes).network
-    source, target = Packed.of([[7, 8, 2], [9, 2]], CPU), Packed.of([[1, 5], [1, 6, 7]], CPU)
+    member, source, target = make_member(**changes), Sentences.of([[7, 8], [9]]), Sentences.of([[5], [6, 7]])
     with torch.autocast("cpu", torch.bfloat16):
-        rounded = force(network, source, target)
+        rounded = member.force(source, target)
     rounded.sum().backward()
-    exact = force(network, source, target)
+    exact = member.force(source, target)
     assert 0 < (rounded - exact)[:, 1:].norm() < 0.1 * exact[:, 1:].norm()
 
 
 @pytest.mark.parametrize("changes", NETWORKS)
 def test_a_state_depends_on_its_own_source_and_prefix_alone(changes):
-    network = make_member(**changes).network
-    sources, targets = [[7, 8, 2], [9, 2], [5, 6, 7, 8, 9, 2]], [[1, 5], [1, 6, 7, 8], [1, 9, 9]]
+    member, sources, targets = make_member(**changes), [[7, 8], [9], [5, 6, 7, 8, 9]], [[5], [6, 7, 8], [9, 9]]
 
     def states(sources, targets):
-        source = Packed.of(sources, CPU) if network.shape.encoder_layers else None
-        return force(network, source, Packed.of(targets, CPU))
+        return member.force(Sentences.of(sources), Sentences.of(targets))
 
     pairs = zip(sources, targets, strict=True)
-    alone = [states([source], [target[: end + 1]])[-1] for source, target in pairs for end in range(len(target))]
+    alone = [states([source], [target[:end]])[-1] for source, target in pairs for end in range(len(target) + 1)]
     torch.testing.assert_close(states(sources, targets), torch.stack(alone), atol=1e-4, rtol=1e-4)
-    if network.shape.encoder_layers:
-        assert not torch.allclose(states([[8, 7, 2]], targets[:1]), states(sources[:1], targets[:1]))
+    if member.card.shape.encoder_layers:
+        assert not torch.allclose(states([[8, 7]], targets[:1]), states(sources[:1], targets[:1]))
 
 
 def test_dropout_drops_at_its_rate_independently_and_with_the_same_mask_backwards():
     values, residual = torch.ones(500, 128, requires_grad=True), torch.randn(500, 128, requires_grad=True)
-    with seeded(np.random.default_rng(0)):
-        first, second = dropout(values, 0.25, residual), dropout(values, 0.25)
+    dropout = HashedDropout()
+    dropout.p = 0.25
+    with CPU.training(False, np.random.default_rng(0)):
+        first, second = dropout(values, residual), dropout(values)
     first.sum().backward()
     torch.testing.assert_close(values.grad, first - residual)
     assert residual.grad.eq(1).all()
@@ -151,7 +150,7 @@ def test_heads_must_divide_the_width(given):
 def test_a_saved_member_loads_as_it_was(tmp_path):
     member = make_member(direction="right-to-left")
     member.save(tmp_path)
-    loaded = Member.load(tmp_path, CPU)
+    loaded = load_member(tmp_path, CPU)
     torch.testing.assert_close(loaded.network.state_dict(), member.network.state_dict(), rtol=0, atol=0)
     assert loaded.target_ids(["eine Katze rennt"]) == [member.target.encode(["eine Katze rennt"])[0][::-1]]
     assert loaded.target_texts(loaded.target_ids(["eine Katze rennt"])) == ["eine Katze rennt"]
@@ -159,6 +158,6 @@ def test_a_saved_member_loads_as_it_was(tmp_path):
 
 def test_relu_and_its_gradient_are_torchs():
     values, slope = torch.tensor([-2.0, 0.0, 1e-30, 3.0], requires_grad=True), torch.tensor([5.0, 6.0, 7.0, -8.0])
-    rectified = relu_(values.clone())
+    rectified = SignReLU(inplace=True)(values.clone())
     assert torch.equal(rectified, values.relu())
     assert torch.autograd.grad(rectified, values, slope)[0].tolist() == [0, 0, 7, -8]

@@ -3,15 +3,17 @@ import pytest
 import torch
 from numba import njit
 
-from tutti.jobs.models import cpu_products, products
-from tutti.jobs.models.products import Linear, Multiplier, batch_product, mixed_precision
+from tutti.jobs.kernels import matmul
+from tutti.jobs.models.devices.cpu import linear
+from tutti.jobs.models.devices.cpu.device import Cpu
+from tutti.jobs.models.devices.cpu.linear import IntegerLinear, Multiplier
 
-CPU = torch.device("cpu")
+CPU = Cpu()
 
 
 @pytest.fixture(autouse=True)
 def on_any_processor(monkeypatch):
-    monkeypatch.setattr(products, "gains_by_integers", lambda: True)
+    monkeypatch.setattr(linear, "gains_by_integers", lambda: True)
 
 
 def error(found, expected):
@@ -54,12 +56,13 @@ def test_what_is_not_finite_spreads_as_in_float32(bad):
         assert found.isfinite().tolist() == [[False] * 3, [True] * 3]
 
 
-def test_a_linear_layer_and_its_gradients_are_near_the_exact_ones():
+@pytest.mark.parametrize(("rows", "bias"), [((333,), False), ((9, 37), True)])
+def test_a_linear_layer_and_its_gradients_are_near_the_exact_ones(rows, bias):
     torch.manual_seed(0)
-    layer, x, slope = Linear(48, 70), torch.randn(333, 48, requires_grad=True), torch.randn(333, 70)
+    layer, x, slope = IntegerLinear(48, 70, bias), torch.randn(*rows, 48, requires_grad=True), torch.randn(*rows, 70)
     results = []
     for enabled in (True, False):
-        with mixed_precision(CPU, enabled):
+        with CPU.training(enabled, None):
             results.append([out := layer(x), *torch.autograd.grad(out, [x, layer.weight], slope)])
     assert all(0 < error(*pair) < 5e-4 for pair in zip(*results, strict=True))
 
@@ -67,14 +70,13 @@ def test_a_linear_layer_and_its_gradients_are_near_the_exact_ones():
 def test_stacks_of_matrices():
     torch.manual_seed(0)
     start, left, right = torch.randn(3, 5, 9), torch.randn(3, 5, 300), torch.randn(3, 9, 300).mT
-    with mixed_precision(CPU, True):
-        found = batch_product(left, right, start, beta=7, alpha=-2)
+    found = CPU.multiply_stacks(left, right, start, beta=7, alpha=-2, mixed_precision=True)
     assert 0 < error(found, 7 * start - 2 * left @ right) < 5e-4
 
 
 def test_the_tile_of_other_processors_gives_the_same_product(monkeypatch):
     left, right = torch.randn(7, 300), torch.randn(300, 90)
     expected = Multiplier(right, integers=True)(left)
-    monkeypatch.setattr(cpu_products, "ABREAST", {1: 4, 4: 1}[cpu_products.ABREAST])
-    monkeypatch.setattr(cpu_products, "_multiply", njit(cpu_products._multiply.py_func))
+    monkeypatch.setattr(matmul, "ABREAST", {1: 4, 4: 1}[matmul.ABREAST])
+    monkeypatch.setattr(matmul, "_multiply", njit(matmul._multiply.py_func))
     torch.testing.assert_close(Multiplier(right, integers=True)(left), expected)

@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from tutti.jobs.errors import JobError
 from tutti.jobs.models.member import WEIGHTS
+from tutti.jobs.mrt.dev_check import collapse
 from tutti.jobs.mrt.finetune import mrt
 from tutti.jobs.mrt.settings import MrtSettings
-from tutti.jobs.mrt.watch import collapse
 from tutti.jobs.work import Group, Work, read_events
 
 

@@ -6,12 +6,11 @@ import pytest
 import sacrebleu
 import torch
 
+from tests.support.untrained import forced_logits
 from tutti.jobs.data.tokens import Sentences, Tokens
-from tutti.jobs.data.vocabulary import BOS, EOS
-from tutti.jobs.models.forcing import force
-from tutti.jobs.models.member import Member
-from tutti.jobs.models.packed import Packed
-from tutti.jobs.mrt import risk as module
+from tutti.jobs.data.vocabulary import EOS
+from tutti.jobs.models.devices.cpu.device import Cpu
+from tutti.jobs.models.loading import load_member
 from tutti.jobs.mrt.finetune import build_risk
 from tutti.jobs.mrt.losses import MetricLoss
 from tutti.jobs.mrt.settings import MrtSettings
@@ -24,7 +23,7 @@ def objective(toy, member, **settings):
     return build_risk(
         member,
         MrtSettings(**settings),
-        Examples(Tokens.load(toy.data["tokens"]), member.card.direction),
+        Examples(Tokens.load(toy.data["tokens"]), member.direction),
         toy.data["metric"],
     )
 
@@ -45,10 +44,9 @@ def assert_close(found, expected):
 
 def log_probability(member, source, ids, temperature=1, ends=True):
     """One candidate alone, by teacher forcing."""
-    network, device = member.network, member.network.device
-    states = force(network, Packed.of(member.source_ids([source]), device), Packed.of([[BOS, *ids]], device))
+    logits = forced_logits(member, member.source.encode([source])[0], ids)
     labels = [*ids, EOS] if ends else ids
-    return (states @ network.output_weight.T / temperature).log_softmax(1)[range(len(labels)), labels].sum()
+    return (logits / temperature).log_softmax(1)[range(len(labels)), labels].sum()
 
 
 @pytest.mark.parametrize(
@@ -62,7 +60,7 @@ def log_probability(member, source, ids, temperature=1, ends=True):
 def test_on_a_whole_space_the_loss_and_gradient_are_the_exact_expected_risks(
     toy, architecture, direction, alpha, weight, temperature
 ):
-    member = Member.load(toy.member(architecture, direction), torch.device("cpu"))
+    member = load_member(toy.member(architecture, direction), Cpu())
     space = ["".join(text) for length in (1, 2, 3) for text in product("一二三", repeat=length)]
     risk = objective(toy, member, alpha=alpha, token_loss_weight=weight, temperature=temperature, length_credit=0)
     risk.find = lambda sources, _: [member.target_ids(space) for _ in sources]
@@ -84,13 +82,13 @@ def test_on_a_whole_space_the_loss_and_gradient_are_the_exact_expected_risks(
 
 @pytest.mark.parametrize("settings", [{}, {"include_reference": True, "alpha": 0.5}, {"token_loss_weight": 0.2}])
 def test_a_hundred_samples_in_passes_give_the_same_gradient(toy, settings, monkeypatch):
-    member = Member.load(toy.member(), torch.device("cpu"))
+    member = load_member(toy.member(), Cpu())
     batch, risk = batch_of(member, PAIRS), objective(toy, member, samples=100, temperature=1, **settings)
     whole, curves = risk.loss(batch)
 
-    sizes, score = [], module.log_probabilities
+    sizes, score = [], member.log_probabilities
     monkeypatch.setattr(
-        module, "log_probabilities", lambda *given, **more: sizes.append(len(given[2][0])) or score(*given, **more)
+        member, "log_probabilities", lambda *given, **more: sizes.append(len(given[1][0])) or score(*given, **more)
     )
     losses, parts = zip(*map(replace(risk, pass_tokens=100).loss, batch.split(2)), strict=True)
     assert max(sizes) <= 25 < curves["distinct_samples"] / 2
@@ -100,10 +98,10 @@ def test_a_hundred_samples_in_passes_give_the_same_gradient(toy, settings, monke
 
 @pytest.mark.parametrize("candidates", ["sample", "beam"])
 def test_candidates_are_distinct_and_samples_change_with_the_batch(toy, candidates):
-    member = Member.load(toy.member())
+    member = load_member(toy.member())
     risk, sources = (
         objective(toy, member, samples=30, temperature=1, candidates=candidates),
-        member.source_ids(["two one"]),
+        member.source.encode(["two one"]),
     )
     (found,) = risk.find(sources, 0)
     assert 1 < len(found) == len(set(map(tuple, found)))
@@ -112,9 +110,9 @@ def test_candidates_are_distinct_and_samples_change_with_the_batch(toy, candidat
 
 
 def test_a_sample_that_runs_to_the_limit_is_punished_for_its_tokens_and_not_for_ending(toy):
-    member, (source, reference) = Member.load(toy.member(), torch.device("cpu")), PAIRS[0]
-    risk, sources = objective(toy, member, samples=200, temperature=2.5, alpha=1e-3), member.source_ids([source])
-    (found,), limit = risk.find(sources, 0), 2 * len(sources[0]) + 10
+    member, (source, reference) = load_member(toy.member(), Cpu()), PAIRS[0]
+    risk, sources = objective(toy, member, samples=200, temperature=2.5, alpha=1e-3), member.source.encode([source])
+    (found,), limit = risk.find(sources, 0), 2 * len(sources[0]) + 12
     assert min(map(len, found)) < max(map(len, found)) == limit
 
     (good,), loop = member.target_ids([reference]), max(found, key=len)
@@ -127,7 +125,7 @@ def test_a_sample_that_runs_to_the_limit_is_punished_for_its_tokens_and_not_for_
 
 @pytest.mark.parametrize(("include", "weight", "expected"), [(False, 0, 0), (False, 1, 0), (True, 0, -0.5)])
 def test_the_reference_is_a_candidate_only_when_asked(toy, include, weight, expected):
-    member = Member.load(toy.member())
+    member = load_member(toy.member())
     risk = objective(toy, member, alpha=1e-6, include_reference=include, token_loss_weight=weight)
     risk.find = lambda sources, _: [member.target_ids(["八"])]
     assert np.isclose(risk.loss(batch_of(member, PAIRS[:1]))[1]["risk"].item(), expected, atol=1e-4)

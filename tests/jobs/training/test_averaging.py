@@ -8,7 +8,8 @@ from safetensors.torch import load_file
 from tests.support.lessons import notes
 from tutti.jobs.errors import JobError
 from tutti.jobs.files import read_json, write_json
-from tutti.jobs.models.member import WEIGHTS, Member, save_tensors
+from tutti.jobs.models.loading import load_member
+from tutti.jobs.models.member import WEIGHTS, save_tensors
 from tutti.jobs.training import averaging, defaults
 from tutti.jobs.training.checkpoints import checkpoints
 from tutti.jobs.training.settings import AverageSettings
@@ -27,7 +28,7 @@ def average(lesson, tmp_path):
         (tmp_path / "mean").mkdir(exist_ok=True)
         arguments = {"settings": AverageSettings(**settings), "usable_checkpoints": usable}
         averaging.average(Work(tmp_path / "mean"), member=member, **arguments, **lesson.dev)
-        return read_json(tmp_path / "mean/summary.json"), Member.load(tmp_path / "mean")
+        return read_json(tmp_path / "mean/summary.json"), load_member(tmp_path / "mean")
 
     return job
 
@@ -46,7 +47,7 @@ def test_last_is_the_mean_of_the_last_checkpoints_tied_weights_included(run, ave
     means = {name: sum(file[name] for file in files) / 3 for name in files[0]}
     assert summary["checkpoints"] == [60, 66, 72]
     torch.testing.assert_close(member.network.cpu().state_dict(), means)
-    torch.testing.assert_close(member.network.output_weight, means["target_embedding.weight"])
+    torch.testing.assert_close(member.output.weight, means["target_embedding.weight"])
 
 
 def test_best_takes_the_checkpoints_that_do_best_on_dev(run, average, tmp_path):

@@ -1,16 +1,12 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.untrained import make_member
 from tutti.jobs.data.tokens import Sentences, Tokens
-from tutti.jobs.data.vocabulary import BOS, EOS
 from tutti.jobs.errors import JobError
 from tutti.jobs.training.batches import Batches, Examples, even_bounds
-
-CPU = torch.device("cpu")
 
 
 def corpus(sources, targets):
@@ -42,18 +38,17 @@ def test_an_epoch_has_each_sentence_once_in_batches_of_one_size_and_any_batch_ca
 
 
 @pytest.mark.parametrize(
-    ("direction", "source", "labels"),
+    ("direction", "sources", "targets"),
     [
-        ("left-to-right", [5, 6, EOS, 7, EOS], [10, 11, 12, EOS, EOS]),
-        ("right-to-left", [5, 6, EOS, 7, EOS], [12, 11, 10, EOS, EOS]),
-        ("target-to-source", [10, 11, 12, EOS, EOS], [5, 6, EOS, 7, EOS]),
+        ("left-to-right", [[5, 6], [7]], [[10, 11, 12], []]),
+        ("right-to-left", [[5, 6], [7]], [[12, 11, 10], []]),
+        ("target-to-source", [[10, 11, 12], []], [[5, 6], [7]]),
     ],
 )
-def test_directions(direction, source, labels):
+def test_directions(direction, sources, targets):
     batch = Examples(corpus([[5, 6], [7]], [[10, 11, 12], []]), direction).batch(np.arange(2))
-    assert batch.source(CPU).tokens.tolist() == source
-    assert batch.labels(CPU).tolist() == labels
-    assert batch.target(CPU).tokens.tolist() == [BOS if token == EOS else token for token in [EOS, *labels[:-1]]]
+    assert [batch.sources[row].tolist() for row in range(2)] == sources
+    assert batch.references == targets
 
 
 def test_a_pair_is_left_out_when_either_side_is_too_long():

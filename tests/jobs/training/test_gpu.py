@@ -6,6 +6,7 @@ import torch
 
 from tests.support.untrained import make_member
 from tutti.jobs.data.tokens import Sentences
+from tutti.jobs.models.devices.gpu.device import Gpu
 from tutti.jobs.training.batches import Batch
 from tutti.jobs.training.gradients import Gradients
 from tutti.jobs.training.likelihood import Likelihood
@@ -23,7 +24,7 @@ BATCH = Batch(*(Sentences.of([RNG.integers(270, 300, RNG.integers(1, 30)) for _ 
 def looping(folder, member, **changes):
     recipe = Recipe(updates=9, learning_rate=1e-3, validate_every=9, optimizer="muon", **changes)
     member.network.train()
-    with Gradients(Work(folder), member.network, Likelihood(member.network, 0.1), recipe) as gradients:
+    with Gradients(Work(folder), member, Likelihood(member, 0.1), recipe) as gradients:
         yield Loop(Work(folder), member, gradients, None, recipe, None)
 
 
@@ -37,20 +38,20 @@ def gradient(folder, member, **changes):
 @pytest.mark.parametrize(("bf16", "tolerance"), [(False, 2e-3), (True, 0.1)])
 def test_the_gradient_is_the_cpus(tmp_path, changes, bf16, tolerance):
     expected = gradient(tmp_path, make_member(**changes))
-    found = gradient(tmp_path, make_member(device="cuda", **changes), mixed_precision=bf16)
+    found = gradient(tmp_path, make_member(device=Gpu(), **changes), mixed_precision=bf16)
     assert (found - expected).norm() < tolerance * expected.norm()
 
 
 def test_compiled_layers_give_the_same_gradient(tmp_path):
-    member = make_member(device="cuda")
+    member = make_member(device=Gpu())
     expected = gradient(tmp_path, member)
-    member.network.compile_layers()
+    member.device.compile(member.network)
     assert 0 < (gradient(tmp_path, member) - expected).norm() < 0.1 * expected.norm()
 
 
 def test_an_update_never_waits_for_the_device(tmp_path):
-    member = make_member(device="cuda")
-    member.network.dropout = 0.1
+    member = make_member(device=Gpu())
+    member.set_dropout(0.1)
     with looping(tmp_path, member, accumulation=2) as loop:
         loop.update(BATCH)
         torch.cuda.set_sync_debug_mode("error")
@@ -58,4 +59,4 @@ def test_an_update_never_waits_for_the_device(tmp_path):
             loop.update(BATCH)
         finally:
             torch.cuda.set_sync_debug_mode("default")
-    assert loop.outcome.updates == 2
+    assert loop.state.updates == 2

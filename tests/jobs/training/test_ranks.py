@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from tests.support.lessons import Lesson, curve, notes
 from tests.support.untrained import make_member
 from tutti.jobs.data.tokens import Sentences
+from tutti.jobs.models.devices.cpu.device import Cpu
 from tutti.jobs.training.batches import Batch
 from tutti.jobs.training.gradients import Gradients
 from tutti.jobs.training.likelihood import Likelihood
@@ -27,10 +28,10 @@ RECIPE = Recipe(updates=1, learning_rate=1, validate_every=1, mixed_precision=Fa
 
 
 def gradients(work):
-    network, found = make_member().network, {}
+    member, found = make_member(), {}
     for name, lengths in LENGTHS.items():
         sentences = Sentences.of([np.arange(length) + 270 for length in lengths])
-        with Gradients(work, network, Likelihood(network, 0.1), RECIPE) as each:
+        with Gradients(work, member, Likelihood(member, 0.1), RECIPE) as each:
             each.compute(Batch(sentences, sentences), 1)
         found[name] = each.flat
     return found
@@ -44,7 +45,7 @@ class Signalled(Work):
 
 def worker(rank, folder, lesson):
     work = Work(folder, Group(rank, 3, folder / "gradients"))
-    with joined(work.group, torch.device("cpu")):
+    with joined(work.group, Cpu()):
         save_file(gradients(work), folder / f"{rank}.safetensors")
     with pytest.raises(SystemExit):
         lesson.train(Signalled(folder / "run", Group(rank, 3, folder / "first")), **RUN)

@@ -9,7 +9,8 @@ from safetensors.torch import load_file
 from tests.support.lessons import Lesson, curve, notes
 from tutti.jobs.errors import JobError
 from tutti.jobs.files import read_json
-from tutti.jobs.models.member import WEIGHTS, Member
+from tutti.jobs.models.loading import load_member
+from tutti.jobs.models.member import WEIGHTS
 from tutti.jobs.training import defaults
 from tutti.jobs.training.checkpoints import checkpoints
 from tutti.jobs.training.likelihood import Likelihood
@@ -53,12 +54,12 @@ class Interrupted(Work):
 def test_it_learns_to_translate(lesson, tmp_path, changes):
     lesson.train(tmp_path, **{"updates": 120, "dropout": 0.0} | changes)
     assert summary(tmp_path)["dev_bleu"] > 70
-    assert Validation(Member.load(tmp_path), *lesson.dev.values()).bleu() == summary(tmp_path)["dev_bleu"]
+    assert Validation(load_member(tmp_path), *lesson.dev.values()).bleu() == summary(tmp_path)["dev_bleu"]
 
 
 def test_it_learns_the_other_way_with_a_vocabulary_for_each_side(tmp_path):
     lesson = Lesson.create(tmp_path, joint=False)
-    member = Member.load(lesson.train(tmp_path / "run", direction="target-to-source", updates=120, dropout=0.0))
+    member = load_member(lesson.train(tmp_path / "run", direction="target-to-source", updates=120, dropout=0.0))
     assert member.network.source_embedding.num_embeddings == member.vocabulary.target.size != member.target.size
     assert summary(tmp_path / "run")["dev_bleu"] > 70
 
@@ -67,7 +68,7 @@ def test_a_language_model_learns_all_but_the_free_choices(lesson, tmp_path):
     settings = LanguageModelSettings(decoder_layers=1, width=32, updates=60, batch_tokens=200, keep_checkpoints=0)
     train(Work(tmp_path), settings=settings, **lesson.data | {"dev_source": None})
     assert 0.6 < summary(tmp_path)["dev_loss"] < 1.5
-    assert not Member.load(tmp_path).network.encoder
+    assert not load_member(tmp_path).network.encoder
 
 
 @on_cpu
@@ -126,7 +127,7 @@ def test_early_stopping_and_the_choice_of_weights(lesson, tmp_path, monkeypatch,
 def test_a_continued_run_starts_from_its_parents_weights_and_shape(lesson, tmp_path):
     parent = lesson.train(tmp_path / "parent", direction="right-to-left", updates=30)
     child = lesson.train(tmp_path / "child", start=parent, width=64, updates=1, learning_rate=1e-6, max_length=12)
-    assert Member.load(child).card == Member.load(parent).card
+    assert load_member(child).card == load_member(parent).card
     assert curve(child, "dev_loss")[1] == pytest.approx(summary(parent)["dev_loss"], abs=0.01)
     assert "over 12 tokens: 133" in notes(child)
 
@@ -145,11 +146,30 @@ def test_the_budget_is_whichever_ends_first(budget, updates):
     assert defaults.choose_updates(settings, defaults.choose_epochs(settings, 10**6, False), per_epoch=10) == updates
 
 
-def test_defaults_follow_the_corpus():
-    settings, sizes = TrainSettings(), [20_000, 500_000, 5_000_000, 50_000_000, 250_000_000]
-    assert [defaults.choose_shape(settings, size, None, 8000).width for size in sizes] == [128, 128, 256, 512, 1024]
-    epochs = [defaults.choose_epochs(settings, size, False) for size in sizes]
-    batches = [defaults.choose_batch_tokens(settings, count * size) for count, size in zip(epochs, sizes, strict=True)]
-    assert epochs == sorted(epochs, reverse=True)
-    assert batches == sorted(batches)
-    assert 20_000 < batches[-1] < 50_000
+@pytest.mark.parametrize(
+    ("tokens", "changes", "expected"),
+    [
+        (20_000, {}, (128, 31.9, 639, 989, 0.15, 0.008, 49, 0.05, 0.9046, 989, 19)),
+        (500_000, {}, (128, 19.69, 2510, 3918, 0.27, 0.006762, 195, 0.05, 0.95, 327, 78)),
+        (500_000, {"optimizer": "adam"}, (128, 19.69, 2510, 3918, 0.27, 0.002536, 489, 0.05, 0.95, 327, 78)),
+        (5_000_000, {"continues": True}, (256, 3.484, 3339, 5216, 0.02, 0.001335, 260, 0.05, 0.95, 261, 104)),
+        (50_000_000, {}, (512, 9.867, 17769, 27765, 0.11, 0.002072, 1388, 0.05, 0.95, 1389, 555)),
+        (250_000_000, {}, (1024, 7.75, 35214, 55020, 0.08, 0.001235, 2751, 0.05, 0.95, 2751, 1000)),
+    ],
+)
+def test_what_auto_chooses_is_pinned(tokens, changes, expected):
+    """A change to these changes what a key stands for: raise the version of the job `train` with it."""
+    assert chosen_by_auto(tokens, **changes) == pytest.approx(expected, rel=1e-3)
+
+
+def chosen_by_auto(tokens, continues=False, **changes):
+    settings = TrainSettings(**changes)
+    shape = defaults.choose_shape(settings, tokens, None, 8000)
+    epochs = defaults.choose_epochs(settings, tokens, continues)
+    batch = defaults.choose_batch_tokens(settings, epochs * tokens)
+    updates = defaults.choose_updates(settings, epochs, round(tokens / batch))
+    dropout = defaults.choose_dropout(settings, epochs, updates, tokens, 170 * shape.width**2)
+    sizes = {"updates": updates, "batch_tokens": batch, "dev_tokens": 20_000, "part_tokens": 1}
+    recipe = defaults.choose_recipe(settings, shape.width, **sizes, continues=continues)
+    rates = recipe.learning_rate, recipe.warmup, recipe.weight_decay, recipe.momentum
+    return shape.width, epochs, batch, updates, dropout, *rates, recipe.validate_every, recipe.checkpoint_every

@@ -33,6 +33,11 @@ class Tokenizer:
     model: bytes
     spelling: Spelling
     language: str
+    eos = EOS
+
+    @property
+    def lowercase(self) -> bool:
+        return self.spelling.lowercase
 
     @cached_property
     def _processor(self) -> Any:

@@ -5,12 +5,10 @@ import torch
 from torch import Tensor
 
 from tutti.jobs.arrays import Indices
-from tutti.jobs.data.vocabulary import EOS
-from tutti.jobs.decoding.cpu.beam import offer
-from tutti.jobs.decoding.cpu.linear import PanelLinear
 from tutti.jobs.decoding.ensemble import Ensemble, Extensions, Rows
-from tutti.jobs.decoding.reach import ranks
-from tutti.jobs.simd import LANES
+from tutti.jobs.kernels.beam import offer
+from tutti.jobs.kernels.simd import LANES
+from tutti.jobs.models.packed import places_in_groups
 
 MARGIN = 2.5
 """How far a log probability may fall behind before it is pruned."""
@@ -22,19 +20,19 @@ class Beam:
     """A hypothesis that ends keeps its place, so a sentence's beam narrows until `width` of them have ended."""
 
     def __init__(self, ensemble: Ensemble, sentences: int, width: int) -> None:
-        self.ensemble, self.width = ensemble, width
-        self.room = torch.full((sentences,), width, device=ensemble.device)
+        self.ensemble, self.width, self.eos = ensemble, width, ensemble.eos
+        self.room = torch.full((sentences,), width, device=ensemble.device.place)
 
     def extend(self, states: list[Tensor], rows: Rows) -> Extensions:
         best = self._best(states, rows)
-        self.room -= ((best.tokens == EOS) & (best.logprobs > -torch.inf)).sum(1)
+        self.room -= ((best.tokens == self.eos) & (best.logprobs > -torch.inf)).sum(1)
         return best
 
     def _best(self, states: list[Tensor], rows: Rows) -> Extensions:
         each = min(self.width, self.ensemble.allowed.shape[1])
         proposals = self.ensemble.propose(states, rows.rules, lambda _, logprobs: logprobs.topk(each, sorted=False)[1])
         table = rows.logprobs.new_full((len(self.room), self.width, each), -torch.inf)
-        table[rows.owners, ranks(rows.owners)] = rows.logprobs[:, None] + proposals.logprobs
+        table[rows.owners, places_in_groups(rows.owners)] = rows.logprobs[:, None] + proposals.logprobs
         logprobs, cells = table.flatten(1).topk(self.width)
         firsts = torch.searchsorted(rows.owners, torch.arange(len(self.room), device=cells.device))
         filled = (torch.arange(self.width, device=cells.device) < self.room[:, None]) & (logprobs > -torch.inf)
@@ -44,14 +42,14 @@ class Beam:
 class FusedBeam(Beam):
     """The same choice on a CPU, made while the logits are in its cache.
 
-    With `listed`, from `Shortlist.choices`, the distribution is over each sentence's own tokens alone.
+    With `listed`, from `Member.shortlisted`, the distribution is over each sentence's own tokens alone.
     """
 
     def __init__(
         self, ensemble: Ensemble, sentences: int, width: int, listed: tuple[Indices, Indices] | None = None
     ) -> None:
         super().__init__(ensemble, sentences, width)
-        self.outputs = [member.output for member in ensemble.members if isinstance(member.output, PanelLinear)]
+        self.outputs = ensemble.panels
         self.mixture, self.listed = (np.array(ensemble.weights, np.float32), ensemble.geometric), listed
         columns = (np.diff(listed[1]).max() // LANES + 2) * LANES if listed else self.outputs[0].columns
         self.logits = torch.empty(len(self.outputs), ensemble.chunks(sentences * width)[0].stop, columns).numpy()
@@ -69,7 +67,7 @@ class FusedBeam(Beam):
                 else:
                     output.write(x.numpy()[chunk], logits)
             offer(self.logits, chunk.start, some, self.listed, self.mixture, allowed, room, best)
-        room -= ((best[2] == EOS) & (best[0] > -np.inf)).sum(1)
+        room -= ((best[2] == self.eos) & (best[0] > -np.inf)).sum(1)
         return Extensions(*map(torch.from_numpy, best))
 
 
@@ -84,7 +82,7 @@ class Pruned:
         extensions = self.beam.extend(states, rows)
         self.length += 1
         logprobs, divisor = extensions.logprobs, self.length**self.length_penalty
-        ended = extensions.tokens == EOS
+        ended = extensions.tokens == self.beam.eos
         self.best_score = self.best_score.maximum(logprobs.where(ended, -torch.inf).amax(1, keepdim=True) / divisor)
         leader = logprobs.amax(1, keepdim=True).maximum(self.best_score * divisor)
         logprobs.masked_fill_(~ended & (logprobs < leader - MARGIN), -torch.inf)
@@ -100,7 +98,7 @@ class Narrowed:
 
     def extend(self, states: list[Tensor], rows: Rows) -> Extensions:
         extensions = self.beam.extend(states, rows)
-        logprobs, grows = extensions.logprobs, extensions.tokens != EOS
+        logprobs, grows = extensions.logprobs, extensions.tokens != self.beam.eos
         bar = logprobs.where(grows, -torch.inf).topk(self.growing).values[:, -1:]
         logprobs.masked_fill_(grows & (logprobs < bar), -torch.inf)
         return extensions

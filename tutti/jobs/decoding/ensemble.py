@@ -8,10 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from tutti.jobs.data.vocabulary import EOS, Tokenizer
-from tutti.jobs.decoding.batching import chunks
-from tutti.jobs.decoding.inference import Frozen
 from tutti.jobs.decoding.settings import Combine
+from tutti.jobs.models.devices.cpu.panels import PanelLinear
+from tutti.jobs.models.member import Member
 
 FREE, FIRST, AFTER_BLANK, LAST = range(4)
 """The rules. A candidate cannot end before it has more than white space, and must end at its limit."""
@@ -58,27 +57,31 @@ class Extensions(NamedTuple):
 
 
 class Ensemble:
-    def __init__(
-        self, members: Sequence[Frozen], weights: Sequence[float], combine: Combine, target: Tokenizer
-    ) -> None:
-        self.members, self.device = members, members[0].device
+    def __init__(self, members: Sequence[Member], weights: Sequence[float], combine: Combine) -> None:
+        """The members are frozen, and share their target tokeniser."""
+        self.members, self.device, target = members, members[0].device, members[0].target
+        self.eos = eos = target.eos
         self.weights = [weight / sum(weights) for weight in weights]
         self.geometric = combine == "log-probabilities"
         allowed = torch.ones(4, target.size, dtype=torch.bool)
         allowed[:, target.forbidden] = False
-        allowed[FIRST, EOS] = allowed[AFTER_BLANK, [EOS, *target.blank]] = allowed[LAST] = False
-        allowed[LAST, EOS] = True
-        self.allowed = allowed.to(self.device)
+        allowed[FIRST, eos] = allowed[AFTER_BLANK, [eos, *target.blank]] = allowed[LAST] = False
+        allowed[LAST, eos] = True
+        self.allowed = allowed.to(self.device.place)
         self.rule_after_first = torch.where(self.allowed[AFTER_BLANK], FREE, AFTER_BLANK)
+        panels = [member.output for member in members if isinstance(member.output, PanelLinear)]
+        self.panels = panels if len(panels) == len(members) else []
+        """The output layers, if all are of the kind that the fused choices of tokens can read."""
 
     def chunks(self, rows: int) -> list[slice]:
-        return chunks(rows, self.allowed.shape[1] * len(self.members), self.device)
+        return self.device.chunks(rows, self.allowed.shape[1] * len(self.members))
 
     def propose(self, states: list[Tensor], rules: Tensor, pick: Callable[[slice, Tensor], Tensor]) -> Proposals:
         """The tokens that `pick` takes from the log probabilities [rows, vocabulary] of each chunk of rows."""
         parts = []
         for rows in self.chunks(len(rules)):
-            each = [member.output(x[rows]).log_softmax(1) for member, x in zip(self.members, states, strict=True)]
+            logits = (member.output(x[rows]) for member, x in zip(self.members, states, strict=True))
+            each = [own.log_softmax(1, dtype=torch.float32) for own in logits]
             logprobs = self._mean(each).where(self.allowed.index_select(0, rules[rows]), -torch.inf)
             tokens = pick(rows, logprobs)
             parts.append((tokens, logprobs.gather(1, tokens), torch.stack([own.gather(1, tokens) for own in each], 2)))

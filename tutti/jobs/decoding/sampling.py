@@ -7,13 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tutti.jobs.data.vocabulary import EOS
-from tutti.jobs.decoding.cpu.linear import PanelLinear
-from tutti.jobs.decoding.cpu.sampling import draw
 from tutti.jobs.decoding.ensemble import Ensemble, Extensions, Proposals, Rows
 from tutti.jobs.decoding.settings import DecodeSettings
-from tutti.jobs.models.packed import upload
-from tutti.jobs.simd import LANES
+from tutti.jobs.kernels.sampling import draw
+from tutti.jobs.kernels.simd import LANES
+from tutti.jobs.models.devices.cpu.panels import PanelLinear
 
 
 class Sampler:
@@ -24,9 +22,10 @@ class Sampler:
     ) -> None:
         self.ensemble, self.width, self.settings = ensemble, width, settings
         # A generator for each sentence, so that its samples do not depend on its batch.
-        draws = [np.random.default_rng([settings.seed, *ids]).random((steps, width), np.float32) for ids in sources]
-        self.draws = iter(upload(1 - np.stack(draws, axis=1), ensemble.device))
-        self.parents = torch.arange(len(sources), device=ensemble.device)[:, None].expand(-1, width)
+        generators = (np.random.default_rng([settings.seed, *ids, ensemble.eos]) for ids in sources)
+        draws = [rng.random((steps, width), np.float32) for rng in generators]
+        self.draws = iter(ensemble.device.upload(1 - np.stack(draws, axis=1)))
+        self.parents = torch.arange(len(sources), device=ensemble.device.place)[:, None].expand(-1, width)
         self.running = torch.ones_like(self.parents, dtype=torch.bool)
 
     def extend(self, states: list[Tensor], rows: Rows) -> Extensions:
@@ -40,14 +39,13 @@ class Sampler:
         leads = keys != torch.nn.functional.pad(keys, (1, -1), value=-1)
         extensions = proposals.take(rows, self.parents.gather(1, samples), samples, leads)
         possible = proposals.logprobs[extensions.parents, samples] > -torch.inf
-        self.running = (keys >= 0) & possible & (extensions.tokens != EOS)
+        self.running = (keys >= 0) & possible & (extensions.tokens != self.ensemble.eos)
         self.parents = ((leads & self.running).flatten().cumsum(0).view_as(leads) - 1) * self.running
         return extensions
 
     def _propose(self, states: list[Tensor], rules: Tensor, draws: Tensor) -> Proposals:
-        output = self.ensemble.members[0].output
-        if len(states) == 1 and isinstance(output, PanelLinear) and not self.settings.top_k:
-            return self._propose_fused(output, states[0], rules, draws)
+        if len(self.ensemble.panels) == 1 and not self.settings.top_k:
+            return self._propose_fused(self.ensemble.panels[0], states[0], rules, draws)
         return self.ensemble.propose(states, rules, lambda chunk, each: self._pick(each, draws[chunk]))
 
     def _propose_fused(self, output: PanelLinear, states: Tensor, rules: Tensor, draws: Tensor) -> Proposals:

@@ -13,11 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tutti.jobs.arrays import Floats, Indices
-from tutti.jobs.data.vocabulary import BOS, EOS
-from tutti.jobs.decoding.cache import cache_for
+from tutti.jobs.arrays import Floats, IdLists, Indices
 from tutti.jobs.decoding.ensemble import FIRST, FREE, LAST, Ensemble, Extensions, Rows
-from tutti.jobs.models.packed import Packed, upload
 
 
 class Strategy(Protocol):
@@ -33,7 +30,6 @@ class Hypotheses:
 
     owners: Indices
     tokens: list[list[int]]
-    """Without BOS or EOS."""
     logprobs: Floats
     members: Floats
     """[hypotheses, members], each member's own log probability."""
@@ -48,37 +44,38 @@ class Hypotheses:
         )
 
 
-def search(ensemble: Ensemble, sources: Sequence[Packed], limits: Indices, strategy: Strategy) -> Hypotheses:
-    """`sources` is the batch as each member reads it, and `limits` the most tokens that a sentence gets before EOS."""
-    caches = [cache_for(m, source, strategy.width) for m, source in zip(ensemble.members, sources, strict=True)]
-    last, shortest = upload(limits, ensemble.device), limits.min()
-    owners = parents = torch.arange(len(limits), device=ensemble.device)
-    tokens, logprobs = torch.full_like(owners, BOS), torch.zeros(len(limits), device=ensemble.device)
+def search(ensemble: Ensemble, sources: Sequence[IdLists], limits: Indices, strategy: Strategy) -> Hypotheses:
+    """`sources` is the batch as each member reads it, and `limits` the most tokens that a candidate may have."""
+    pairs, device, eos = zip(ensemble.members, sources, strict=True), ensemble.device, ensemble.eos
+    decodings = [member.start(own, strategy.width, int(limits.max()) + 1) for member, own in pairs]
+    last, shortest = device.upload(limits), limits.min()
+    owners = parents = torch.arange(len(limits), device=device.place)
+    tokens, logprobs = None, torch.zeros(len(limits), device=device.place)
     trail: list[tuple[Extensions, Tensor]] = []
     for position in count():
-        rules = torch.full_like(tokens, FREE if position else FIRST)
+        rules = torch.full_like(owners, FREE if position else FIRST)
         if position == 1:
             rules = ensemble.rule_after_first[tokens]
         if position >= shortest:
             rules.masked_fill_(last[owners] == position, LAST)
-        states = [cache.step(tokens, parents, owners) for cache in caches]
+        states = [decoding.step(tokens, parents, owners) for decoding in decodings]
         extensions = strategy.extend(states, Rows(owners, logprobs, rules))
-        places = ((extensions.logprobs > -torch.inf) & (extensions.tokens != EOS)).view(-1).nonzero().view(-1)
+        places = ((extensions.logprobs > -torch.inf) & (extensions.tokens != eos)).view(-1).nonzero().view(-1)
         trail.append((extensions, places))
         if not places.shape[0]:
             break
         logprobs, parents, tokens = (column.take(places) for column in extensions[:3])
         owners = places // strategy.width
-    return _trace(trail, strategy.width)
+    return _trace(trail, strategy.width, eos)
 
 
-def _trace(trail: list[tuple[Extensions, Tensor]], width: int) -> Hypotheses:
+def _trace(trail: list[tuple[Extensions, Tensor]], width: int, eos: int) -> Hypotheses:
     """Follow each ending back through its parents. Each step gave its extensions, and the places that became rows."""
     columns = zip(*(extensions for extensions, _ in trail), strict=True)
     logprobs, parents, tokens, members = (torch.stack(column).flatten(1, 2).cpu().numpy() for column in columns)
     rows = torch.cat([places for _, places in trail]).cpu().numpy()
     starts = np.cumsum([0, *(len(places) for _, places in trail)])
-    lengths, ends = np.nonzero((tokens == EOS) & (logprobs > -np.inf))
+    lengths, ends = np.nonzero((tokens == eos) & (logprobs > -np.inf))
 
     text = np.zeros((len(ends), len(trail)), np.int64)
     places, totals = ends.copy(), members[lengths, ends].astype(np.float64)

@@ -48,10 +48,10 @@ class Decoder(Settings):
 
     def load(self) -> "Translator":
         from tutti.jobs.decoding.translator import Translator
-        from tutti.jobs.models.member import Member
+        from tutti.jobs.models.loading import load_member
 
         spec = self.selected()
-        return Translator([Member.load(folder) for folder in spec.members], spec.decode, spec.weights, spec.combine)
+        return Translator([load_member(folder) for folder in spec.members], spec.decode, spec.weights, spec.combine)
 
 
 class ModelScore(Settings):

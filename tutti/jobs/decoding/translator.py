@@ -8,10 +8,9 @@ import numpy as np
 
 from tutti.jobs.arrays import Floats, IdLists, Indices, offsets_of
 from tutti.jobs.data.normalisation import plain_characters
-from tutti.jobs.decoding.batching import batch_budget, map_batches
+from tutti.jobs.decoding.batching import map_batches
 from tutti.jobs.decoding.beam import Beam, FusedBeam, Narrowed, Pruned
 from tutti.jobs.decoding.ensemble import Ensemble
-from tutti.jobs.decoding.inference import Frozen
 from tutti.jobs.decoding.sampling import Sampler
 from tutti.jobs.decoding.search import Hypotheses, Strategy, search
 from tutti.jobs.decoding.settings import Combine, DecodeSettings
@@ -19,7 +18,6 @@ from tutti.jobs.decoding.splitting import split
 from tutti.jobs.errors import InputError, JobError
 from tutti.jobs.language import sentence_separator
 from tutti.jobs.models.member import Member
-from tutti.jobs.models.packed import Packed
 from tutti.jobs.nbest import NBest
 
 SPARE_TOKENS = 10
@@ -27,8 +25,8 @@ SPARE_TOKENS = 10
 
 
 def length_limits(source_lengths: Indices, ratio: float) -> Indices:
-    """The most tokens that each sentence's candidates get before EOS."""
-    return (source_lengths * ratio).astype(np.int64) + SPARE_TOKENS
+    """The most tokens that each sentence's candidates get before their end. The source's end counts as a token."""
+    return ((source_lengths + 1) * ratio).astype(np.int64) + SPARE_TOKENS
 
 
 class Translator:
@@ -43,11 +41,12 @@ class Translator:
     ) -> None:
         self.members, self.settings = members, settings
         first = members[0]
-        if any((member.target, member.card.direction) != (first.target, first.card.direction) for member in members):
+        if any((member.target, member.direction) != (first.target, first.direction) for member in members):
             raise InputError("The members of an ensemble must share their target vocabulary and their direction.")
-        frozen = [Frozen(member.network, settings.fast, settings.bf16) for member in members]
-        self.ensemble = Ensemble(frozen, weights or [1] * len(members), combine, first.target)
-        self.budget = batch_budget(frozen) if settings.batch_tokens == "auto" else settings.batch_tokens
+        frozen = [member.frozen(settings.fast, settings.bf16) for member in members]
+        self.ensemble = Ensemble(frozen, weights or [1] * len(members), combine)
+        usual = first.device.search_tokens(sum(member.cache_width for member in members))
+        self.budget = usual if settings.batch_tokens == "auto" else settings.batch_tokens
 
     def translate(self, sources: Sequence[str]) -> list[str]:
         """One line for each."""
@@ -62,7 +61,7 @@ class Translator:
         parts, joints, ids = self._parts(sources)
         filled = np.flatnonzero([bool(part.strip()) for part in parts])
         readings = [
-            ids if member.source == self.members[0].source else member.source_ids(parts) for member in self.members
+            ids if member.source == self.members[0].source else member.source.encode(parts) for member in self.members
         ]
         owners, tokens, features = self._search([[each[part] for part in filled] for each in readings], count)
 
@@ -91,18 +90,18 @@ class Translator:
         """The lines with the long ones split, what joins each part to the one before, and the first member's ids."""
         first, limit = self.members[0], self.settings.split_above
         if limit == "auto":
-            limit = max(20, min(member.card.source_length for member in self.members) * 3 // 2)
+            limit = max(20, min(member.source_length for member in self.members) * 3 // 2)
         joint = sentence_separator(first.target.language)
         lines, language = list(map(plain_characters, lines)), first.source.language
         parts: list[str] = []
         joints: list[str | None] = []
         ids: list[list[int]] = []
-        for line, tokens in zip(lines, first.source_ids(lines), strict=True):
-            whole = len(tokens) - 1 <= limit
+        for line, tokens in zip(lines, first.source.encode(lines), strict=True):
+            whole = len(tokens) <= limit
             pieces = [line] if whole else split(line, language, limit, lambda text: len(first.source.encode([text])[0]))
             parts += pieces
             joints += [None, *[joint] * (len(pieces) - 1)]
-            ids += [tokens] if whole else first.source_ids(pieces)
+            ids += [tokens] if whole else first.source.encode(pieces)
         return parts, joints, ids
 
     def _search(
@@ -116,12 +115,12 @@ class Translator:
         def run(batch: list[int]) -> Hypotheses:
             sources = [[each[index] for index in batch] for each in readings]
             strategy = self._strategy(sources[0], count, int(limits[batch].max()) + 1)
-            found = search(
-                self.ensemble, [Packed.of(s, self.ensemble.device) for s in sources], limits[batch], strategy
-            )
+            found = search(self.ensemble, sources, limits[batch], strategy)
             return replace(found, owners=np.array(batch)[found.owners])
 
-        batches = map_batches(run, (lengths * width).tolist(), self.budget, self.ensemble.members[0])
+        batches = map_batches(
+            run, ((lengths + 1) * width).tolist(), self.budget, self.ensemble.device, self.settings.bf16
+        )
         found = Hypotheses.concatenate(batches, len(self.members))
         if len(np.unique(found.owners)) < len(lengths):
             raise JobError("The search found no candidate, so a member's weights are probably not finite numbers.")
@@ -134,11 +133,9 @@ class Translator:
         width = self.settings.width(count)
         if self.settings.search == "sample":
             return Sampler(self.ensemble, sources, width, steps, self.settings)
-        if self.ensemble.device.type != "cpu":
+        if not self.ensemble.panels:
             return Beam(self.ensemble, len(sources), width)
-        first = self.members[0]
-        shortlist = first.shortlist if self.settings.shortlist else None
-        listed = shortlist.choices(sources, first.target.size, copy=first.vocabulary.joint) if shortlist else None
+        listed = self.members[0].shortlisted(sources) if self.settings.shortlist else None
         beam = FusedBeam(self.ensemble, len(sources), width, listed)
         if not self.settings.fast:
             return beam

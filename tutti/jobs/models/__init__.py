@@ -1,1 +1,1 @@
-"""The networks, and the folder in which a trained one is kept."""
+"""Members: the protocol (`member`), Tutti's own networks (`native`), and what makes them fast (`devices`)."""

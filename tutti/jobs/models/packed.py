@@ -1,10 +1,8 @@
 """Sentences laid end to end, so that no layer computes on padding."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
-from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,20 +10,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from tutti.jobs.arrays import Indices, offsets_of
+from tutti.jobs.models.device import Device
 
 Recurrence = Callable[[Tensor, Tensor, Tensor], Tensor]
 """From the inputs of k rows, their sentences [k] and their parents' states [k, size] to their own states [k, size]."""
 
 
-def arrays(*tensors: Tensor) -> tuple[Any, ...]:
-    """Views of tensors on the CPU, for a kernel."""
-    return tuple(tensor.detach().numpy() for tensor in tensors)
-
-
-def upload(array: NDArray[Any], device: torch.device) -> Tensor:
-    """Copy to the device without waiting for the work that is queued there."""
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+def places_in_groups(groups: Tensor) -> Tensor:
+    """Each row's place in its group, for sorted groups."""
+    return torch.arange(len(groups), device=groups.device) - torch.searchsorted(groups, groups)
 
 
 @dataclass
@@ -36,15 +29,7 @@ class Packed:
     """[n]"""
     lengths: Indices
     """[sentences]"""
-
-    @classmethod
-    def of(cls, sentences: Sequence[Sequence[int]], device: torch.device) -> Self:
-        tokens = np.fromiter(chain.from_iterable(sentences), np.int64)
-        return cls(upload(tokens, device), np.fromiter(map(len, sentences), np.int64))
-
-    @property
-    def device(self) -> torch.device:
-        return self.tokens.device
+    device: Device
 
     @cached_property
     def longest(self) -> int:
@@ -57,23 +42,39 @@ class Packed:
 
     @cached_property
     def device_offsets(self) -> Tensor:
-        return upload(self.offsets.astype(np.int32), self.device)
+        return self.device.upload(self.offsets.astype(np.int32))
+
+    @cached_property
+    def device_lengths(self) -> Tensor:
+        return self.device.upload(self.lengths)
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """[n], each token's sentence."""
+        return self.device.upload(np.arange(len(self.lengths)).repeat(self.lengths))
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """[sentences, longest], where each sentence's tokens lie. Its last fills the row."""
+        return self.device.upload(
+            np.minimum(self.offsets[:-1, None] + np.arange(self.longest), self.offsets[1:, None] - 1)
+        )
 
     @cached_property
     def positions(self) -> Tensor:
         """[n], each token's place in its sentence."""
-        return upload(np.arange(self.offsets[-1]) - self.offsets[:-1].repeat(self.lengths), self.device)
+        return self.device.upload(np.arange(self.offsets[-1]) - self.offsets[:-1].repeat(self.lengths))
 
     @cached_property
     def mirror(self) -> Tensor:
         """[n], the rows with each sentence backwards."""
         ends = (self.offsets[:-1] + self.offsets[1:] - 1).repeat(self.lengths)
-        return upload(ends - np.arange(len(ends)), self.device)
+        return self.device.upload(ends - np.arange(len(ends)))
 
     @cached_property
     def mask(self) -> Tensor:
         """[sentences, longest], true at the tokens."""
-        return upload(self._mask, self.device)
+        return self.device.upload(self._mask)
 
     def pad(self, rows: Tensor) -> Tensor:
         """[n, ...] to [sentences, longest, ...], with zeros after each sentence."""
@@ -90,11 +91,11 @@ class Packed:
         order = np.argsort(-self.lengths, kind="stable")
         running = self.lengths[order] > np.arange(self.longest)[:, None]
         rows = (self.offsets[order] + np.arange(self.longest)[:, None])[running]
-        sentences = upload(order, self.device)
+        sentences = self.device.upload(order)
         states = [initial.index_select(0, sentences)]
-        for level in inputs.index_select(0, upload(rows, self.device)).split(running.sum(1).tolist()):
+        for level in inputs.index_select(0, self.device.upload(rows)).split(running.sum(1).tolist()):
             states.append(step(level, sentences[: len(level)], states[-1][: len(level)]))
-        return torch.cat(states[1:]).index_select(0, upload(rows.argsort(), self.device))
+        return torch.cat(states[1:]).index_select(0, self.device.upload(rows.argsort()))
 
     @cached_property
     def _mask(self) -> NDArray[np.bool_]:
@@ -102,4 +103,4 @@ class Packed:
 
     @cached_property
     def _slots(self) -> Tensor:
-        return upload(np.flatnonzero(self._mask), self.device)
+        return self.device.upload(np.flatnonzero(self._mask))

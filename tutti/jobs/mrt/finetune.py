@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +10,15 @@ from tutti.jobs.data.tokens import Tokens
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.files import write_json
 from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.models.loading import load_member
 from tutti.jobs.models.member import Member
-from tutti.jobs.mrt.losses import Loss, MetricLoss, UserLoss
+from tutti.jobs.mrt.dev_check import CRITERION, LEAST_BLEU, DevCheck
+from tutti.jobs.mrt.losses import MetricLoss, SentenceLoss, UserLoss
 from tutti.jobs.mrt.risk import Risk
 from tutti.jobs.mrt.settings import MrtSettings
-from tutti.jobs.mrt.watch import CRITERION, LEAST_BLEU, Watch
 from tutti.jobs.plugins import Plugin
 from tutti.jobs.training.batches import Batches, Examples
-from tutti.jobs.training.checkpoints import Outcome
+from tutti.jobs.training.checkpoints import RunState
 from tutti.jobs.training.defaults import given
 from tutti.jobs.training.loop import fit
 from tutti.jobs.training.recipe import Recipe
@@ -28,7 +28,6 @@ from tutti.jobs.work import SUMMARY, Work
 UPDATES, EPOCHS = 700, 5
 RATES = {"adam": 5e-5, "muon": 2.5e-4}
 """At width 128."""
-PASS_TOKENS = {"cpu": 8192, "cuda": 32768}
 NIST_SENTENCES = 30_000
 """Of the corpus, from which NIST learns how informative each n-gram is."""
 
@@ -45,19 +44,19 @@ def mrt(
     decode: DecodeSettings,
 ) -> None:
     """Leaves a member's folder, with the weights that `decode` does best with on dev. They may be those of `start`."""
-    member = Member.load(start)
-    member.network.dropout = settings.dropout
-    examples = Examples(Tokens.load(tokens), member.card.direction, settings.max_length)
+    member = load_member(start)
+    member.set_dropout(settings.dropout)
+    examples = Examples(Tokens.load(tokens), member.direction, settings.max_length)
     examples.note_left_out(work)
     batches = Batches(examples, member, sentences=settings.batch_sentences, seed=settings.seed)
     validation = Validation(member, dev_source, dev_references, metric, decode)
     risk = build_risk(member, settings, examples, validation.scoring)
     recipe = choose_recipe(risk, batches.per_epoch, len(validation.sources))
-    watch = Watch(validation, settings, risk.delta, work.scratch / "start.json")
-    outcome = fit(work, member, risk, batches, recipe, watch)
+    check = DevCheck(validation, settings, risk.delta, work.scratch / "start.json")
+    state = fit(work, member, risk, batches, recipe, check)
     if work.group.rank == 0:
         member.save(work.folder)
-        _report(work, outcome, watch.start, recipe)
+        _report(work, state, check.start, recipe)
 
 
 def build_risk(member: Member, settings: MrtSettings, examples: Examples, scoring: MetricSettings) -> Risk:
@@ -66,8 +65,10 @@ def build_risk(member: Member, settings: MrtSettings, examples: Examples, scorin
         yield from member.target_texts(examples.batch(rows).references)
 
     loss, credit = settings.loss, settings.length_credit
-    delta: Loss = UserLoss(loss) if isinstance(loss, Plugin) else MetricLoss(loss, scoring, references(), credit)
-    return Risk(member, settings, delta, given(settings.pass_tokens, PASS_TOKENS[member.network.device.type]))
+    delta: SentenceLoss = (
+        UserLoss(loss) if isinstance(loss, Plugin) else MetricLoss(loss, scoring, references(), credit)
+    )
+    return Risk(member, settings, delta, given(settings.pass_tokens, member.device.candidate_tokens))
 
 
 def choose_recipe(risk: Risk, per_epoch: int, dev_sentences: int) -> Recipe:
@@ -75,31 +76,29 @@ def choose_recipe(risk: Risk, per_epoch: int, dev_sentences: int) -> Recipe:
     updates = given(settings.updates, min(UPDATES, EPOCHS * per_epoch))
     # Checking a sentence costs about as much as learning from one candidate.
     checks = min(max(updates * settings.batch_sentences * settings.samples // (10 * dev_sentences), 1), 10)
-    rate = RATES[settings.optimizer] * math.sqrt(128 / risk.member.card.shape.width)
-    return Recipe(
+    rate = RATES[settings.optimizer] * math.sqrt(128 / risk.member.width)
+    return Recipe.of(
+        settings,
+        auto={"learning_rate": rate, "warmup": updates // 20, "validate_every": math.ceil(updates / checks)},
         updates=updates,
-        learning_rate=given(settings.learning_rate, rate),
-        warmup=given(settings.warmup, updates // 20),
-        validate_every=given(settings.validate_every, math.ceil(updates / checks)),
         checkpoint_every=max(min(updates // 20, 100), 1),
         criterion=CRITERION,
         validate_start=True,
         part_tokens=max(risk.pass_tokens // settings.samples, 1),
-        **settings.model_dump(include={"optimizer", "schedule", "seed", "patience", "mixed_precision"}),
     )
 
 
-def _report(work: Work, outcome: Outcome, start: dict[str, float], recipe: Recipe) -> None:
-    if outcome.chosen_update == 0:
+def _report(work: Work, state: RunState, start: dict[str, float], recipe: Recipe) -> None:
+    if state.chosen_update == 0:
         work.note("MRT did not improve on dev, so the result is the starting model.")
     if start["dev_bleu"] < LEAST_BLEU:
         work.note(f"The starting model has {start['dev_bleu']:.1f} BLEU on dev. MRT needs a well trained one.")
     summary = {
-        **outcome.scores,
+        **state.scores,
         "start": start,
-        "updates": outcome.updates,
-        "chosen_update": outcome.chosen_update,
-        "stopped": outcome.stopped,
-        "recipe": asdict(recipe),
+        "updates": state.updates,
+        "chosen_update": state.chosen_update,
+        "stopped": state.stopped,
+        "recipe": recipe.model_dump(),
     }
     write_json(work.folder / SUMMARY, summary)

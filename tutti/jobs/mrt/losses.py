@@ -8,13 +8,12 @@ import numpy as np
 from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.errors import JobError
 from tutti.jobs.metrics.base import References
-from tutti.jobs.metrics.nist import Nist
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import METRICS, MetricName, metric
 from tutti.jobs.plugins import Plugin
 
 
-class Loss(Protocol):
+class SentenceLoss(Protocol):
     def __call__(self, texts: Sequence[str], owners: Indices, sources: Sequence[str], references: References) -> Floats:
         """One value for each text, which translates line `owners[i]`."""
 
@@ -22,8 +21,8 @@ class Loss(Protocol):
 class MetricLoss:
     def __init__(self, name: MetricName, settings: MetricSettings, corpus: Iterable[str], length_credit: float) -> None:
         """A batch is too small to say how informative an n-gram is, so NIST learns that from `corpus`."""
-        self.metric = Nist(settings, corpus) if name == "nist" else metric(name, settings)
-        self.scale = (-1 if METRICS[name].higher_is_better else 1) / (10 if name == "nist" else 100)
+        self.metric = metric(name, settings).informed_by(corpus)
+        self.scale = (-1 if METRICS[name].higher_is_better else 1) / METRICS[name].scale
         self.length_credit = length_credit if name == "bleu" else 0.0
 
     def __call__(self, texts: Sequence[str], owners: Indices, sources: Sequence[str], references: References) -> Floats:

@@ -20,16 +20,13 @@ import torch
 from torch import Tensor
 
 from tutti.jobs.arrays import Floats, Indices
-from tutti.jobs.data.vocabulary import EOS
-from tutti.jobs.decoding.scoring import log_probabilities
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.translator import Translator, length_limits
 from tutti.jobs.lines import batched
+from tutti.jobs.models.device import Device
 from tutti.jobs.models.member import Member
-from tutti.jobs.models.network import Network
-from tutti.jobs.models.packed import Packed, upload
-from tutti.jobs.models.products import in_integers
-from tutti.jobs.mrt.losses import Loss
+from tutti.jobs.models.packed import Packed
+from tutti.jobs.mrt.losses import SentenceLoss
 from tutti.jobs.mrt.settings import MrtSettings
 from tutti.jobs.training.batches import Batch
 from tutti.jobs.training.gradients import Curves
@@ -42,20 +39,20 @@ NEGLIGIBLE = 1e-8
 """A token that is less probable than this is not sampled, which saves adding up most of the vocabulary."""
 
 
-def expected_risk(logprobs: Tensor, losses: Floats, sizes: Indices, alpha: float) -> Tensor:
+def expected_risk(logprobs: Tensor, losses: Floats, sizes: Indices, alpha: float, device: Device) -> Tensor:
     """The sum of R over lists of these sizes, whose candidates lie end to end."""
-    lists = Packed(logprobs, sizes)
+    lists = Packed(logprobs, sizes, device)
     shares = (alpha * lists.pad(logprobs)).masked_fill(~lists.mask, -torch.inf).softmax(1)
-    return (lists.unpad(shares) * upload(losses, logprobs.device).to(logprobs.dtype)).sum()
+    return (lists.unpad(shares) * device.upload(losses.astype(np.float32))).sum()
 
 
 @dataclass
 class Risk:
-    """An `Objective` for the training loop."""
+    """A `TrainingLoss`."""
 
     member: Member
     settings: MrtSettings
-    delta: Loss
+    delta: SentenceLoss
     pass_tokens: int
     lock: Lock = field(default_factory=Lock)
     """Threads take turns at the loss, which may be the user's own code."""
@@ -65,7 +62,7 @@ class Risk:
 
     def loss(self, batch: Batch) -> tuple[Tensor, Curves]:
         assert batch.sources is not None
-        sources, references = [[*batch.sources[row].tolist(), EOS] for row in range(len(batch))], batch.references
+        sources, references = [batch.sources[row].tolist() for row in range(len(batch))], batch.references
         lists = self.find(sources, batch.number)
         curves: dict[str, Tensor | float] = {
             "distinct_samples": sum(map(len, lists)),
@@ -77,7 +74,7 @@ class Risk:
         if self.settings.include_reference:
             lists = [each if ids in each else [*each, ids] for each, ids in zip(lists, references, strict=True)]
         losses, sizes = self._losses(sources, lists, references), np.array([len(each) for each in lists])
-        risk = partial(expected_risk, losses=losses, sizes=sizes, alpha=self.settings.alpha)
+        risk = partial(expected_risk, losses=losses, sizes=sizes, alpha=self.settings.alpha, device=self.member.device)
         curves["risk"] = total = self._evaluate(risk, sources, lists)
         if not self.settings.token_loss_weight:
             return total / self.settings.alpha, curves
@@ -86,10 +83,10 @@ class Risk:
 
     def find(self, sources: list[Ids], number: int) -> list[list[Ids]]:
         """The distinct candidates of each source in batch `number`, whatever other sources are given with it."""
-        settings, weight = self.settings, self.member.network.output_weight
+        settings, integers = self.settings, self.member.device.multiplies_integers()
         decode = DecodeSettings(beam=settings.samples, max_length_ratio=MAX_LENGTH_RATIO, bf16=settings.mixed_precision)
         if settings.candidates == "sample":
-            sampling = {"search": "sample", "seed": settings.seed << 32 | number, "fast": in_integers(weight)}
+            sampling = {"search": "sample", "seed": settings.seed << 32 | number, "fast": integers}
             decode = decode.model_copy(update=sampling | {"temperature": settings.temperature, "epsilon": NEGLIGIBLE})
         return Translator([self.member], decode).candidates(sources, settings.samples)
 
@@ -97,26 +94,26 @@ class Risk:
         """[candidates], of the text as it would be evaluated."""
         member, owners = self.member, np.repeat(np.arange(len(lists)), [len(each) for each in lists])
         texts = member.target_texts(list(chain.from_iterable(lists)))
-        source_texts = member.source.decode([ids[:-1] for ids in sources])
+        source_texts = member.source.decode(sources)
         with self.lock:
             return self.delta(texts, owners, source_texts, [member.target_texts(references)])
 
     def _evaluate(self, objective: Callable[[Tensor], Tensor], sources: list[Ids], lists: list[list[Ids]]) -> Tensor:
         """The loop divides a batch by sentences. Here a sentence that is too large even alone is divided further."""
-        network, limits = self.member.network, length_limits(np.array([*map(len, sources)]), MAX_LENGTH_RATIO)
+        limits = length_limits(np.array([*map(len, sources)]), MAX_LENGTH_RATIO)
         temperature = self.settings.temperature if self.settings.candidates == "sample" else 1
-        score = partial(log_probabilities, network, sources, temperature=temperature, limits=limits)
+        score = partial(self.member.log_probabilities, sources, temperature=temperature, limits=limits)
         if len(lists) > 1 or (most := self.pass_tokens // (max(map(len, lists[0])) + 1)) >= len(lists[0]):
             return objective(score(lists))
-        return in_passes(objective, network, [partial(score, [part]) for part in batched(lists[0], max(most, 1))])
+        return in_passes(objective, self.member, [partial(score, [part]) for part in batched(lists[0], max(most, 1))])
 
     def _token_loss(self, sources: list[Ids], references: list[Ids]) -> Tensor:
         """The sum of the references' mean negative log likelihoods."""
-        logprobs = log_probabilities(self.member.network, sources, [[ids] for ids in references])
-        return -logprobs.div(upload(np.array([len(ids) + 1 for ids in references]), logprobs.device)).sum()
+        logprobs = self.member.log_probabilities(sources, [[ids] for ids in references])
+        return -logprobs.div(self.member.device.upload(np.array([len(ids) + 1 for ids in references]))).sum()
 
 
-def in_passes(objective: Callable[[Tensor], Tensor], network: Network, parts: Sequence[Callable[[], Tensor]]) -> Tensor:
+def in_passes(objective: Callable[[Tensor], Tensor], member: Member, parts: Sequence[Callable[[], Tensor]]) -> Tensor:
     """The objective of all the parts' log probabilities, with its gradient, holding one part's activations at a time.
 
     Q ties the candidates together, so they are first all scored without a graph. That gives the objective's slope in
@@ -126,7 +123,7 @@ def in_passes(objective: Callable[[Tensor], Tensor], network: Network, parts: Se
         logprobs = [part().requires_grad_() for part in parts]
     value = objective(torch.cat(logprobs))
     slopes = torch.autograd.grad(value, logprobs)
-    weights = list(network.parameters())
+    weights = list(member.parameters())
     total = [torch.zeros_like(weight) for weight in weights]
     for part, slope in zip(parts, slopes, strict=True):
         torch._foreach_add_(total, torch.autograd.grad(part(), weights, slope, materialize_grads=True))

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import (
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationInfo,
@@ -16,11 +15,11 @@ from tutti.jobs.errors import suggestion
 from tutti.jobs.metrics.table import MetricName
 from tutti.jobs.models.settings import Auto
 from tutti.jobs.plugins import Plugin
-from tutti.jobs.settings import UNKEYED, Settings
-from tutti.jobs.training.settings import OptimizerName, Rate, Schedule
+from tutti.jobs.settings import UNKEYED
+from tutti.jobs.training.settings import OptimizerSettings, Rate
 
 
-class MrtSettings(Settings):
+class MrtSettings(OptimizerSettings):
     """Minimum risk training of a trained member."""
 
     loss: MetricName | Plugin = "bleu"
@@ -50,24 +49,8 @@ class MrtSettings(Settings):
     give the same gradient."""
     max_length: PositiveInt = 128
     """Sentences of more tokens than this are left out."""
-    optimizer: OptimizerName = "muon"
-    """Muon for the layers' matrices with AdamW for the rest, or AdamW for all."""
-    learning_rate: PositiveFloat | Auto = "auto"
-    """The rate at the end of the warm-up. By default it follows from the width and the optimiser."""
-    schedule: Schedule = "linear"
-    """After the warm-up the rate falls in a line to zero, falls as the update's inverse square root, or stays."""
-    warmup: NonNegativeInt | Auto = "auto"
-    """Updates over which the rate rises from zero. By default a twentieth of the run."""
     dropout: Rate = 0.0
     """While the gradient is taken. Candidates are always found without it."""
-    validate_every: PositiveInt | Auto = "auto"
-    """Updates between checks on dev. By default at most ten checks, and fewer if they would slow the run."""
-    patience: PositiveInt | None = None
-    """Stop after this many checks on dev without a new best."""
-    seed: Annotated[int, Field(ge=0, lt=1 << 63)] = 1
-    """Decides the order of the data, the samples and the dropout."""
-    mixed_precision: bool = True
-    """Multiply 16-bit numbers: bfloat16 on a GPU, and integers on most x86 CPUs. Weights and sums stay float32."""
 
     @field_validator("loss", mode="before")
     @classmethod

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -11,7 +10,9 @@ from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.errors import JobError
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.models.member import WEIGHTS, Member
+from tutti.jobs.models.device import Device
+from tutti.jobs.models.loading import load_member
+from tutti.jobs.models.member import WEIGHTS
 from tutti.jobs.training.checkpoints import checkpoints
 from tutti.jobs.training.settings import WINDOWS, AverageSettings, Measure
 from tutti.jobs.training.validation import GREEDY, Validation
@@ -35,26 +36,28 @@ def average(
 
     Only the newest `usable_checkpoints` are looked at: by default 50, or as many as `settings` asks for.
     """
-    result, kept = Member.load(member), _latest(member, settings.needed, usable_checkpoints)
+    result, kept = load_member(member), _latest(member, settings.needed, usable_checkpoints)
     if settings.last == "auto":
         _note_missing(work, member, len(kept))
-    judge = Judge(work, Validation(result, dev_source, dev_references, metric, decode), settings.by)
+    scorer = DevScorer(work, Validation(result, dev_source, dev_references, metric, decode), settings.by)
     if settings.best:
-        merits = {path: judge(load_file(path), int(path.stem), len(kept)) for path in kept}
+        merits = {path: scorer(load_file(path), int(path.stem), len(kept)) for path in kept}
         chosen = sorted(kept, key=merits.__getitem__, reverse=True)[: settings.best]
     elif settings.last == "auto":
-        chosen = _best_window(judge, kept, member)
+        chosen = _best_window(scorer, kept, member)
     else:
         chosen = kept[: settings.last]
-    result.network.load_state_dict(next(running_means(chosen, {len(chosen)}))[1])
+    result.load_weights(next(running_means(chosen, {len(chosen)}))[1])
     result.save(work.folder)
     updates = sorted(int(path.stem) for path in chosen if path.name != WEIGHTS)
-    write_json(work.folder / SUMMARY, {"window": len(updates), "checkpoints": updates, "curve": judge.curve})
+    write_json(work.folder / SUMMARY, {"window": len(updates), "checkpoints": updates, "curve": scorer.curve})
 
 
 def checkpoint(work: Work, *, member: Path, back: int, usable_checkpoints: int | None = None) -> None:
     """Leaves a member's folder with the weights of `back` checkpoints before the last."""
-    Member.load(member, torch.device("cpu"), _latest(member, back + 1, usable_checkpoints)[back]).save(work.folder)
+    result = load_member(member, Device())
+    result.load_weights(load_file(_latest(member, back + 1, usable_checkpoints)[back]))
+    result.save(work.folder)
 
 
 def running_means(paths: Sequence[Path], windows: Collection[int]) -> Iterator[tuple[int, Tensors]]:
@@ -67,7 +70,7 @@ def running_means(paths: Sequence[Path], windows: Collection[int]) -> Iterator[t
             yield count, {name: (total / count).float() for name, total in sums.items()}
 
 
-class Judge:
+class DevScorer:
     """Scores weights on dev, and records the curve."""
 
     def __init__(self, work: Work, validation: Validation, by: Measure) -> None:
@@ -77,22 +80,22 @@ class Judge:
 
     def __call__(self, weights: Tensors, step: int, steps: int) -> float:
         """Higher is better."""
-        self.validation.member.network.load_state_dict(weights)
+        self.validation.member.load_weights(weights)
         self.curve[step] = score = self.validation.bleu() if self.by == "bleu" else self.validation.loss()
         self.work.log(step, **{f"dev_{self.by}": score})
         self.work.progress(len(self.curve), steps, "candidates")
         return score if self.by == "bleu" else -score
 
 
-def _best_window(judge: Judge, kept: list[Path], member: Path) -> list[Path]:
+def _best_window(scorer: DevScorer, kept: list[Path], member: Path) -> list[Path]:
     """Of equals, the smallest. The member's own weights compete as window 0 if they are not the last checkpoint."""
     windows = {min(window, len(kept)) for window in WINDOWS}
-    merits = {window: judge(mean, window, len(windows)) for window, mean in running_means(kept, windows)}
+    merits = {window: scorer(mean, window, len(windows)) for window, mean in running_means(kept, windows)}
     if read_json(member / SUMMARY)["chosen_update"] != int(kept[0].stem):
-        merits[0] = judge(load_file(member / WEIGHTS), 0, len(windows) + 1)
+        merits[0] = scorer(load_file(member / WEIGHTS), 0, len(windows) + 1)
     window = max(merits, key=merits.__getitem__)
     if window <= 1:
-        judge.work.note("No average of checkpoints did better on dev than a single one, which is the result.")
+        scorer.work.note("No average of checkpoints did better on dev than a single one, which is the result.")
     return kept[:window] or [member / WEIGHTS]
 
 

@@ -5,21 +5,17 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from tutti.jobs.arrays import Indices, offsets_of
 from tutti.jobs.data.tokens import Sentences, Tokens
-from tutti.jobs.data.vocabulary import BOS, EOS
 from tutti.jobs.errors import JobError
 from tutti.jobs.models.member import Member
-from tutti.jobs.models.packed import Packed, upload
 from tutti.jobs.models.settings import Direction
-from tutti.jobs.models.shortlist import Shortlist
 from tutti.jobs.work import Work
 
 POOL = 16
-"""Batches among which a recurrent network's sentences are sorted by length."""
+"""Batches among which sentences are sorted by length, for a member that pads them."""
 
 
 def even_bounds(sizes: Indices, count: int) -> Indices:
@@ -55,18 +51,6 @@ class Batch:
     def references(self) -> list[list[int]]:
         return [self.targets[row].tolist() for row in range(len(self))]
 
-    def source(self, device: torch.device) -> Packed | None:
-        """The encoder's input."""
-        return _marked(self.sources, EOS, device) if self.sources else None
-
-    def target(self, device: torch.device) -> Packed:
-        """The decoder's input."""
-        return _marked(self.targets, BOS, device)
-
-    def labels(self, device: torch.device) -> torch.Tensor:
-        """The token that should follow each of the decoder's inputs."""
-        return _marked(self.targets, EOS, device).tokens
-
     def take(self, rows: Indices) -> Self:
         return type(self)(self.sources and self.sources.take(rows), self.targets.take(rows), self.number)
 
@@ -80,11 +64,6 @@ class Batch:
     def within(self, tokens: int, fewest: int = 1) -> list[Self]:
         """Parts of about `tokens` at most."""
         return self.split(max(fewest, -(-int(self.sizes.sum()) // tokens)))
-
-
-def _marked(sentences: Sentences, mark: int, device: torch.device) -> Packed:
-    places = sentences.offsets[:-1] if mark == BOS else sentences.offsets[1:]
-    return Packed(upload(np.insert(sentences.ids.astype(np.int64), places, mark), device), sentences.lengths + 1)
 
 
 def _reversed(sentences: Sentences) -> Sentences:
@@ -103,11 +82,11 @@ class Examples:
 
     @cached_property
     def source_lengths(self) -> Indices:
-        return (self._pairs.sources or self._pairs.targets).lengths
+        return (self.pairs.sources or self.pairs.targets).lengths
 
     @cached_property
     def target_lengths(self) -> Indices:
-        return self._pairs.targets.lengths
+        return self.pairs.targets.lengths
 
     @cached_property
     def too_long(self) -> NDArray[np.bool_]:
@@ -130,15 +109,12 @@ class Examples:
         return rows
 
     def batch(self, rows: Indices) -> Batch:
-        batch = self._pairs.take(rows)
+        batch = self.pairs.take(rows)
         return Batch(batch.sources, _reversed(batch.targets)) if self.direction == "right-to-left" else batch
 
-    def shortlist(self, member: Member) -> Shortlist | None:
-        sources, targets = self._pairs.sources, self._pairs.targets
-        return Shortlist.learn(sources, targets, member.source.size, member.target.size) if sources else None
-
     @cached_property
-    def _pairs(self) -> Batch:
+    def pairs(self) -> Batch:
+        """All of them, with the targets in reading order."""
         corpus = self.corpus.swapped() if self.direction == "target-to-source" else self.corpus
         return Batch(corpus.source if self.direction else None, corpus.target)
 
@@ -146,8 +122,7 @@ class Examples:
 class Batches:
     """An endless sequence of batches of about `tokens` target tokens, or else of about `sentences` sentences.
 
-    A Transformer computes on no padding, so its batches are plain random samples, whose gradients have no bias towards
-    one length.
+    Unless the member pads, they are plain random samples, whose gradients have no bias towards one length.
     """
 
     def __init__(
@@ -173,8 +148,7 @@ class Batches:
         if epoch != self._epoch:
             self._epoch, self._rows = epoch, self._plan(epoch)
             if self.subword_sampling:
-                vocabulary = self.member.vocabulary
-                corpus = self.examples.corpus.resegmented(vocabulary, self.subword_sampling, self.seed, epoch)
+                corpus = self.member.resegment(self.examples.corpus, self.subword_sampling, self.seed, epoch)
                 self._segmented = replace(self.examples, corpus=corpus)
         return replace(self._segmented.batch(self._rows[place % len(self._rows)]), number=index)
 
@@ -182,7 +156,7 @@ class Batches:
         rng = np.random.default_rng([self.seed, epoch])
         rows = rng.permutation(self.examples.rows(self.seed, epoch))
         lengths = self.examples.target_lengths
-        if self.by_tokens and self.member.card.shape.architecture == "rnnsearch":
+        if self.by_tokens and self.member.pads:
             pools = np.arange(len(rows)) * self.per_epoch // (POOL * len(rows))
             rows = rows[np.lexsort((lengths[rows], pools))]
         sizes = lengths[rows] + 1 if self.by_tokens else np.ones_like(rows)

@@ -30,7 +30,7 @@ def drop_checkpoints_after(folder: Path, update: int) -> None:
 
 
 @dataclass
-class Outcome:
+class RunState:
     """Where a run stands. The batches, the dropout and the rate all follow from `updates`."""
 
     updates: int = 0
@@ -44,16 +44,16 @@ class Outcome:
     """Why it ended before its budget did."""
 
 
-def save_state(path: Path, outcome: Outcome, groups: dict[str, dict[str, Tensor]]) -> None:
+def save_state(path: Path, state: RunState, groups: dict[str, dict[str, Tensor]]) -> None:
     """One file, so that its parts cannot be of different ages."""
     tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
-    save_tensors(path, tensors, {"outcome": json.dumps(asdict(outcome))})
+    save_tensors(path, tensors, {"outcome": json.dumps(asdict(state))})
 
 
-def load_state(path: Path, groups: dict[str, dict[str, Tensor]]) -> Outcome:
+def load_state(path: Path, groups: dict[str, dict[str, Tensor]]) -> RunState:
     """Overwrites the tensors in `groups`."""
     with safe_open(path, "pt") as file:
         for group, named in groups.items():
             for name, tensor in named.items():
                 tensor.copy_(file.get_tensor(f"{group}/{name}"))
-        return Outcome(**json.loads(file.metadata()["outcome"]))
+        return RunState(**json.loads(file.metadata()["outcome"]))

@@ -11,8 +11,6 @@ T = TypeVar("T")
 
 PRESET_TOKENS: dict[Preset, float] = {"tiny": 0, "small": 2e6, "base": 2e7, "big": 2e8}
 """The target tokens that a corpus needs for each preset."""
-CPU_PART_TOKENS, GPU_PART_TOKENS = 2048, 32768
-"""For each thread, and for each GPU."""
 COMPILE_FLOPS = 1e17
 """About five minutes of a large GPU."""
 
@@ -64,7 +62,7 @@ def choose_kept_checkpoints(settings: LanguageModelSettings, parameters: int, ne
 
 def choose_recipe(
     settings: LanguageModelSettings,
-    shape: Shape,
+    width: int,
     *,
     updates: int,
     batch_tokens: int,
@@ -72,22 +70,21 @@ def choose_recipe(
     part_tokens: int,
     continues: bool,
 ) -> Recipe:
-    rate = {"muon": 8e-3, "adam": 3e-3}[settings.optimizer] * math.sqrt(128 / shape.width)
+    rate = {"muon": 8e-3, "adam": 3e-3}[settings.optimizer] * math.sqrt(128 / width)
     rate *= min(1.0, (2000 / updates) ** 0.25) * (0.3 if continues else 1.0)
     warmup = min(updates // {"muon": 20, "adam": 8}[settings.optimizer], 4000)
     select = settings.select if isinstance(settings, TrainSettings) else "loss"
     # A check costs about as much as training on dev once.
     checks = min(max(updates * batch_tokens // (40 * dev_tokens), 1), 20)
-    return Recipe(
+    return Recipe.of(
+        settings,
+        auto={"learning_rate": rate, "warmup": warmup, "validate_every": -(-updates // checks)},
         updates=updates,
-        learning_rate=given(settings.learning_rate, rate),
-        warmup=given(settings.warmup, warmup),
         weight_decay=given(settings.weight_decay, 0.05),
-        validate_every=given(settings.validate_every, -(-updates // checks)),
+        clip=settings.clip,
         checkpoint_every=given(settings.checkpoint_every, min(max(updates // 50, 1), 1000)),
         seconds_between_states=5.0 if settings.checkpoint_every == "auto" else 0.0,
         criterion=None if select == "last" else f"dev_{select}",
+        accumulation=settings.accumulation,
         part_tokens=part_tokens,
-        **settings.model_dump(include={"optimizer", "schedule", "clip", "seed", "patience"}),
-        **settings.model_dump(include={"mixed_precision", "accumulation"}),
     )

@@ -11,9 +11,7 @@ import torch
 from torch import Tensor
 
 from tutti.jobs.errors import JobError
-from tutti.jobs.models.dropout import seeded
-from tutti.jobs.models.network import Network
-from tutti.jobs.models.products import mixed_precision
+from tutti.jobs.models.member import Member
 from tutti.jobs.training.batches import Batch
 from tutti.jobs.training.ranks import add_up
 from tutti.jobs.training.recipe import Recipe
@@ -26,7 +24,7 @@ THREAD_TOKENS = 200
 """With fewer tokens than this, a thread would mostly wait for the interpreter."""
 
 
-class Objective(Protocol):
+class TrainingLoss(Protocol):
     """What is minimised: the sum of `loss` over a batch's parts, divided by the batch's `count`.
 
     On a CPU several parts are taken at once, in threads, so `loss` must not draw from torch's own generator.
@@ -41,15 +39,15 @@ class Objective(Protocol):
 class Gradients(AbstractContextManager["Gradients"]):
     """One flat tensor holds them all, so that reducing and clipping are one call each."""
 
-    def __init__(self, work: Work, network: Network, objective: Objective, recipe: Recipe) -> None:
-        self.work, self.objective, self.recipe, self.device = work, objective, recipe, network.device
-        self.weights = list(network.parameters())
+    def __init__(self, work: Work, member: Member, objective: TrainingLoss, recipe: Recipe) -> None:
+        self.work, self.objective, self.recipe, self.device = work, objective, recipe, member.device
+        self.weights = list(member.parameters())
         sizes = [weight.numel() for weight in self.weights]
         self.flat = self.weights[0].new_zeros(sum(sizes))
         views = zip(self.weights, self.flat.split(sizes), strict=True)
         self.of: dict[Tensor, Tensor] = {weight: view.view_as(weight) for weight, view in views}
         self.part_tokens = recipe.part_tokens
-        self.threads = Threads(self.device)
+        self.threads = Threads(self.device.threads)
 
     def __exit__(self, *_: object) -> None:
         self.threads.close()
@@ -79,7 +77,7 @@ class Gradients(AbstractContextManager["Gradients"]):
 
     def _accumulate(self, parts: Sequence[Batch], count: float, update: int) -> Curves:
         rng = np.random.default_rng([self.recipe.seed, update, self.work.group.rank])
-        _seed_torch(int(rng.integers(1 << 63)), self.device)
+        self.device.seed(int(rng.integers(1 << 63)))
         self.flat.zero_()
         totals: dict[str, Tensor | float] = defaultdict(float)
         for part in parts:
@@ -95,7 +93,7 @@ class Gradients(AbstractContextManager["Gradients"]):
         pieces = part.split(max(1, min(self.threads.count, part.tokens // THREAD_TOKENS)))
 
         def run(piece: Batch, rng: np.random.Generator) -> tuple[Sequence[Tensor], Curves]:
-            with seeded(rng), mixed_precision(self.device, self.recipe.mixed_precision):
+            with self.device.training(self.recipe.mixed_precision, rng):
                 loss, curves = self.objective.loss(piece)
             # A curve that kept its graph would keep this pass's buffers through the next.
             curves = {name: value.detach() if isinstance(value, Tensor) else value for name, value in curves.items()}
@@ -110,12 +108,6 @@ class Gradients(AbstractContextManager["Gradients"]):
             )
         self.part_tokens = max(1, min(self.part_tokens, max(int(part.sizes.sum()) for part in parts)) // 2)
         self.work.note(f"Out of memory: batches are now taken in passes of {self.part_tokens:,} tokens.")
-
-
-def _seed_torch(seed: int, device: torch.device) -> None:
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.manual_seed(seed)
 
 
 def _out_of_memory(error: BaseException) -> bool:

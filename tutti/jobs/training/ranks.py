@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
-import torch
 import torch.distributed as distributed
 from torch import Tensor
 
+from tutti.jobs.models.device import Device
 from tutti.jobs.work import Group
 
 T = TypeVar("T")
@@ -18,13 +18,12 @@ TIMEOUT = timedelta(hours=2)
 
 
 @contextmanager
-def joined(group: Group, device: torch.device) -> Iterator[None]:
+def joined(group: Group, device: Device) -> Iterator[None]:
     if group.size == 1:
         yield
         return
     store = distributed.FileStore(str(group.rendezvous), group.size)  # type: ignore[attr-defined]
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, store=store, rank=group.rank, world_size=group.size, timeout=TIMEOUT)
+    distributed.init_process_group(device.backend, store=store, rank=group.rank, world_size=group.size, timeout=TIMEOUT)
     try:
         yield
     finally:

@@ -1,29 +1,24 @@
 """What the loop is told, with nothing left to `auto`."""
 
 import math
-from dataclasses import dataclass
+from typing import Any, Self
 
-from tutti.jobs.training.settings import OptimizerName, Schedule
+from tutti.jobs.training.settings import OptimizerSettings
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
+class Recipe(OptimizerSettings):
     """A field with the name of a training setting means the same."""
 
     updates: int
     learning_rate: float
-    validate_every: int
-    optimizer: OptimizerName = "adam"
-    schedule: Schedule = "constant"
     warmup: int = 0
+    validate_every: int
     weight_decay: float = 0.0
     clip: float | None = 1.0
-    seed: int = 1
     criterion: str | None = "dev_bleu"
     """The score that chooses the result, or None for the last weights. A name that ends in `loss` is minimised."""
     validate_start: bool = False
     """Whether the starting weights are checked, and so may be the result."""
-    patience: int | None = None
     checkpoint_every: int = 50
     seconds_between_states: float = 0.0
     """The state from which a run resumes is saved at each checkpoint, unless the last is more recent than this."""
@@ -31,7 +26,12 @@ class Recipe:
     """The fewest backward passes in an update."""
     part_tokens: int = 1 << 30
     """The most tokens in one backward pass."""
-    mixed_precision: bool = True
+
+    @classmethod
+    def of(cls, settings: OptimizerSettings, auto: dict[str, float], **others: Any) -> Self:
+        """`auto` has the values of the settings that are left to it."""
+        given = {name: value for name in OptimizerSettings.model_fields if (value := getattr(settings, name)) != "auto"}
+        return cls.model_validate(auto | given | others)
 
     @property
     def momentum(self) -> float:

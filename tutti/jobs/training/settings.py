@@ -8,8 +8,6 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from tutti.jobs.models.settings import Architecture, Auto, Direction, ShapeSettings
 from tutti.jobs.settings import UNKEYED, Settings
 
-OptimizerName = Literal["muon", "adam"]
-Schedule = Literal["linear", "inverse-sqrt", "constant"]
 Measure = Literal["bleu", "loss"]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
@@ -21,11 +19,30 @@ INHERITED = (*ShapeSettings.model_fields, "architecture", "encoder_layers", "dir
 """The settings that a run takes from the one that it continues."""
 
 
-class LanguageModelSettings(ShapeSettings):
-    """A decoder alone, trained on target-language text."""
+class OptimizerSettings(Settings):
+    """What ordinary training and minimum risk training have in common."""
 
     seed: Annotated[int, Field(ge=0, lt=1 << 63)] = 1
-    """Decides the initial weights, the order of the data and the dropout."""
+    """Decides the initial weights, the order of the data, the dropout and MRT's samples."""
+    optimizer: Literal["muon", "adam"] = "muon"
+    """Muon for the layers' matrices with AdamW for the rest, or AdamW for all."""
+    learning_rate: PositiveFloat | Auto = "auto"
+    """The rate at the end of the warm-up. By default it follows from the width, the optimiser and the kind of run."""
+    schedule: Literal["linear", "inverse-sqrt", "constant"] = "linear"
+    """After the warm-up the rate falls in a line to zero, falls as the update's inverse square root, or stays."""
+    warmup: NonNegativeInt | Auto = "auto"
+    """Updates over which the rate rises from zero. By default a twentieth of most runs."""
+    validate_every: PositiveInt | Auto = "auto"
+    """Updates between checks on dev. By default at most 20 checks (10 in MRT), and fewer if they would slow the run."""
+    patience: PositiveInt | None = None
+    """Stop after this many checks on dev without a new best."""
+    mixed_precision: bool = True
+    """Multiply 16-bit numbers: floats on a GPU, and integers on most x86 CPUs. Weights and sums stay float32."""
+
+
+class LanguageModelSettings(OptimizerSettings, ShapeSettings):
+    """A decoder alone, trained on target-language text."""
+
     epochs: PositiveFloat | Auto = "auto"
     """Passes over the corpus. By default a small corpus gets many and a large one few."""
     updates: PositiveInt | None = None
@@ -42,29 +59,15 @@ class LanguageModelSettings(ShapeSettings):
     """On the embeddings and on each block's output. By default it grows with the epochs and the model's size."""
     label_smoothing: Rate = 0.0
     """The share of each target's probability that is spread over the vocabulary."""
-    optimizer: OptimizerName = "muon"
-    """Muon for the layers' matrices with AdamW for the rest, or AdamW for all."""
-    learning_rate: PositiveFloat | Auto = "auto"
-    """The rate at the end of the warm-up. By default it follows from the width, the optimiser and the run's length."""
-    schedule: Schedule = "linear"
-    """After the warm-up the rate falls in a line to zero, falls as the update's inverse square root, or stays."""
-    warmup: NonNegativeInt | Auto = "auto"
-    """Updates over which the rate rises from zero."""
     weight_decay: NonNegativeFloat | Auto = "auto"
     """Decoupled from the gradient, as in AdamW. Norms and biases have none."""
     clip: PositiveFloat | None = 1.0
     """The largest norm of the gradient."""
-    validate_every: PositiveInt | Auto = "auto"
-    """Updates between checks on dev. By default at most 20 checks, and fewer if they would slow the run."""
-    patience: PositiveInt | None = None
-    """Stop after this many checks on dev without a new best."""
     checkpoint_every: PositiveInt | Auto = "auto"
     """Updates between checkpoints. By default a fiftieth of the run, and at most 1,000."""
     keep_checkpoints: Annotated[NonNegativeInt | Auto, UNKEYED] = "auto"
     """How many of the latest checkpoints stay on disk for averaging. By default 50, or as many as fit in 1 GB if that
     is fewer, unless a system in the file needs more. A run can resume even with none."""
-    mixed_precision: bool = True
-    """Multiply 16-bit numbers: bfloat16 on a GPU, and integers on most x86 CPUs. Weights and sums stay float32."""
     compile: Annotated[bool | Auto, UNKEYED] = "auto"
     """On a GPU, compile the layers. By default, when the run is long enough to repay the minute that it takes."""
 

@@ -10,11 +10,8 @@ T = TypeVar("T")
 
 
 class Threads:
-    """As many as torch may use. A GPU is fed by one."""
-
-    def __init__(self, device: torch.device) -> None:
-        self.allowed = torch.get_num_threads()
-        self.count = self.allowed if device.type == "cpu" else 1
+    def __init__(self, count: int) -> None:
+        self.allowed, self.count = torch.get_num_threads(), count
         self.pool = ThreadPoolExecutor(self.count)
 
     def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:

@@ -1,7 +1,6 @@
 """The job that trains a member or a language model by maximum likelihood."""
 
 import math
-from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,10 @@ from tutti.jobs.data.tokens import Tokens
 from tutti.jobs.data.vocabulary import Vocabulary
 from tutti.jobs.files import write_json
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.models.member import Member, build_network, default_device
+from tutti.jobs.models.devices.choice import default_device
+from tutti.jobs.models.loading import load_member
+from tutti.jobs.models.member import Member
+from tutti.jobs.models.native.member import NativeMember, build_network
 from tutti.jobs.models.settings import Card
 from tutti.jobs.training import defaults
 from tutti.jobs.training.batches import Batches, Examples
@@ -39,28 +41,33 @@ def train(
 
     With `keep_checkpoints: auto`, the latest `needed_checkpoints` are kept whatever their size.
     """
-    parent = Member.load(start) if start else None
-    direction = (parent.card if parent else settings).direction if isinstance(settings, TrainSettings) else None
+    parent = load_member(start) if start else None
+    direction = (parent or settings).direction if isinstance(settings, TrainSettings) else None
     examples = Examples(Tokens.load(tokens), direction, settings.max_length)
     examples.note_left_out(work)
-    member = _continued(parent, examples) if parent else new_member(settings, examples, Vocabulary.load(vocabulary))
-    validation = Validation(member, dev_source, dev_references, metric)
-    batches, recipe = prepare(settings, member, examples, validation.batch.tokens, continues=bool(parent))
-    keep = defaults.choose_kept_checkpoints(settings, member.network.size, needed_checkpoints)
-    outcome = fit(work, member, Likelihood(member.network, settings.label_smoothing), batches, recipe, validation, keep)
+    member = parent or new_member(settings, examples, Vocabulary.load(vocabulary))
+    rows = examples.rows(0, 0)
+    sides = examples.source_lengths, examples.target_lengths
+    member.note_lengths(*(math.ceil(np.percentile(lengths[rows], 99)) for lengths in sides))
+    validation, size = Validation(member, dev_source, dev_references, metric), _size(member)
+    batches, recipe, dropout = prepare(settings, member, examples, validation.batch.tokens, continues=bool(parent))
+    keep = defaults.choose_kept_checkpoints(settings, size, needed_checkpoints)
+    state = fit(work, member, Likelihood(member, settings.label_smoothing), batches, recipe, validation, keep)
     if work.group.rank == 0:
-        replace(member, shortlist=examples.shortlist(member)).save(work.folder)
+        if sources := examples.pairs.sources:
+            member.learn_shortlist(sources, examples.pairs.targets)
+        member.save(work.folder)
         summary = {
-            **outcome.scores,
-            "updates": outcome.updates,
-            "chosen_update": outcome.chosen_update,
-            "stopped": outcome.stopped,
-            "epochs": outcome.updates / batches.per_epoch,
-            "parameters": member.network.size,
+            **state.scores,
+            "updates": state.updates,
+            "chosen_update": state.chosen_update,
+            "stopped": state.stopped,
+            "epochs": state.updates / batches.per_epoch,
+            "parameters": size,
             "batch_tokens": examples.tokens // batches.per_epoch,
-            "dropout": member.network.dropout,
-            "shape": member.card.shape.model_dump(),
-            "recipe": asdict(recipe),
+            "dropout": dropout,
+            **member.describe(),
+            "recipe": recipe.model_dump(),
         }
         write_json(work.folder / SUMMARY, summary)
 
@@ -72,44 +79,37 @@ def new_member(settings: LanguageModelSettings, examples: Examples, vocabulary: 
     torch.manual_seed(settings.seed)
     network = build_network(shape)
     network.initialise(settings.init)
-    card = Card(shape=shape, direction=examples.direction or "left-to-right", **_usual_lengths(examples))
-    return Member(network.to(default_device()), card, vocabulary)
+    card = Card(shape=shape, direction=examples.direction or "left-to-right", source_length=0, target_length=0)
+    return NativeMember(network, card, vocabulary, default_device())
 
 
 def prepare(
     settings: LanguageModelSettings, member: Member, examples: Examples, dev_tokens: int, continues: bool
-) -> tuple[Batches, Recipe]:
-    """Settle what was left to `auto`, and ready the network for it."""
-    network, tokens = member.network, examples.tokens
+) -> tuple[Batches, Recipe, float]:
+    """Settle what was left to `auto`, and ready the member for it. The last value is its dropout."""
+    size, tokens = _size(member), examples.tokens
     epochs = defaults.choose_epochs(settings, tokens, continues)
     batch_tokens = defaults.choose_batch_tokens(settings, epochs * tokens)
     batches = Batches(
         examples, member, tokens=batch_tokens, seed=settings.seed, subword_sampling=settings.subword_sampling
     )
     updates = defaults.choose_updates(settings, epochs, batches.per_epoch)
-    network.dropout = defaults.choose_dropout(settings, updates / batches.per_epoch, updates, tokens, network.size)
-    on_gpu = network.device.type == "cuda"
-    if on_gpu and defaults.given(settings.compile, 6 * network.size * updates * batch_tokens > defaults.COMPILE_FLOPS):
-        network.compile_layers()
-    part_tokens = defaults.GPU_PART_TOKENS if on_gpu else defaults.CPU_PART_TOKENS * torch.get_num_threads()
+    dropout = defaults.choose_dropout(settings, updates / batches.per_epoch, updates, tokens, size)
+    member.set_dropout(dropout)
+    if defaults.given(settings.compile, 6 * size * updates * batch_tokens > defaults.COMPILE_FLOPS):
+        member.device.compile(member.network)
     recipe = defaults.choose_recipe(
         settings,
-        member.card.shape,
+        member.width,
         updates=updates,
         batch_tokens=batch_tokens,
         dev_tokens=dev_tokens,
-        part_tokens=part_tokens,
+        part_tokens=member.device.pass_tokens * member.device.threads,
         continues=continues,
     )
-    return batches, recipe
+    return batches, recipe, dropout
 
 
-def _continued(parent: Member, examples: Examples) -> Member:
-    lengths = {name: max(length, getattr(parent.card, name)) for name, length in _usual_lengths(examples).items()}
-    return replace(parent, card=parent.card.model_copy(update=lengths))
-
-
-def _usual_lengths(examples: Examples) -> dict[str, int]:
-    rows = examples.rows(0, 0)
-    sides = {"source_length": examples.source_lengths, "target_length": examples.target_lengths}
-    return {name: math.ceil(np.percentile(lengths[rows], 99)) for name, lengths in sides.items()}
+def _size(member: Member) -> int:
+    """The number of parameters that are trained."""
+    return sum(weight.numel() for weight in member.parameters())

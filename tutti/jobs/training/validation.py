@@ -2,18 +2,16 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from tutti.jobs.data.tokens import Tokens
+from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.translator import Translator
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import metric
 from tutti.jobs.models.member import Member
-from tutti.jobs.training.batches import Examples
-from tutti.jobs.training.likelihood import Likelihood
+from tutti.jobs.training.batches import Batch
 
 GREEDY = DecodeSettings(beam=1)
 PART_TOKENS = 4096
@@ -33,12 +31,11 @@ class Validation:
         self.member, self.scoring, self.decode = member, scoring, decode
         self.sources = read_lines(source) if source else []
         self.references = [read_lines(path) for path in references]
-        tokens = Tokens.of(self.sources or None, self.references[0], member.vocabulary)
-        self.batch = Examples(tokens, member.card.direction if source else None).batch(np.arange(len(tokens)))
-        if member.card.direction == "target-to-source":
+        if member.direction == "target-to-source":
             self.sources, self.references = self.references[0], [self.sources]
-            language = member.vocabulary.languages[0]
-            self.scoring = MetricSettings(language=language, lowercase=member.target.spelling.lowercase)
+            self.scoring = MetricSettings(language=member.target.language, lowercase=member.target.lowercase)
+        sources = Sentences.of(member.source.encode(self.sources)) if source else None
+        self.batch = Batch(sources, Sentences.of(member.target_ids(self.references[0])))
 
     def __call__(self) -> dict[str, float]:
         """Named as curves."""
@@ -47,8 +44,7 @@ class Validation:
     @torch.no_grad()
     def loss(self) -> float:
         """Nats for each token of the first reference."""
-        likelihood = Likelihood(self.member.network)
-        total = sum(likelihood.loss(part)[0] for part in self.batch.within(PART_TOKENS))
+        total = sum(self.member.loss(part.sources, part.targets, 0.0)[0] for part in self.batch.within(PART_TOKENS))
         return float(total) / self.batch.tokens
 
     def bleu(self) -> float:

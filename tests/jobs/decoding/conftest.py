@@ -1,9 +1,0 @@
-import pytest
-import torch
-
-NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
-def device(request):
-    return torch.device(request.param)

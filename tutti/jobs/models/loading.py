@@ -1,0 +1,18 @@
+"""Reading a member's folder, whatever its make."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+
+from tutti.jobs.files import read_json
+from tutti.jobs.models.device import Device
+from tutti.jobs.models.devices.choice import default_device
+from tutti.jobs.models.member import CARD, Member
+
+MAKES = {"native": "tutti.jobs.models.native.member:NativeMember"}
+"""By name, so that a make's libraries are imported only when it is used."""
+
+
+def load_member(folder: Path, device: Device | None = None) -> Member:
+    """Ready to translate, on the GPU if there is one."""
+    make: type[Member] = resolve_name(MAKES[read_json(folder / CARD).get("make", "native")])
+    return make.load(folder, device or default_device())
