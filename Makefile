@@ -25,5 +25,5 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[demo,dev]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[demo,dev,pretrained]'
 	touch $@
