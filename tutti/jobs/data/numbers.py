@@ -48,6 +48,13 @@ def numbers(text: str, language: str | None, scales: bool = True) -> list[Decima
     return values
 
 
+def scale_after(text: str, end: int, language: str | None) -> int:
+    """What the word at `end` multiplies the number before it by: 1, unless it is a word such as "million"."""
+    _, scale_word, scale_of = _conventions(language)
+    word = scale_word.match(text, end)
+    return scale_of.get(word[1].casefold(), 1) if word else 1
+
+
 def _values(match: re.Match[str], decimal_mark: str | None) -> list[Decimal]:
     """One number, or the several of a date, a version or a list."""
     parts = SEPARATOR.split(match["whole"] or match["digits"])
@@ -59,14 +66,15 @@ def _values(match: re.Match[str], decimal_mark: str | None) -> list[Decimal]:
 @cache
 def _conventions(language: str | None) -> tuple[str | None, re.Pattern[str], dict[str, int]]:
     """The decimal mark, a pattern for words such as "million", and what each of them multiplies by."""
-    locale = _locale(language) if language else None
+    locale = locale_of(language) if language else None
     scales = _scales(locale) if locale else {}
     words = "|".join(map(re.escape, sorted(scales, key=len, reverse=True))) or "(?!)"
-    pattern = re.compile(rf" ?({words})(?![a-zа-я])", re.IGNORECASE)
+    pattern = re.compile(rf"\s?({words})(?![a-zа-я])", re.IGNORECASE)
     return get_decimal_symbol(locale) if locale else None, pattern, scales
 
 
-def _locale(language: str) -> Locale | None:
+@cache
+def locale_of(language: str) -> Locale | None:
     for code in (standard(language), canonical(language)):
         with suppress(UnknownLocaleError, ValueError):
             return Locale.parse(code, sep="-")
