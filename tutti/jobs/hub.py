@@ -210,7 +210,7 @@ def _is_weights(name: str) -> bool:
 def _meter(progress: Callable[[int], None]) -> Any:
     from tqdm import tqdm
 
-    class Meter(tqdm):  # type: ignore[type-arg]
+    class Meter(tqdm):  # type: ignore[misc]
         def __init__(self, *arguments: Any, initial: int = 0, **options: Any) -> None:
             super().__init__(disable=True)
             self.bytes = initial
