@@ -47,7 +47,7 @@ class Ter(Metric):
             tokens, size = self._tokens(texts, texts), len(texts)
             rows, columns = np.divmod(np.arange(size * size), size)
             statistics = np.column_stack([self._edits(tokens, rows, size + columns), tokens.lengths[size + columns]])
-            yield self.sentence(statistics).reshape(size, size)
+            yield self.sentence(statistics.astype(np.float64)).reshape(size, size)
 
     def _tokens(self, texts: Iterable[str], references: Iterable[str]) -> SymbolIds:
         if self.settings.splits_han:

@@ -82,7 +82,7 @@ class Cpu(Device):
         if not is_plain_linear(output):
             return super().cross_entropy(states, output, labels, smoothing)
         how = partial(linear.Multiplier, integers=self.multiplies_integers()), LOSS_ROWS, torch.is_grad_enabled()
-        losses: tuple[Tensor, Tensor] = CrossEntropy.apply(states, output.weight, labels, smoothing, *how)  # type: ignore[no-untyped-call]
+        losses: tuple[Tensor, Tensor] = CrossEntropy.apply(states, output.weight, labels, smoothing, *how)
         return losses
 
     def log_probabilities(
@@ -94,5 +94,5 @@ class Cpu(Device):
         if not states.requires_grad:
             return super().log_probabilities(states, output, size, rows, tokens, 1)
         logits = (states.index_select(0, places) * weight.index_select(0, self.upload(tokens))).sum(1)
-        normalisers: Tensor = LogNormalisers.apply(states, weight, self.chunks(len(states), size))  # type: ignore[no-untyped-call]
+        normalisers: Tensor = LogNormalisers.apply(states, weight, self.chunks(len(states), size))
         return logits - normalisers.index_select(0, places)

@@ -22,7 +22,7 @@ class HashedDropout(Dropout):
             return super().forward(values, residual)
         rng = GENERATOR.get()
         seed = int(rng.integers(1 << 32) if rng else torch.randint(1 << 32, ()))
-        dropped: Tensor = _Dropout.apply(values, residual, self.p, seed)  # type: ignore[no-untyped-call]
+        dropped: Tensor = _Dropout.apply(values, residual, self.p, seed)
         return dropped
 
 
@@ -52,7 +52,7 @@ class SignReLU(nn.ReLU):
     def forward(self, values: Tensor) -> Tensor:
         if not (self.inplace and values.requires_grad):
             return super().forward(values)
-        rectified: Tensor = _Relu.apply(values)  # type: ignore[no-untyped-call]
+        rectified: Tensor = _Relu.apply(values)
         return rectified
 
 

@@ -52,7 +52,7 @@ class IntegerLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         if not INTEGERS.get():
             return super().forward(x)
-        out: Tensor = _Product.apply(x.flatten(0, -2), self.weight)  # type: ignore[no-untyped-call]
+        out: Tensor = _Product.apply(x.flatten(0, -2), self.weight)
         out = out if x.ndim == 2 else out.view(*x.shape[:-1], -1)
         return out if self.bias is None else out + self.bias
 

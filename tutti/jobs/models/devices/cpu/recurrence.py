@@ -67,7 +67,7 @@ class KernelAdditiveAttention(AdditiveAttention):
         if keys.dtype != torch.float32 or keys.shape[1] % LANES:
             return super().forward(source, keys, values, energy)
         sums = [torch.zeros_like(each) for each in (keys, values, energy) if torch.is_grad_enabled()]
-        number = _AfterSteps.apply(lambda: sums, keys, values, energy)  # type: ignore[no-untyped-call]
+        number = _AfterSteps.apply(lambda: sums, keys, values, energy)
         return partial(_Read.apply, number, source, arrays(keys, values, energy), arrays(*sums))
 
 

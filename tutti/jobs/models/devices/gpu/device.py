@@ -59,5 +59,5 @@ class Gpu(Device):
             return super().cross_entropy(states, output, labels, smoothing)
         dtype = torch.bfloat16 if torch.is_autocast_enabled("cuda") else torch.float32
         how = partial(Multiplier, dtype=dtype), self.logits_at_once // len(output.weight), torch.is_grad_enabled()
-        losses: tuple[Tensor, Tensor] = CrossEntropy.apply(states.float(), output.weight, labels, smoothing, *how)  # type: ignore[no-untyped-call]
+        losses: tuple[Tensor, Tensor] = CrossEntropy.apply(states.float(), output.weight, labels, smoothing, *how)
         return losses
