@@ -84,7 +84,7 @@ def planning() -> dict[str, float]:
         planned = open_plan(file, (), None)
         reasons = Reasons(planned)
         for step in planned.steps():
-            reasons.why(step)
+            reasons.verdict(step)
 
     seconds = {}
     for steps in (1000, 10_000):

@@ -12,6 +12,7 @@ from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.work import Work
 from tutti.orchestrator.reports.results import Reporter
 from tutti.orchestrator.store import records
+from tutti.orchestrator.store.attempts import Attempt
 from tutti.orchestrator.store.records import Evaluation, RunRecord, SetRecord, StepRecord, SystemRecord, TrialRecord
 from tutti.orchestrator.store.steps import Store
 
@@ -72,7 +73,9 @@ class Sketch:
         if summary is not None:
             write_json(self.store.work(key) / "summary.json", summary)
         times = {"started": time.time() - seconds, "finished": time.time()}
-        self.store.publish(key, times | {"cpu_seconds": seconds, "gpu_seconds": 0.0, "notes": list(notes)})
+        Attempt(self.store, key, self.store.work(key)).publish(
+            times | {"cpu_seconds": seconds, "gpu_seconds": 0.0, "notes": list(notes)}
+        )
 
     def plan(self, name, kind="train", parents=(), sets=None, trial=None, begun=True, **settings):
         """A name with a slash is a grid's member or, given `trial` as (number, state, value, rank), a trial."""

@@ -14,6 +14,8 @@ SLEEP = Job("sleep", f"{__name__}:sleep", neural=True)
 RANKS = Job("ranks", f"{__name__}:ranks", neural=True, grouped=True)
 SQUARES = Job("squares", f"{__name__}:squares")
 RAISE = Job("raise", f"{__name__}:fail")
+FREEZE = Job("freeze", f"{__name__}:freeze")
+COPY = Job("copy", f"{__name__}:copy")
 DIE = Job("die", f"{__name__}:die")
 
 
@@ -60,3 +62,26 @@ def die(work, *, calls, times):
     trace(calls, "called")
     if len(Path(calls).read_text().splitlines()) <= times:
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+def freeze(work, *, calls, how):
+    """The first call stops, waits for a pipe that nobody opens, or works for long without a word."""
+    trace(calls, os.getpid())
+    if len(Path(calls).read_text().splitlines()) > 1:
+        return
+    if how == "stops":
+        os.kill(os.getpid(), signal.SIGSTOP)
+    elif how == "hangs":
+        os.mkfifo(work.scratch / "pipe")
+        (work.scratch / "pipe").read_text()
+    deadline = time.monotonic() + 7
+    while time.monotonic() < deadline:
+        sum(range(100_000))
+        time.sleep(0.01)
+
+
+def copy(work, *, calls, origin, letters=None):
+    """`origin` is a step's folder, or the name of a file that no key knows of."""
+    trace(calls, work.folder.parent.name)
+    text = (origin / "text" if isinstance(origin, Path) else Path(origin)).read_text()
+    (work.folder / "text").write_text(text[:letters])

@@ -1,6 +1,7 @@
 """What a running job is given: a folder, a log of events, and a way to split itself into shards.
 
-A job is a function `job(work, **arguments)`. After a crash it is called again with the folder as it was left.
+A job is a function `job(work, **arguments)`. After a crash it is called again with the events, `scratch` and
+`checkpoints` as they were left. If its folder vanishes, another worker has the step: the job must not make it anew.
 """
 
 import errno
@@ -35,7 +36,7 @@ class Shard:
 
     def run(self) -> None:
         draft = self.folder.with_name(f".{uuid4().hex[:8]}.draft")
-        draft.mkdir(parents=True)
+        draft.mkdir()
         try:
             self.function(draft, self.item)
             for path in filter(Path.is_file, draft.rglob("*")):
@@ -66,11 +67,14 @@ class Work:
     group: Group = Group()
     _progress_at: float = 0.0
 
+    def __post_init__(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+
     @property
     def scratch(self) -> Path:
         """For what must survive a crash but is no part of the result."""
         path = self.folder / SCRATCH
-        path.mkdir(parents=True, exist_ok=True)
+        path.mkdir(exist_ok=True)
         return path
 
     def map(self, stage: str, function: Callable[[Path, T], None], items: Iterable[T]) -> list[Path]:
@@ -81,6 +85,7 @@ class Work:
         `function` must be picklable.
         """
         scratch = self.scratch
+        (scratch / stage).mkdir(exist_ok=True)
         shards = [Shard(function, item, scratch / stage / f"{index:05}") for index, item in enumerate(items)]
         done = set(scratch.glob(f"{stage}/*"))  # A listing, because NFS remembers for a while that a name was missing.
         self.run_shards([shard for shard in shards if shard.folder not in done])
@@ -106,10 +111,13 @@ class Work:
 
     def record(self, event: str, **fields: Any) -> None:
         if self.group.rank == 0:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with (self.folder / EVENTS).open("a", encoding="utf-8") as file:
-                # The newline goes first too, to end a line that a crash cut short.
-                file.write(f"\n{json.dumps({'event': event, 'time': time.time(), **fields})}\n")
+            append_event(self.folder, event, **fields)
+
+
+def append_event(folder: Path, event: str, **fields: Any) -> None:
+    with (folder / EVENTS).open("a", encoding="utf-8") as file:
+        # The newline goes first too, to end a line that a crash cut short.
+        file.write(f"\n{json.dumps({'event': event, 'time': time.time(), **fields})}\n")
 
 
 def read_events(folder: Path, start: int = 0) -> tuple[list[dict[str, Any]], int]:

@@ -4,8 +4,9 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from contextlib import suppress
-from importlib.metadata import version
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from tutti.orchestrator.execution.submission import ClusterSettings
 from tutti.orchestrator.planning.plan import open_plan
 from tutti.orchestrator.planning.snapshot import record_of
 from tutti.orchestrator.planning.study import Study
+from tutti.orchestrator.store.provenance import code_digest
 
 ROOT = Path(__file__).parents[3]
 INTERVAL = 20
@@ -92,7 +94,7 @@ def test_a_run_is_tracked_where_the_cluster_file_says_and_cancel_ends_it(nodes, 
     launcher, team = toy.folder / "cluster.yaml", tmp_path / "team.db"
     launcher.write_text(launcher.read_text().replace("{store", f"{{tracking_uri: 'sqlite:///{team}', store"))
     job = toy.tutti("submit").stdout.strip()
-    wait_for(lambda: any(updates_done(folder) for folder in store.glob("work/*")))
+    wait_for(lambda: any(updates_done(folder) for folder in store.glob("work/*/*")))
     assert job in toy.tutti("cancel").stdout
     toy.tutti("logs", job, "--follow", status=1)
     assert "stopped" in toy.tutti("status", job).stdout
@@ -108,6 +110,17 @@ def updates_done(folder):
 
 def attempts(folder):
     return sum(event["event"] == "start" for event in read_events(folder)[0])
+
+
+def await_new_attempt(store, key, run):
+    """Until it has passed a checkpoint."""
+    starts, done = attempts(store.latest(key)), updates_done(store.latest(key))
+
+    def has_advanced():
+        return attempts(folder := store.latest(key)) > starts and updates_done(folder) > done + INTERVAL
+
+    wait_for(lambda: has_advanced() or run.poll() is not None)
+    assert run.poll() is None, run.communicate()
 
 
 def hear_ctrl_c():
@@ -127,13 +140,7 @@ def test_nothing_is_lost_when_things_die(nodes, submitted, tmp_path):
     toy, _ = project(tmp_path / "toy", nodes, LONG)
     plan = open_plan(toy.file, (), None)
     key = plan.planner.find_one("long").product.member.folder.name
-    work = plan.store.work(key)
-
-    def advance(run):
-        """Wait until a new attempt is under way, and has passed a checkpoint."""
-        starts, done = attempts(work), updates_done(work)
-        wait_for(lambda: (attempts(work) > starts and updates_done(work) > done + INTERVAL) or run.poll() is not None)
-        assert run.poll() is None, run.communicate()
+    advance = partial(await_new_attempt, plan.store, key)
 
     run = toy.start("run", "--cpus", "1")
     advance(run)
@@ -174,6 +181,56 @@ def test_nothing_is_lost_when_things_die(nodes, submitted, tmp_path):
     assert toy.blocked() == []
 
 
+def test_a_run_that_lost_its_lease_writes_nothing_and_a_finished_step_stays(nodes, submitted, tmp_path):
+    toy, _ = project(tmp_path / "toy", nodes, LONG)
+    plan = open_plan(toy.file, (), None)
+    folder = plan.planner.find_one("long").product.member.folder
+    code = "from tutti.orchestrator import cli, store; import tutti.orchestrator.store.steps\n"
+    command = [
+        sys.executable,
+        "-c",
+        f"{code}store.steps.LEASE_SECONDS = 6; cli.main()",
+        "run",
+        "--address",
+        nodes.address,
+    ]
+    start = partial(subprocess.Popen, command, cwd=toy.folder, env=toy.environment, stderr=subprocess.PIPE, text=True)
+
+    first = start()
+    await_new_attempt(plan.store, folder.name, first)
+    (worker,) = workers(nodes.home)
+    first.send_signal(signal.SIGSTOP)
+    worker.suspend()  # Or it might finish before the second run has started.
+    try:
+        second = start()
+        await_new_attempt(plan.store, folder.name, second)
+        worker.resume()
+        wait_for(folder.exists)
+        published = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    finally:
+        first.send_signal(signal.SIGCONT)
+    logs = "".join(process.communicate()[1] for process in (first, second))
+
+    assert (first.returncode, second.returncode) == (0, 0), logs
+    assert {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()} == published
+    assert weights(toy, None, "long") == weights(*submitted[:2], "long")
+    assert len(list(folder.glob("checkpoints/*"))) == 1000 // INTERVAL
+    assert attempts(folder) == 2
+    assert not [*plan.store.root.glob("work/*"), *plan.store.root.glob("replaced/*")]
+
+
+def test_freed_checkpoints_are_made_again_for_a_system_that_needs_them(nodes, tmp_path):
+    toy, _ = project(tmp_path / "toy", nodes, "base: {kind: train, updates: 6, checkpoint_every: 1}")
+    toy.tutti("run", "--address", nodes.address)
+    toy.tutti("gc", "--checkpoints", "--yes")
+    log = toy.tutti(
+        "run", "--address", nodes.address, "--set", "systems.mean={kind: average, of: base, last: 3}"
+    ).stderr
+    started = re.findall(r"started (.*)", log)
+    assert [label for label in started if label.startswith("base")] == ["base: train"]  # It came out the same.
+    assert "mean: score test" in started
+
+
 def test_a_search_prunes_weak_trials_and_its_name_stands_for_the_best(nodes, tmp_path):
     """With this seed, trial 1 draws five heads for a width of 32, and trial 5 the hopeless rate."""
     systems = """
@@ -190,7 +247,7 @@ def test_a_search_prunes_weak_trials_and_its_name_stands_for_the_best(nodes, tmp
     plan = open_plan(toy.file, (), None)
     plan.store.create()
     journal = plan.store.study(plan.planner.searches["sweep"].key)
-    Study(journal, plan.planner.searches["sweep"].settings).ask(0)
+    Study(journal, plan.planner.searches["sweep"].settings).ask(0, defaults_first=True)
     with journal.open("a") as file:  # As a run leaves it that is killed in its first trial.
         file.write('{"op_code": 5, "wor')
     stderr = toy.tutti("run", "--address", nodes.address).stderr
@@ -200,6 +257,9 @@ def test_a_search_prunes_weak_trials_and_its_name_stands_for_the_best(nodes, tmp
     values = {name: system.trial.value for name, system in trials.items() if system.trial.state == "complete"}
     assert record.systems["best"].parents == sorted(values, key=values.get, reverse=True)[:2]
     assert {name for name, system in trials.items() if "test" in system.sets} == set(record.systems["best"].parents)
+    assert (trials["sweep/trial=0"].point, trials["sweep/trial=0"].trial.state) == ({}, "complete")
+    like = record_of(open_plan(toy.file, ["systems.again={like: sweep, seed: 9}"], None)).systems["again"].settings
+    assert like == record.systems[record.find("sweep")[0]].settings | {"seed": 9}
     assert trials["sweep/trial=5"].trial.state == "pruned"
     assert "0 to run" in toy.tutti("plan").stdout
 
@@ -210,6 +270,7 @@ def test_a_full_disk_is_named_and_nothing_half_written_counts(tmp_path):
     toy = Toy.create(tmp_path, "base: {kind: train, width: 256, checkpoint_every: 1}")
     (tmp_path / "small").mkdir()
     script = "mount -t tmpfs -o size=12m none small; tutti run --store small; echo $?; tutti plan --store small"
+    script += "; cat /dev/zero > small/logs/00000000000000000000.log; tutti gc --yes --store small"
     result = subprocess.run(
         ["unshare", "-rm", "sh", "-c", script], cwd=tmp_path, env=toy.environment, capture_output=True, text=True
     )
@@ -218,13 +279,14 @@ def test_a_full_disk_is_named_and_nothing_half_written_counts(tmp_path):
     assert "Traceback" not in result.stderr
     assert re.search(r"run +base: train", result.stdout)
     assert re.search(r"cached +data: vocabulary", result.stdout)
+    assert "Freed " in result.stdout
 
 
-def test_a_node_is_refused_for_its_version_its_store_or_its_data(tmp_path):
-    data, ours = tmp_path / "data", version("tutti-mt")
+def test_a_node_is_refused_for_its_code_its_store_or_its_data(tmp_path):
+    data, ours = tmp_path / "data", code_digest()
     data.write_text("four")
     assert complaint(ours, data, {data: 4}) is None
-    assert "same version" in complaint("0.0.1", data, {})
+    assert "same version" in complaint("0123456789ab", data, {})
     assert "does not see the store" in complaint(ours, tmp_path / "locks/token", {})
     assert f"does not see {data}" in complaint(ours, data, {data: 5})
 

@@ -1,14 +1,17 @@
 """The scheduler on a real, embedded Ray, with stand-in jobs."""
 
 import os
+import shutil
 from contextlib import closing
 from itertools import combinations
 from unittest.mock import patch
 
+import psutil
 import pytest
 from rich.console import Console
 
-from tests.support.stand_ins import DIE, RAISE, RANKS, SLEEP, SQUARES
+from tests.support.stand_ins import COPY, DIE, FREEZE, RAISE, RANKS, SLEEP, SQUARES
+from tests.support.toy import wait_for
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
 from tutti.jobs.work import EVENTS
@@ -119,7 +122,7 @@ def test_a_request_that_an_autoscaler_can_meet_waits_for_its_node(graph, calls, 
     with closing(scheduler_of(graph, possible)) as scheduler:
         scheduler.advance()
         assert scheduler.runs[folder.name].state is State.WAITING
-        assert [crew.booking.workers for crew in scheduler.pool.starting] == [8]
+        assert [group.booking.workers for group in scheduler.pool.starting] == [8]
 
 
 def test_a_file_edited_after_planning_leaves_no_result_under_the_old_key(graph, tmp_path):
@@ -191,10 +194,35 @@ def test_steps_can_be_added_and_stopped_while_it_runs(graph):
     graph.add(SLEEP, "after", name="after", after=[endless])
     graph.add(SLEEP, "beside", name="beside")
     scheduler.add(list(graph.steps.values()))
-    work = graph.store.work(endless.name)
+    work = scheduler.runs[endless.name].attempt.folder
     while not (work / EVENTS).exists():
         scheduler.advance()
     (work / "checkpoints").mkdir()
     scheduler.stop(endless.name)
-    assert [path.name for path in work.iterdir()] == [EVENTS]
+    assert sorted(path.name for path in work.iterdir()) == [EVENTS, "step.json"]
     assert [run.state for run in finish(scheduler).values()] == [State.STOPPED, State.SKIPPED, State.DONE]
+
+
+@pytest.mark.parametrize(("how", "attempts"), [("stops", 2), ("hangs", 2), ("works", 1)])
+def test_a_frozen_worker_is_ended_and_its_step_moves_but_a_silent_one_is_left(graph, calls, monkeypatch, how, attempts):
+    monkeypatch.setenv("TUTTI_FROZEN_SECONDS", "4")
+    graph.add(FREEZE, "step", calls=str(calls), how=how)
+    assert finish(scheduler_of(graph))["step"].state is State.DONE
+    *frozen, _ = workers = calls.read_text().split()
+    assert len(workers) == attempts
+    wait_for(lambda: not any(psutil.pid_exists(int(pid)) for pid in frozen), 60)
+
+
+def test_a_rebuilt_step_reruns_what_read_it_as_far_as_the_bytes_differ(graph, calls, tmp_path):
+    (chance := tmp_path / "chance").write_text("one")
+    member = graph.add(COPY, "member", calls=str(calls), origin=str(chance))
+    initial = graph.add(COPY, "initial", calls=str(calls), origin=member, letters=1)
+    last = graph.add(COPY, "last", calls=str(calls), origin=initial)
+    finish(scheduler_of(graph))
+    for text, rerun in {"one": [member], "other": [member, initial], "two": [member, initial, last]}.items():
+        chance.write_text(text)
+        calls.unlink()
+        shutil.rmtree(member)
+        assert {run.state for run in finish(scheduler_of(graph)).values()} == {State.DONE}
+        assert calls.read_text().split() == [folder.name for folder in rerun]
+        assert (last / "text").read_text() == text[0]

@@ -97,6 +97,9 @@ def test_a_fault_outside_the_systems(toy, old, new, message):
         ("systems.base.epohcs=3", "--set systems.base.epohcs=3: .*Did you mean 'epochs'"),
         ("systems.bsae.epochs=3", "--set systems.bsae.epochs=3: .*Did you mean 'base'"),
         ("defaults.train.width=wide", "--set defaults.train.width=wide: "),
+        ("systems.x={kind: train, select: worst}", "worst}: systems.x.select: "),
+        ("systems.x={kind: train, select: worst, grid: {seed: [1, 2]}}", "}}: systems.x.select: "),
+        ("systems.x={kind: train, grid: {decode.beam: [0]}}", "}}: systems.x.grid.decode.beam: "),
         ("epochs", "Write it as KEY=VALUE"),
         ("systems.base.epochs=[1", "not valid YAML"),
     ],
@@ -256,6 +259,29 @@ def test_a_baseline_that_a_search_would_spoil_is_refused_before_it(toy):
     toy.set_systems("a: {kind: train, search: {keep: 2, space: {seed: [1, 2, 3]}}}")
     with pytest.raises(InputError, match="stands for 2 systems"):
         keys(toy, "baseline=a")
+
+
+def test_a_grid_of_seeds_can_be_the_baseline_and_no_other_grid(toy):
+    toy.set_systems("a: {kind: train, grid: {seed: [1, 2]}}\nb: {kind: train, grid: {width: [32, 64]}}")
+    assert record_of(open_plan(toy.file, ["baseline=a"], None)).baseline == "a"
+    with pytest.raises(InputError, match="stands for 2 systems"):
+        keys(toy, "baseline=b")
+
+
+def test_what_is_like_a_search_waits_for_its_one_winner(toy):
+    toy.set_systems("a: {kind: train, search: {space: {width: [32, 64]}}}\nb: {like: a, seed: 2}")
+    assert open_plan(toy.file, (), None).planner.undecided == ["a", "b"]
+    with pytest.raises(InputError, match=r"systems\.b\.like: 'a' is several searches"):
+        keys(toy, "systems.a.grid={seed: [1, 2]}")
+
+
+@pytest.mark.parametrize("only", [(), ["base"]])
+def test_a_run_keeps_the_checkpoints_that_any_system_in_the_file_needs(toy, only):
+    toy.set_systems("""
+        base: {kind: train, updates: 100, checkpoint_every: 1}
+        mean: {kind: average, of: base, search: {space: {last: [2, 70]}}}
+    """)
+    assert open_plan(toy.file, (), None, only).kept_checkpoints == {"base": 70}
 
 
 def test_a_study_starts_anew_when_any_input_in_its_space_changes(toy):

@@ -10,9 +10,14 @@ from tutti.jobs.errors import InputError
 from tutti.jobs.work import Work, read_events
 from tutti.orchestrator.planning.plan import open_plan
 from tutti.orchestrator.planning.snapshot import record_of
-from tutti.orchestrator.store import garbage, records
+from tutti.orchestrator.store import records
 from tutti.orchestrator.store import steps as stores
+from tutti.orchestrator.store.attempts import Attempt
+from tutti.orchestrator.store.garbage import Garbage
+from tutti.orchestrator.store.inventory import Inventory
 from tutti.orchestrator.store.steps import Store
+
+STRAY = "0" * 20
 
 
 @pytest.fixture
@@ -22,25 +27,73 @@ def store(tmp_path):
     return store
 
 
-def publish(store, key):
-    (Work(store.work(key)).scratch / "left").touch()
-    (store.work(key) / "result").write_text("twelve bytes")
-    store.publish(key, {})
+def begin(store, key, *needs):
+    inventory = Inventory(store)
+    return Attempt.begin(inventory, key, inventory.digests(map(store.folder, needs)))
+
+
+def publish(store, key, *needs, text="twelve bytes"):
+    attempt = begin(store, key, *needs)
+    (Work(attempt.folder).scratch / "left").touch()
+    (attempt.folder / "result").write_text(text)
+    attempt.publish({"needs": needs})
     return store.folder(key) / "result"
 
 
 def test_only_a_whole_published_folder_is_done(store):
-    store.work("key").mkdir()
-    assert not store.is_done("key")
+    begin(store, "key")
+    assert not Inventory(store).is_done("key")
     result = publish(store, "key")
     assert sorted(path.name for path in result.parent.iterdir()) == ["result", "step.json"]
     os.utime(result, (0, 0))
-    assert store.is_done("key")
+    assert Inventory(store).is_done("key")
     result.write_text("twelve BYTES")
-    assert store.damage("key") == "result is damaged"
+    assert Inventory(store).damage("key") == "result is damaged"
     result.unlink()
-    assert store.damage("key") == "result is missing"
+    assert Inventory(store).damage("key") == "result is missing"
     assert publish(store, "key").exists()
+
+
+def test_a_step_rests_on_the_bytes_that_it_read(store):
+    publish(store, "member")
+    publish(store, "decode", "member")
+    publish(store, "score", "decode")
+    publish(store, "member")
+    assert Inventory(store).is_done("score")
+    assert not list(store.root.glob("replaced/*"))
+    publish(store, "member", text="other weights")
+    assert [Inventory(store).is_done(key) for key in ("member", "decode", "score")] == [True, False, False]
+    assert [path.read_text() for path in store.root.glob("replaced/member.*/result")] == ["twelve bytes"]
+    publish(store, "decode", "member")
+    assert Inventory(store).is_done("score")
+
+
+def test_progress_is_kept_only_while_the_inputs_are_the_same(store):
+    publish(store, "member")
+    (Work(begin(store, "decode", "member").folder).scratch / "shard").touch()
+    assert (begin(store, "decode", "member").folder / "scratch/shard").exists()
+    publish(store, "member", text="other weights")
+    assert not (begin(store, "decode", "member").folder / "scratch").exists()
+
+
+def test_an_attempt_that_was_taken_over_can_neither_write_nor_publish(store):
+    lost = begin(store, "key")
+    work = Work(lost.folder)
+    result = publish(store, "key")
+    for act in (lambda: work.note("still here"), lambda: work.scratch, lambda: lost.publish({})):
+        with pytest.raises(FileNotFoundError):
+            act()
+    assert result.read_text() == "twelve bytes"
+    assert not list(store.root.glob("work/*"))
+
+
+@pytest.mark.parametrize("name", ["work/marian-run/model.npz", "logs/slurm-123.out"])
+def test_a_folder_with_someone_elses_files_is_not_adopted(tmp_path, name):
+    (tmp_path / name).parent.mkdir(parents=True)
+    (tmp_path / name).touch()
+    with pytest.raises(InputError, match="is not a store"):
+        Store(tmp_path).create()
+    assert not (tmp_path / "store.json").exists()
 
 
 def test_an_edit_that_keeps_size_and_time_is_noticed(store, tmp_path, monkeypatch):
@@ -97,14 +150,14 @@ def test_gc_keeps_what_any_recorded_run_refers_to_unless_that_run_is_named(store
     plain, changed = (record_of(open_plan(toy.file, sets, None)) for sets in ([], ["systems.base.seed=2"]))
     for record in (plain, changed):
         records.save(store, record)
-    for key in {*plain.steps, *changed.steps, "stray"}:
+    for key in {*plain.steps, *changed.steps, STRAY}:
         publish(store, key)
 
     def kept():
         return {path.name for path in store.steps.iterdir()}
 
-    assert "steps/stray" in toy.tutti("gc", stdin="n\n").stdout
-    assert "stray" in kept()
+    assert f"steps/{STRAY}" in toy.tutti("gc", stdin="n\n").stdout
+    assert STRAY in kept()
     toy.tutti("gc", stdin="y\n")
     assert kept() == {*plain.steps, *changed.steps}
     with records.live(store, changed.id):
@@ -113,9 +166,26 @@ def test_gc_keeps_what_any_recorded_run_refers_to_unless_that_run_is_named(store
     assert kept() == set(plain.steps)
 
 
-def test_gc_leaves_the_tracking_log(store):
-    store.log("tracking").touch()
-    assert garbage.find(store, None, ()) == []
+def test_gc_leaves_what_is_no_step(store):
+    for name in (
+        "logs/tracking.log",
+        "logs/slurm-123.out",
+        "work/marian-run/model.npz",
+        "steps/notes",
+        "studies/mine.db",
+    ):
+        (store.root / name).parent.mkdir(exist_ok=True)
+        (store.root / name).touch()
+    assert Garbage(store).find() == []
+
+
+def test_a_trial_is_appended_to_the_record_and_a_torn_one_is_ignored(store, tmp_path):
+    record = record_of(open_plan(Toy.create(tmp_path, "base: {kind: train}").file, (), None))
+    records.save(store, record)
+    with (path := records.path_of(store, record.id)).open("a") as file:
+        file.write('\n{"systems": {"to')
+    records.append(store, record.id, records.Addition(systems={"new": record.systems["base"]}, steps={}))
+    assert list(records.load(path).systems) == ["base", "new"]
 
 
 def test_the_lock_of_a_killed_run_is_no_live_run(store):
@@ -130,8 +200,8 @@ def test_the_lock_of_a_killed_run_is_no_live_run(store):
 def test_gc_spares_what_a_run_took_up_while_the_user_was_asked(store, tmp_path):
     record = record_of(open_plan(Toy.create(tmp_path, "base: {kind: train}").file, (), None))
     result = publish(store, next(iter(record.steps)))
-    shown = garbage.find(store, None, ())
+    shown = Garbage(store).find()
     assert shown == [result.parent]
     records.save(store, record)
-    garbage.delete(store, shown, None, ())
+    Garbage(store).delete(shown)
     assert result.exists()

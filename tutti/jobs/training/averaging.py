@@ -34,7 +34,7 @@ def average(
 ) -> None:
     """Leaves a member's folder. Windows are compared with the search that the result will use.
 
-    Only the newest `usable_checkpoints` are looked at: by default 50, or as many as `settings` asks for.
+    It looks at the newest 50 checkpoints, or as many as `settings` asks for, of which `usable_checkpoints` are whole.
     """
     result, kept = load_member(member), _latest(member, settings.needed, usable_checkpoints)
     if settings.last == "auto":
@@ -110,7 +110,7 @@ def _note_missing(work: Work, member: Path, kept: int) -> None:
 
 def _latest(member: Path, needed: int, usable: int | None) -> list[Path]:
     """The newest first. More may lie there for another system's sake, and must not change this one's result."""
-    kept = checkpoints(member)[::-1][: max(needed, *WINDOWS) if usable is None else usable]
+    kept = checkpoints(member)[::-1][:usable][: max(needed, *WINDOWS)]
     if len(kept) < needed:
         raise JobError(
             f"This needs {needed} checkpoints, and the run left {len(kept)}. "

@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from tutti.jobs.errors import DISK_FULL, InputError, JobError, is_disk_full
-from tutti.orchestrator.cli import evaluate, experiments, remote, reranking, review, starting, translate
+from tutti.orchestrator.cli import evaluate, experiments, freeing, remote, reranking, review, starting, translate
 
 COMMANDS = {
-    "Experiments": (starting.init, experiments.plan, experiments.run, experiments.gc, starting.schema),
+    "Experiments": (starting.init, experiments.plan, experiments.run, freeing.gc, starting.schema),
     "Clusters": (remote.submit, remote.status, remote.logs, remote.cancel),
     "Results": (review.report, review.compare, review.ui),
     "Translating": (translate.translate, translate.export),

@@ -1,5 +1,6 @@
-"""`tutti run`, `plan` and `gc`."""
+"""`tutti run` and `plan`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -86,6 +87,7 @@ def plan(
     store: StoreOption = None,
 ) -> None:
     """Check the file and its data, and list each step as cached or to run, and why."""
+    from tutti.orchestrator.planning.changed_sets import changed_sets
     from tutti.orchestrator.planning.plan import open_plan
     from tutti.orchestrator.planning.reasons import Reasons
 
@@ -93,11 +95,11 @@ def plan(
     opened = open_plan(file, overrides, store, systems)
     opened.planner.data.check()
     reasons = Reasons(opened)
-    steps = {step: reasons.why(step) for step in opened.steps()}
+    steps = {step: reasons.verdict(step) for step in opened.steps()}
     width = min(48, max(len(step.label) for step in steps))
-    for step, reason in steps.items():
-        word = typer.style("run   ", fg="yellow") if reason else typer.style("cached", fg="green")
-        typer.echo(f"{word}  {step.label:{width}}  {reason or ''}".rstrip())
+    for step, (verdict, reason) in steps.items():
+        word = typer.style(f"{verdict:6}", fg="green" if verdict == "cached" else "yellow")
+        typer.echo(f"{word}  {step.label:{width}}  {reason}".rstrip())
     for search in opened.open_searches():
         typer.echo(
             f"search  {search.variant.name:{width}}  {search.ended} of {search.settings.trials} trials have ended"
@@ -105,51 +107,8 @@ def plan(
     for name in opened.planner.undecided:
         if name not in {search.variant.group for search in opened.open_searches()}:
             typer.echo(f"later   {name:{width}}  waits for a search")
-    to_run = sum(map(bool, steps.values()))
-    typer.echo(f"{to_run} to run, {len(steps) - to_run} cached")
-
-
-def gc(
-    file: FileArgument = EXPERIMENTS,
-    forget: Annotated[
-        list[str] | None, typer.Option(metavar="RUN", help="Also delete this recorded run, and what only it uses.")
-    ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
-    overrides: Overrides = None,
-    store: StoreOption = None,
-) -> None:
-    """Show, and on confirmation delete, what no experiment or recorded run refers to."""
-    from collections import Counter
-    from datetime import datetime
-
-    from rich.filesize import decimal
-
-    from tutti.jobs.errors import InputError
-    from tutti.orchestrator.planning.plan import open_plan
-    from tutti.orchestrator.planning.snapshot import record_of
-    from tutti.orchestrator.store import garbage, records
-    from tutti.orchestrator.store.steps import open_store
-
-    opened = open_store(file, store)
-    if not (opened.root / "store.json").exists():
-        raise InputError("There is no store here.", opened.root)
-    current = record_of(open_plan(file, overrides, store)) if file.exists() or not store else None
-    found = garbage.find(opened, current, forget or ())
-    recorded = records.load_all(opened)
-    uses = Counter(key for record in recorded for key in record.steps)
-    print("Recorded runs, with what --forget would free:")
-    for record in recorded:
-        own = [key for key in record.steps if uses[key] == 1 and not (current and key in current.steps)]
-        freed = garbage.size(folder for key in own for folder in (opened.folder(key), opened.work(key)))
-        changes = "".join(f" --set {override}" for override in record.overrides)
-        when = datetime.fromtimestamp(record.time)
-        print(f"  {record.id}  {when:%Y-%m-%d %H:%M}  {decimal(freed):>9}  {record.experiment}{changes}")
-    if not found:
-        print("Nothing to delete.")
-        return
-    print("Referred to by none that is kept:")
-    for path in found:
-        label = (opened.manifest(path.name) or {}).get("label", "")
-        print(f"  {decimal(garbage.size([path])):>9}  {path.relative_to(opened.root)}  {label}".rstrip())
-    if yes or typer.confirm(f"Delete these {decimal(garbage.size(found))}?", err=True):
-        print(f"Freed {decimal(garbage.delete(opened, found, current, forget or ()))}.")
+    for change in changed_sets(opened):
+        typer.echo(f"note: {change}")
+    counts = Counter(verdict for verdict, _ in steps.values())
+    maybe = f"{counts['maybe']} that may run, " if counts["maybe"] else ""
+    typer.echo(f"{counts['run']} to run, {maybe}{counts['cached']} cached")

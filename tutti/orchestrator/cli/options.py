@@ -1,9 +1,12 @@
 """The arguments that all commands on an experiments file share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from tutti.orchestrator.planning.built import Built
 
 EXPERIMENTS = Path("experiments.yaml")
 
@@ -16,10 +19,22 @@ Overrides = Annotated[
 StoreOption = Annotated[
     Path | None, typer.Option("--store", metavar="DIR", help="The store. By default .tutti beside the file.")
 ]
+RunOption = Annotated[
+    str | None, typer.Option("--run", metavar="ID", help="Take this recorded run, whatever the file says now.")
+]
 Only = Annotated[
     list[str] | None, typer.Option("--only", metavar="SYSTEM...", help="Only these systems, and what they need.")
 ]
 MoreOnly = Annotated[list[str] | None, typer.Argument(hidden=True)]
+
+
+def open_built(file: Path, overrides: list[str] | None, store: Path | None, run: str | None = None) -> "Built":
+    from tutti.orchestrator.planning.built import Built
+    from tutti.orchestrator.store.steps import open_store
+
+    return Built(
+        file, overrides or (), open_store(file, store), lambda note: typer.echo(f"note: {note}", err=True), run
+    )
 
 
 def file_and_systems(file: Path, only: list[str] | None, more: list[str] | None) -> tuple[Path, list[str]]:

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tutti.jobs.metrics.table import TunableName
-from tutti.orchestrator.cli.options import EXPERIMENTS, FileArgument, FileOption, Overrides, StoreOption
+from tutti.orchestrator.cli.options import (
+    EXPERIMENTS,
+    FileArgument,
+    FileOption,
+    Overrides,
+    RunOption,
+    StoreOption,
+    open_built,
+)
 
 if TYPE_CHECKING:
     from tutti.orchestrator.reports.results import Report
@@ -21,6 +29,7 @@ def report(
     trials: Annotated[bool, typer.Option("--trials", help="List every trial of a search, not only the best.")] = False,
     overrides: Overrides = None,
     store: StoreOption = None,
+    run: RunOption = None,
 ) -> None:
     """Print the results, as far as the store has them."""
     import json
@@ -32,7 +41,7 @@ def report(
 
     if as_json + markdown + latex > 1:
         raise typer.BadParameter("Give only one of --json, --markdown and --latex.")
-    found = _report(file, overrides, store)
+    found = _report(file, overrides, store, run)
     if html:
         _write_page(found, html, trials)
     if as_json:
@@ -58,6 +67,7 @@ def compare(
     file: FileOption = EXPERIMENTS,
     overrides: Overrides = None,
     store: StoreOption = None,
+    run: RunOption = None,
 ) -> None:
     """Compare two systems sentence by sentence, by a metric or by people."""
     from rich.console import Console
@@ -67,7 +77,7 @@ def compare(
 
     if sheet and tally:
         raise typer.BadParameter("Give --sheet to write a sheet, or --tally to count one.")
-    found = _report(file, overrides, store)
+    found = _report(file, overrides, store, run)
     if tally:
         names = [on] if on else shared_sets(found, find(found, first), find(found, second))
         typer.echo("\n".join(human_evaluation.tally([Pair.of(found, first, second, name) for name in names], tally)))
@@ -90,10 +100,6 @@ def ui(
     import os
     import sys
 
-    from tutti.orchestrator.experiment.document import Document
-    from tutti.orchestrator.experiment.file import ExperimentFile
-    from tutti.orchestrator.planning.kinds.table import KINDS
-    from tutti.orchestrator.store.steps import open_store
     from tutti.orchestrator.tracking.ui import serve
 
     def announce(address: str) -> None:
@@ -103,19 +109,15 @@ def ui(
         if browser and has_desktop and sys.stdout.isatty():
             typer.launch(address)
 
-    # A store can be looked at without its file, and so without the data.
-    has_file = file.exists() or file != EXPERIMENTS
-    experiment = ExperimentFile(Document.read(file, overrides or ()), KINDS).name if has_file else None
-    serve(open_store(file, store), experiment, host, port, announce)
+    built = open_built(file, overrides, store)
+    serve(built.store, built.experiment() if file.exists() or file != EXPERIMENTS else None, host, port, announce)
 
 
-def _report(file: Path, overrides: list[str] | None, store: Path | None) -> "Report":
-    from tutti.orchestrator.planning.plan import open_plan
-    from tutti.orchestrator.planning.snapshot import current_record
+def _report(file: Path, overrides: list[str] | None, store: Path | None, run: str | None) -> "Report":
     from tutti.orchestrator.reports.results import Reporter
 
-    plan = open_plan(file, overrides, store)
-    return Reporter(plan.store).report(current_record(plan))
+    built = open_built(file, overrides, store, run)
+    return Reporter(built.store).report(built.record())
 
 
 def _write_page(report: "Report", path: Path, all_trials: bool) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tutti.orchestrator.cli.options import EXPERIMENTS, FileOption, Overrides, StoreOption
+from tutti.orchestrator.cli.options import EXPERIMENTS, FileOption, Overrides, RunOption, StoreOption, open_built
 
 if TYPE_CHECKING:
     from tutti.jobs.nbest import NBest
@@ -25,6 +25,7 @@ def translate(
     file: FileOption = EXPERIMENTS,
     overrides: Overrides = None,
     store: StoreOption = None,
+    run: RunOption = None,
 ) -> None:
     """Translate standard input to standard output, line for line."""
     from tutti.jobs.lines import iter_blocks
@@ -33,7 +34,7 @@ def translate(
     from tutti.jobs.systems.system import System
 
     changes = {name: value for name, value in {"beam": beam, "fast": fast}.items() if value}
-    spec = map_decoders(_spec(system, file, overrides, store), lambda decoder: decoder.searching(**changes), fast)
+    spec = map_decoders(_spec(system, file, overrides, store, run), lambda decoder: decoder.searching(**changes), fast)
     gc.disable()  # Importing torch makes many lasting objects. Sweeping them takes a quarter of the start-up.
     loaded = System(spec.load())
     gc.freeze()
@@ -54,29 +55,27 @@ def export(
     file: FileOption = EXPERIMENTS,
     overrides: Overrides = None,
     store: StoreOption = None,
+    run: RunOption = None,
 ) -> None:
     """Write a self-contained folder, which `tutti translate DIR` runs anywhere."""
     from tutti.jobs.systems.export import export
 
-    export(_spec(system, file, overrides, store), folder)
+    export(_spec(system, file, overrides, store, run), folder)
     typer.echo(f"Exported {system}. Run it with: tutti translate {folder.resolve()}", err=True)
 
 
-def _spec(system: str, file: Path, overrides: list[str] | None, store: Path | None) -> "SystemSpec":
+def _spec(system: str, file: Path, overrides: list[str] | None, store: Path | None, run: str | None) -> "SystemSpec":
     from tutti.jobs.errors import InputError
     from tutti.jobs.systems.export import read_export
 
-    if not _is_folder(system, file):
-        from tutti.orchestrator.planning.built import system_spec
-
-        spec: SystemSpec = system_spec(system, file, overrides, store)
-        return spec
+    if not _is_folder(system, file.exists() or bool(store or run)):
+        return open_built(file, overrides, store, run).spec(system)
     if overrides:
         raise InputError("--set changes an experiments file, not an exported system. See --beam and --fast.")
     return read_export(Path(system))
 
 
-def _is_folder(system: str, file: Path) -> bool:
+def _is_folder(system: str, has_experiment: bool) -> bool:
     """A bare word is a system of the experiments file if there is one, so that an old export never stands in for it.
 
     A slash may be a path's, or that of a name such as `twins/seed=2`.
@@ -84,8 +83,8 @@ def _is_folder(system: str, file: Path) -> bool:
     if system.startswith((".", "/")) or system.endswith("/"):
         return True
     if "/" in system:
-        return Path(system).is_dir() or not file.exists()
-    return Path(system).is_dir() and not file.exists()
+        return Path(system).is_dir() or not has_experiment
+    return Path(system).is_dir() and not has_experiment
 
 
 def _warn_of_truncation(lists: "NBest", done: int) -> None:

@@ -2,30 +2,29 @@
 
 import logging
 import os
-import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
-from unittest.mock import patch
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 from uuid import uuid4
 
 import psutil
 import ray
-from ray._private.node import Node
-from ray._private.utils import get_num_cpus
+from joblib import cpu_count
 from ray.exceptions import AuthenticationError, OutOfMemoryError, RayError, RayTaskError
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from tutti.jobs.errors import InputError, JobError
 from tutti.jobs.work import Group, Shard
+from tutti.orchestrator.execution import ray_internals
 from tutti.orchestrator.execution.capacity import GB, Amount, Booking
 from tutti.orchestrator.execution.worker import Failure, JobCall, TaskResult, Worker
+from tutti.orchestrator.store.provenance import code_digest
 
 if TYPE_CHECKING:
     from ray.job_submission import JobSubmissionClient
@@ -34,8 +33,7 @@ T = TypeVar("T")
 
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
-# Even so, Ray would print its account of each lost worker, and on standard output, which is for results.
-ray._private.worker._worker_logs_enabled = False
+ray_internals.silence_worker_reports()
 
 
 @contextmanager
@@ -43,7 +41,7 @@ def embedded(cpus: int | None = None) -> Iterator[None]:
     """A cluster of this machine alone, which ends with the block."""
     # The folder holds sockets, whose paths must be short.
     with tempfile.TemporaryDirectory(prefix="tutti", dir="/tmp", ignore_cleanup_errors=True) as folder:
-        _start(folder, cpus or min(int(get_num_cpus()), len(psutil.Process().cpu_affinity())))
+        _start(folder, cpus or cpu_count())
         try:
             with _janitor(folder):
                 yield
@@ -52,8 +50,7 @@ def embedded(cpus: int | None = None) -> Iterator[None]:
 
 
 def _start(folder: str, cpus: int) -> None:
-    # The API server asks the cloud providers' metadata addresses who hosts it, and no setting stops that.
-    with patch.object(Node, "start_api_server"):
+    with ray_internals.without_api_server():
         try:
             ray.init(
                 address="local",
@@ -113,8 +110,8 @@ def job_server(address: str) -> "JobSubmissionClient":
         raise InputError(f"Cannot use the Ray job server: {error}", address) from None
 
 
-def nodes() -> list[Amount]:
-    return [Amount.of(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+def nodes() -> dict[str, Amount]:
+    return {node["NodeID"]: Amount.of(node["Resources"]) for node in ray.nodes() if node["Alive"]}
 
 
 def on_every_node(function: Callable[[], T]) -> dict[str, T]:
@@ -140,57 +137,89 @@ def _call_on(node: str, function: Callable[[], Any]) -> Any:
     return ray.remote(lambda: function()).options(num_cpus=0, scheduling_strategy=strategy).remote()
 
 
+class Question(Generic[T]):
+    """Calls on several nodes, for which nobody waits."""
+
+    def __init__(self, calls: list[Any]) -> None:
+        self._calls = calls
+
+    def answers(self, seconds: float = 0) -> list[T | None]:
+        """None for a call that has failed, or has not returned in time."""
+        ready = ray.wait(self._calls, num_returns=len(self._calls), timeout=seconds)[0]
+        answers: list[T | None] = [None] * len(self._calls)
+        for call in ready:
+            with suppress(RayError):
+                answers[self._calls.index(call)] = ray.get(call)
+        return answers
+
+
+class Place(NamedTuple):
+    node: str
+    pid: int
+    host: str
+    code: str
+
+
 class _Actor(Worker):
-    def whereabouts(self) -> tuple[str, int]:
-        return ray.get_runtime_context().get_node_id(), os.getpid()
+    def place(self) -> Place:
+        return Place(ray.get_runtime_context().get_node_id(), os.getpid(), socket.gethostname(), code_digest())
 
 
 _RemoteActor: Any = ray.remote(_Actor)
 
 
 class WorkerGroup:
-    """The actors of one booking that take an order together: usually one, and for data-parallel training one a rank."""
+    """The actors of one booking that take a task together: usually one, and for data-parallel training one a rank."""
 
-    def __init__(self, booking: Booking, root: Path) -> None:
-        self.booking, self._root = booking, root
+    def __init__(self, booking: Booking, root: Path, avoided_nodes: Collection[str] = ()) -> None:
+        self.booking = booking
         cpus, gpus, memory = booking.each
         options: dict[str, Any] = {"num_cpus": cpus, "num_gpus": gpus, "memory": int(memory * GB)}
+        selector = {"ray.io/node-id": f"!in({','.join(avoided_nodes)})"} if avoided_nodes else {}
         self._placement = None
         if booking.workers > 1:  # All or none, so that two groups cannot each hold half of what they need.
             bundle = {"CPU": cpus, "GPU": gpus, "memory": options["memory"]}
             self._placement = placement_group(
-                [{name: value for name, value in bundle.items() if value}] * booking.workers
+                [{name: value for name, value in bundle.items() if value}] * booking.workers,
+                bundle_label_selector=[selector] * booking.workers,
             )
             options["scheduling_strategy"] = PlacementGroupSchedulingStrategy(self._placement)
+        else:
+            options["label_selector"] = selector
         self._actors = [_RemoteActor.options(**options).remote(root, int(cpus), gpus) for _ in range(booking.workers)]
-        self._whereabouts = [actor.whereabouts.remote() for actor in self._actors]
+        self._places = [actor.place.remote() for actor in self._actors]
         self._rendezvous = root / "locks" / f"{uuid4().hex}.rendezvous"
-        self.calls = list(self._whereabouts)
-        """Those that have not returned. While the crew starts, there is one for each actor."""
+        self.calls = list(self._places)
+        """Those that have not returned. While the group starts, there is one for each actor."""
+        self.places: list[Place] = []
+        """Of each rank, once the group has started."""
 
-    def give(self, order: JobCall | Shard, key: str) -> None:
+    def give(self, call: JobCall | Shard, key: str) -> None:
         size = len(self._actors)
         groups = [Group(rank, size, self._rendezvous if size > 1 else None) for rank in range(size)]
-        self.calls = [actor.run.remote(order, key, group) for actor, group in zip(self._actors, groups, strict=True)]
+        self.calls = [actor.run.remote(call, key, group) for actor, group in zip(self._actors, groups, strict=True)]
 
     def collect(self, call: Any) -> TaskResult | None:
-        """Take in a finished call. There is an outcome when all have returned, or one has failed."""
+        """Take in a finished call. There is a result when all have returned, or one has failed."""
         self.calls.remove(call)
         try:
-            result = ray.get(call)
+            returned = ray.get(call)
+            if not self.calls and not self.places:
+                self.places = ray.get(self._places)
         except OutOfMemoryError:
             return TaskResult(Failure("memory", "Its worker ran out of memory."))
         except RayError as error:
             last_line = "".join(str(error).splitlines()[-1:])
             return TaskResult(Failure("death", f"Its worker was lost ({last_line.split('. ')[0].rstrip('.')})."))
-        outcome = result if isinstance(result, TaskResult) else TaskResult()
-        return outcome if outcome.failure or not self.calls else None
+        result = returned if isinstance(returned, TaskResult) else TaskResult()
+        return result if result.failure or not self.calls else None
 
-    def terminate(self) -> None:
-        """Send SIGTERM, on which a training job saves a checkpoint and ends."""
-        with suppress(RayError):
-            places = ray.get(self._whereabouts, timeout=1)
-            ray.get([_call_on(node, partial(os.kill, pid, signal.SIGTERM)) for node, pid in places], timeout=10)
+    def ask(self, function: Callable[[int], T]) -> Question[T]:
+        """Call `function(pid)` beside each worker, which may itself be unable to answer."""
+        return Question([_call_on(place.node, partial(function, place.pid)) for place in self.places])
+
+    def signal(self, number: int) -> None:
+        self.ask(lambda pid: os.kill(pid, number)).answers(10)
 
     def dismiss(self) -> None:
         for actor in self._actors:
@@ -200,12 +229,12 @@ class WorkerGroup:
             self._rendezvous.unlink(missing_ok=True)
 
 
-def wait(crews: Sequence[WorkerGroup], seconds: float) -> list[tuple[WorkerGroup, TaskResult]]:
-    """The crews that have finished starting or working, as soon as there is one."""
-    owners = {call: crew for crew in crews for call in crew.calls}
+def wait(groups: Sequence[WorkerGroup], seconds: float) -> list[tuple[WorkerGroup, TaskResult]]:
+    """The groups that have finished starting or working, as soon as there is one."""
+    owners = {call: group for group in groups for call in group.calls}
     ray.wait(list(owners), timeout=seconds)
     finished: dict[WorkerGroup, TaskResult] = {}
     for call in ray.wait(list(owners), num_returns=len(owners), timeout=0)[0]:
-        if (crew := owners[call]) not in finished and (outcome := crew.collect(call)):
-            finished[crew] = outcome
+        if (group := owners[call]) not in finished and (result := group.collect(call)):
+            finished[group] = result
     return list(finished.items())

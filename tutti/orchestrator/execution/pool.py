@@ -1,23 +1,28 @@
 """The actors of a run. They are kept between steps, because starting one and importing torch takes seconds."""
 
+import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tutti.jobs.errors import JobError
+from tutti.jobs.errors import InputError, JobError
 from tutti.jobs.work import Shard
 from tutti.orchestrator.execution import cluster
 from tutti.orchestrator.execution.capacity import Amount, Booking
 from tutti.orchestrator.execution.cluster import WorkerGroup
-from tutti.orchestrator.execution.worker import JobCall, TaskResult
+from tutti.orchestrator.execution.preflight import OTHER_CODE
+from tutti.orchestrator.execution.watchdog import Watchdog
+from tutti.orchestrator.execution.worker import Failure, JobCall, TaskResult
 
 IDLE_SECONDS = 20
 """After this an idle actor goes, so that other runs and an autoscaler can have its resources."""
 SLOW_START_SECONDS = 5
 """A group that takes longer to start may be kept out of its node by idle ones."""
 SAVE_SECONDS = 20
+SUSPECT_SECONDS = 3600
+"""For this long, a node on which a worker froze gets no worker that another node can hold."""
 MAX_FAILED_STARTS = 10
 
 
@@ -26,18 +31,24 @@ class Pool:
     root: Path
     possible_nodes: Sequence[Amount] = ()
     """The nodes that an autoscaler may start. A group that waits for room is what makes it do so."""
+    code: str | None = None
+    """The digest that every worker's code must have. A node can join, or be upgraded, after the run has begun."""
     starting: dict[WorkerGroup, float] = field(default_factory=dict)
     idle: dict[WorkerGroup, float] = field(default_factory=dict)
     """Like `starting`, with the time since when."""
     busy: dict[WorkerGroup, Any] = field(default_factory=dict)
     """With the caller's note of what it works on."""
     _failed_starts: int = 0
+    _watchdog: Watchdog = field(default_factory=Watchdog)
+    _suspects: dict[str, float] = field(default_factory=dict)
+    """The nodes on which a worker froze, and when."""
 
     def __post_init__(self) -> None:
         self._survey()
 
     def _survey(self) -> None:
-        self.nodes: Sequence[Amount] = self.possible_nodes or cluster.nodes()
+        self._alive = cluster.nodes()
+        self.nodes: Sequence[Amount] = self.possible_nodes or list(self._alive.values())
         self._surveyed = time.monotonic()
 
     def free(self) -> Amount:
@@ -48,10 +59,11 @@ class Pool:
         """The group that worked last, whose caches are the warmest."""
         return next((group for group in reversed(self.idle) if group.booking == booking), None)
 
-    def give(self, group: WorkerGroup, order: JobCall | Shard, key: str, note: Any) -> None:
+    def give(self, group: WorkerGroup, call: JobCall | Shard, key: str, note: Any) -> None:
         del self.idle[group]
         self.busy[group] = note
-        group.give(order, key)
+        self._watchdog.forget(group)
+        group.give(call, key)
 
     def expect(self, bookings: list[Booking], sharing: bool) -> None:
         """See that a group is starting for each booking, at the expense of those that nothing waits for.
@@ -76,14 +88,18 @@ class Pool:
                     break
                 spare.remove(group)
                 self.dismiss(group)
-            self.starting[WorkerGroup(booking, self.root)] = now
+            self.starting[WorkerGroup(booking, self.root, self._avoided(booking))] = now
+
+    def _avoided(self, booking: Booking) -> set[str]:
+        suspects = {node for node, since in self._suspects.items() if time.monotonic() - since < SUSPECT_SECONDS}
+        return suspects if booking.fits(self._alive[node] for node in self._alive.keys() - suspects) else set()
 
     def _lacking(self, booking: Booking) -> list[int]:
         held = Amount.total(group.booking.amount for group in (*self.starting, *self.idle))
         return [index for index, left in enumerate(self.free().less(held).less(booking.amount)) if left < -1e-6]
 
     def wait(self, seconds: float) -> list[tuple[Any, TaskResult]]:
-        """The note and result of each order that has ended."""
+        """The note and result of each task that has ended."""
         if time.monotonic() - self._surveyed > 2:
             self._survey()
         if not (groups := [*self.starting, *self.busy]):
@@ -96,17 +112,30 @@ class Pool:
                 ended.append((self.busy.pop(group), result))
             else:
                 del self.starting[group]
-                self._note_start(result)
+                self._note_start(group, result)
             # A group's process group is spent, and an unforeseen error may have left anything behind.
             if (worked and group.booking.workers > 1) or (
                 result.failure and result.failure.cause not in ("input", "job")
             ):
-                group.dismiss()
+                self.dismiss(group)
             else:
                 self.idle[group] = time.monotonic()
-        return ended
+        return ended + [self._give_up(*pair) for pair in self._watchdog.frozen(self.busy).items()]
 
-    def _note_start(self, result: TaskResult) -> None:
+    def _give_up(self, group: WorkerGroup, ranks: list[int]) -> tuple[Any, TaskResult]:
+        note, places = self.busy[group], [group.places[rank] for rank in ranks]
+        self._suspects |= {place.node: time.monotonic() for place in places}
+        group.signal(signal.SIGKILL)
+        for other in [group, *(idle for idle in self.idle if any(at.node in self._suspects for at in idle.places))]:
+            self.dismiss(other)
+        message = f"Its worker on {places[0].host} did nothing for {self._watchdog.seconds:g} seconds."
+        return note, TaskResult(Failure("death", message))
+
+    def _note_start(self, group: WorkerGroup, result: TaskResult) -> None:
+        for place in group.places if self.code else ():
+            if place.code != self.code:
+                group.dismiss()
+                raise InputError(f"Node {place.host} {OTHER_CODE}")
         self._failed_starts = self._failed_starts + 1 if result.failure else 0
         if result.failure and self._failed_starts >= MAX_FAILED_STARTS:
             raise JobError(f"Workers cannot start. {result.failure.message}")
@@ -114,13 +143,14 @@ class Pool:
     def dismiss(self, group: WorkerGroup) -> None:
         for groups in (self.starting, self.idle, self.busy):
             groups.pop(group, None)
+        self._watchdog.forget(group)
         group.dismiss()
 
     def close(self, saving: list[WorkerGroup]) -> None:
         """End all actors, once those that are `saving` have had the time to write a checkpoint."""
         deadline = time.monotonic() + SAVE_SECONDS
         for group in saving:
-            group.terminate()
+            group.signal(signal.SIGTERM)
         while saving and time.monotonic() < deadline:
             ended = dict(cluster.wait(saving, 0.5))
             saving = [group for group in saving if group not in ended]

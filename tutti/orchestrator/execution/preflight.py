@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.settings import paths_in
 from tutti.orchestrator.planning.graph import Step
+from tutti.orchestrator.store.provenance import code_digest
 from tutti.orchestrator.store.steps import Store
+
+OTHER_CODE = "has other code of Tutti than this run. Install the same version, from the same commit, everywhere."
 
 
 def check_nodes(store: Store, steps: Iterable[Step]) -> None:
@@ -19,16 +21,16 @@ def check_nodes(store: Store, steps: Iterable[Step]) -> None:
     sizes = {path: path.stat().st_size for path in outside}
     # A new file tells a shared folder from one that only has the same name.
     with NamedTemporaryFile(dir=store.root / "locks") as token:
-        complaints = on_every_node(partial(complaint, version("tutti-mt"), Path(token.name), sizes))
+        complaints = on_every_node(partial(complaint, code_digest(), Path(token.name), sizes))
     for node, message in complaints.items():
         if message:
             raise InputError(f"Node {node} {message}")
 
 
-def complaint(expected_version: str, token: Path, sizes: dict[Path, int]) -> str | None:
+def complaint(code: str, token: Path, sizes: dict[Path, int]) -> str | None:
     """Runs on each node."""
-    if (found := version("tutti-mt")) != expected_version:
-        return f"has Tutti {found}, and this run has {expected_version}. Install the same version everywhere."
+    if code_digest() != code:
+        return OTHER_CODE
     if not token.exists():
         return f"does not see the store {token.parent.parent}. Put it on a shared folder, with --store."
     if missing := [str(path) for path, size in sizes.items() if not path.is_file() or path.stat().st_size != size]:

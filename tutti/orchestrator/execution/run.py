@@ -11,9 +11,11 @@ from tutti.orchestrator.execution.capacity import Amount, breadth
 from tutti.orchestrator.execution.preflight import check_nodes
 from tutti.orchestrator.execution.progress import Progress
 from tutti.orchestrator.execution.worker import Failure
+from tutti.orchestrator.planning.changed_sets import changed_sets
 from tutti.orchestrator.planning.plan import Plan
 from tutti.orchestrator.planning.snapshot import record_of
-from tutti.orchestrator.store import records
+from tutti.orchestrator.store import migration, records
+from tutti.orchestrator.store.provenance import code_digest
 from tutti.orchestrator.store.records import RunRecord, Status
 
 if TYPE_CHECKING:
@@ -30,21 +32,26 @@ class Run:
         self._scheduler: Scheduler | None = None
         self._searches: dict[str, SearchRun] = {}
         self._open: list[SearchRun] = []
+        self._excused: set[str] = set()
+        self._options: list[str] = []
 
     def execute(
         self, address: str | None = None, cpus: int | None = None, possible_nodes: Sequence[Amount] = ()
     ) -> RunRecord:
         """On the cluster at `address`, or on an embedded one. Ray starts only if there is something to do."""
         plan = self.plan
+        self._options = [f"--address={address}"] if address else [f"--cpus={cpus}"] if cpus else []
+        migration.upgrade(plan.store)
+        for change in changed_sets(plan):
+            self._console.print(f"note: {change}", style="cyan")
         with records.live(plan.store, plan.id):
             self._save("running")
             try:
-                missing = sum(not plan.store.is_done(step.key) for step in plan.steps())
-                if missing or plan.open_searches():
+                if plan.outstanding().certain or plan.open_searches():
                     with _cluster(address, cpus):
                         if address:
                             check_nodes(plan.store, plan.rehearsed)
-                        self._work(possible_nodes)
+                        self._work(possible_nodes, code_digest() if address else None)
                 else:
                     self._console.print(f"{UNDER_WAY} All {len(plan.steps())} steps are in the store.")
             except BaseException as error:
@@ -53,16 +60,16 @@ class Run:
                 raise
             return self._save("failed" if self.failures or plan.planner.undecided else "finished")
 
-    def _work(self, possible_nodes: Sequence[Amount]) -> None:
+    def _work(self, possible_nodes: Sequence[Amount], code: str | None) -> None:
         from tutti.orchestrator.execution.pool import Pool
         from tutti.orchestrator.execution.scheduler import Scheduler
 
         plan, progress = self.plan, Progress(self._console)
         beside = sum(sweep.search.parallel - 1 for sweep in plan.file.sweeps.values() if sweep.search)
-        pool = Pool(plan.store.root, possible_nodes)
-        scheduler = self._scheduler = Scheduler(plan.store, pool, breadth(plan.rehearsed) + beside, progress)
+        pool, width = Pool(plan.store.root, possible_nodes, code), breadth(plan.rehearsed) + beside
+        scheduler = self._scheduler = Scheduler(plan.store, pool, width, progress, plan.kept_checkpoints)
         for step in plan.rehearsed if plan.planner.searches else ():
-            if not plan.store.is_done(step.key):
+            if not plan.store.manifest(step.key):
                 scheduler.bookings.of(step)
         with progress.shown(), ExitStack() as cleanup:
             cleanup.callback(self._close, scheduler)
@@ -70,14 +77,24 @@ class Run:
             have = Amount.total(scheduler.pool.nodes)
             self._console.print(f"{UNDER_WAY} {len(scheduler.open)} of {len(scheduler.runs)} steps to run, on {have}.")
             while scheduler.open or self._open:
-                scheduler.advance()
-                if ended := [search for search in self._open if not search.advance()]:
-                    for search in ended:
-                        search.close()
-                        self._open.remove(search)
-                    plan.replan()
-                    self._save("running")
+                self._finish(scheduler, progress)
+                if not (self.failures or plan.planner.undecided):
+                    # A step that was rebuilt with other bytes may have left others, or a search's choice, out of date.
+                    plan.reconsider()
+                    self._searches.clear()
                     self._take_on(scheduler, progress)
+
+    def _finish(self, scheduler: "Scheduler", progress: Progress) -> None:
+        while scheduler.open or self._open:
+            scheduler.advance()
+            if ended := [search for search in self._open if not search.advance()]:
+                for search in ended:
+                    search.close()
+                    self._excused |= search.excused
+                    self._open.remove(search)
+                self.plan.replan()
+                self._save("running")
+                self._take_on(scheduler, progress)
 
     def _close(self, scheduler: "Scheduler") -> None:
         scheduler.close()
@@ -90,20 +107,18 @@ class Run:
             from tutti.orchestrator.execution.trials import SearchRun
 
             if (name := search.variant.name) not in self._searches:
-                self._searches[name] = SearchRun(
-                    self.plan, search, scheduler, lambda: self._save("running"), progress.say
-                )
+                self._searches[name] = SearchRun(self.plan, search, scheduler, progress.say)
                 self._open.append(self._searches[name])
 
     @property
     def failures(self) -> dict[str, Failure]:
         """By step. A search's trials that failed through their own settings are not among them."""
-        excused = {key for search in self._searches.values() for key in search.excused}
+        excused = self._excused.union(*(search.excused for search in self._open))
         runs = self._scheduler.runs if self._scheduler else {}
         return {key: run.failure for key, run in runs.items() if run.failure and key not in excused}
 
     def _save(self, status: Status) -> RunRecord:
-        record = record_of(self.plan)
+        record = record_of(self.plan, self._options)
         record.status, record.failures = status, {key: failure.message for key, failure in self.failures.items()}
         records.save(self.plan.store, record)
         self._track(record)

@@ -3,7 +3,8 @@
 import heapq
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from shutil import rmtree
@@ -11,12 +12,15 @@ from shutil import rmtree
 from filelock import Timeout
 
 from tutti.jobs.settings import paths_in
-from tutti.jobs.work import Shard, Work, read_events
+from tutti.jobs.work import Shard, append_event, read_events
 from tutti.orchestrator.execution.capacity import Amount, Booking, Bookings
 from tutti.orchestrator.execution.pool import Pool
 from tutti.orchestrator.execution.states import State, StepRun, Watcher
 from tutti.orchestrator.execution.worker import Failure, JobCall, TaskResult
 from tutti.orchestrator.planning.graph import Step
+from tutti.orchestrator.planning.outstanding import Outstanding
+from tutti.orchestrator.store.attempts import Attempt
+from tutti.orchestrator.store.inventory import Inventory
 from tutti.orchestrator.store.steps import Store
 
 POLL_SECONDS = 0.5
@@ -39,7 +43,15 @@ class Task:
 
 
 class Scheduler:
-    def __init__(self, store: Store, pool: Pool, breadth: int, watcher: Watcher) -> None:
+    def __init__(
+        self,
+        store: Store,
+        pool: Pool,
+        breadth: int,
+        watcher: Watcher,
+        kept_checkpoints: Mapping[str, int] | None = None,
+    ) -> None:
+        self.kept_checkpoints = kept_checkpoints or {}
         self.store, self.pool, self.watcher = store, pool, watcher
         self.bookings = Bookings(pool.nodes, breadth)
         self.runs: dict[str, StepRun] = {}
@@ -54,15 +66,16 @@ class Scheduler:
         self._polled = 0.0
 
     def add(self, steps: Sequence[Step]) -> None:
-        """Each step must come after those that it needs."""
-        new = {step.key: StepRun(step) for step in steps if step.key not in self.runs}
-        self.runs |= new
-        for key, run in list(new.items()):
-            if self.store.is_done(key):
-                run.state = State.DONE
-                del new[key]
-            else:
-                run.booking = self.bookings.of(run.step)
+        """Each step must come after those that it needs. One that was done, and no longer is, opens again."""
+        outstanding, new = Outstanding(steps, Inventory(self.store)), {}
+        for step in steps:
+            known = self.runs.get(step.key)
+            if not known or (known.state is State.DONE and step.key in outstanding):
+                self.runs[step.key] = StepRun(step, State.DONE, rebuilds=known.rebuilds + 1 if known else 0)
+            run = self.runs[step.key]
+            run.checkpoints = max(run.checkpoints, outstanding.checkpoints(step.key))
+            if run.state is State.DONE and step.key in outstanding:
+                run.state, run.booking, new[step.key] = State.WAITING, self.bookings.of(step), run
         for run in reversed(new.values()):
             run.chain += run.step.cost
             for need in (self.runs[need.key] for need in run.step.needs):
@@ -75,15 +88,17 @@ class Scheduler:
             self.watcher.changed(run)
             if any(self.runs[need.key].state.is_lost for need in run.step.needs):
                 self._end(run, State.SKIPPED)
+            elif run.rebuilds > MAX_RETRIES:
+                self._end(run, State.FAILED, Failure("error", "Something outside this run keeps changing its folder."))
             elif not run.unmet:
                 self._queue(run)
 
     def stop(self, key: str) -> None:
         """For good: its curves stay, but not its checkpoints."""
         run = self.runs[key]
-        if run.state is State.RUNNING:
+        if run.state is State.RUNNING and run.attempt:
             self._interrupt(run)
-            for folder in self.store.work(key).glob("*/"):
+            for folder in run.attempt.folder.glob("*/"):
                 rmtree(folder, ignore_errors=True)
         self._end(run, State.STOPPED)
 
@@ -91,7 +106,7 @@ class Scheduler:
         """Start what can start, and take in what ends within the next moment."""
         self._dispatch()
         for task, result in self.pool.wait(POLL_SECONDS) if self.open else ():
-            if task.run.step.key in self.open:
+            if task.run.state is State.RUNNING:
                 self._settle(task, result)
         if time.monotonic() - self._polled > POLL_SECONDS:
             self._polled = time.monotonic()
@@ -133,7 +148,7 @@ class Scheduler:
                 free = free.less(booking.amount)
             elif self._claim((task := heapq.heappop(queues[booking])).run):
                 task.started = time.monotonic()
-                self.pool.give(group, task.shard or self._call_of(task.run.step), task.run.step.key, task)
+                self.pool.give(group, task.shard or self._call_of(task.run), task.run.step.key, task)
                 free = free.less(booking.amount)
             if not queues[booking]:
                 del queues[booking]
@@ -150,13 +165,25 @@ class Scheduler:
         self._active[key] = run
         if not self._acquire(run):
             self._move(run, State.ELSEWHERE)
-        elif self.store.is_done(key):
-            self._end(run, State.DONE)
-        else:
-            run.events_read = read_events(self.store.work(key))[1]
+        elif self._begin(run):
+            run.events_read = read_events(self.store.latest(key))[1]
             self._move(run, State.RUNNING)
             return True
         return False
+
+    def _begin(self, run: StepRun) -> bool:
+        """Shut out every earlier worker. Only then is it safe to ask whether one of them has finished the step."""
+        inventory = Inventory(self.store)
+        run.attempt = Attempt.begin(inventory, run.step.key, inventory.digests(paths_in(run.step.arguments)))
+        if not self._is_done(run):
+            return True
+        run.attempt.discard()
+        self._end(run, State.DONE)
+        return False
+
+    def _is_done(self, run: StepRun) -> bool:
+        inventory = Inventory(self.store)
+        return inventory.is_done(run.step.key) and not inventory.lacks_checkpoints(run.step.key, run.checkpoints)
 
     def _acquire(self, run: StepRun) -> bool:
         # The same object is used again, because it is the contender that times a lease's expiry.
@@ -173,19 +200,31 @@ class Scheduler:
             run.lease.release()
         run.lease = None
 
-    def _call_of(self, step: Step) -> JobCall:
+    def _call_of(self, run: StepRun) -> JobCall:
+        assert run.attempt
+        step, arguments = run.step, dict(run.step.arguments)
         manifest = {"kind": step.job.kind, "version": step.job.version, "label": step.label}
         manifest |= {"identity": step.identity, "needs": [need.key for need in step.needs]}
-        digests = {path: self.store.digest(path) for path in paths_in(step.arguments) if not self.store.key_of(path)}
-        return JobCall(step.key, step.job.function, step.arguments, manifest, digests)
+        digests = {path: self.store.digest(path) for path in paths_in(arguments) if not self.store.key_of(path)}
+        if step.job.keeps_checkpoints:
+            arguments["needed_checkpoints"] = max(run.checkpoints, self.kept_checkpoints.get(step.group, 0))
+        if step.checkpoints:
+            arguments["usable_checkpoints"] = Inventory(self.store).usable_checkpoints(step.member.key)
+        return JobCall(run.attempt, step.job.function, arguments, manifest, digests)
 
     def _settle(self, task: Task, result: TaskResult) -> None:
         run = task.run
-        if result.failure:
+        assert run.attempt
+        has_left_folder = result.failure.cause == "edited" if result.failure else not (task.shard or result.shards)
+        if not has_left_folder and not run.attempt.is_held():
+            self._yield(run)
+        elif result.failure:
             self._retry_or_fail(task, result.failure)
         elif task.shard:
             cpus, gpus, _ = run.booking.each
-            Work(self.store.work(run.step.key)).record("shard", seconds=result.seconds, cpus=cpus, gpus=gpus)
+            spent = {"seconds": result.seconds, "cpus": cpus, "gpus": gpus, "threads": int(cpus)}
+            with suppress(FileNotFoundError):
+                append_event(run.attempt.folder, "shard", **spent, hardware=result.hardware)
             run.shards_left -= 1
             run.advance(run.shards - run.shards_left, run.shards, "shards")
             if not run.shards_left:
@@ -215,20 +254,25 @@ class Scheduler:
         self.watcher.noted(run, f"{failure.message} Trying again.")
         if task.shard and task.shard.folder.exists():
             self._settle(task, TaskResult())
-        elif not task.shard and self.store.is_done(run.step.key):
+        elif task.shard or self._begin(run):
+            self._queue(run, task.shard, deaths)
+
+    def _yield(self, run: StepRun) -> None:
+        """This run stood still for so long that another took the step."""
+        self._interrupt(run)
+        self._release(run)
+        if self._is_done(run):
             self._end(run, State.DONE)
         else:
-            self._queue(run, task.shard, deaths)
+            self._move(run, State.ELSEWHERE)
 
     def _poll(self, run: StepRun) -> None:
         if run.state is State.RUNNING:
             self._read_events(run)
-            if run.lease and run.lease.compromise:  # This run stood still for so long that another took the step.
-                self._interrupt(run)
-                self._release(run)
-                self._move(run, State.ELSEWHERE)
+            if run.lease and run.lease.compromise:
+                self._yield(run)
         elif run.state is State.ELSEWHERE and self._acquire(run):
-            if self.store.is_done(run.step.key):
+            if self._is_done(run):
                 self._end(run, State.DONE)
             else:
                 self._release(run)  # Until there is a group for it.
@@ -272,6 +316,8 @@ class Scheduler:
                 dependant.unmet -= 1
                 if state.is_lost:
                     ending.append((dependant, State.SKIPPED, None))
+                elif not dependant.unmet and self._is_done(dependant):
+                    ending.append((dependant, State.DONE, None))
                 elif not dependant.unmet:
                     self._queue(dependant)
 

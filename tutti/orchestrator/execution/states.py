@@ -11,6 +11,7 @@ from filelock import SoftFileLease
 from tutti.orchestrator.execution.capacity import Amount, Booking
 from tutti.orchestrator.execution.worker import Failure
 from tutti.orchestrator.planning.graph import Step
+from tutti.orchestrator.store.attempts import Attempt
 
 
 class State(Enum):
@@ -40,6 +41,11 @@ class StepRun:
     unmet: int = 0
     dependants: list["StepRun"] = field(default_factory=list)
     lease: SoftFileLease | None = None
+    attempt: Attempt | None = None
+    checkpoints: int = 0
+    """How many of its checkpoints the steps that wait for it need."""
+    rebuilds: int = 0
+    """How often this run has found it done, and later out of date."""
     shards: int = 0
     shards_left: int = 0
     events_read: int = 0

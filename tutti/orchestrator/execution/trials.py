@@ -8,14 +8,15 @@ from dataclasses import dataclass, field, replace
 from filelock import Timeout
 
 from tutti.jobs.errors import InputError
-from tutti.jobs.files import read_json
-from tutti.jobs.work import SUMMARY, read_events
+from tutti.jobs.work import read_events
 from tutti.orchestrator.execution.scheduler import POLL_SECONDS, Scheduler
 from tutti.orchestrator.execution.states import State, StepRun
 from tutti.orchestrator.planning.kinds.system import PlannedSystem
 from tutti.orchestrator.planning.plan import Plan
 from tutti.orchestrator.planning.searches import Search
+from tutti.orchestrator.planning.snapshot import trial_addition
 from tutti.orchestrator.planning.study import Study, mend
+from tutti.orchestrator.store import records
 from tutti.orchestrator.store.records import TrialState, point_text
 
 
@@ -32,11 +33,9 @@ class RunningTrial:
 
 
 class SearchRun:
-    def __init__(
-        self, plan: Plan, search: Search, scheduler: Scheduler, save: Callable[[], object], say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, plan: Plan, search: Search, scheduler: Scheduler, say: Callable[[str], None]) -> None:
         self.search, self._plan, self._planner, self._scheduler = search, plan, plan.planner, scheduler
-        self._save, self._say = save, say
+        self._say = say
         self._lease = plan.store.lease(f"study-{search.key}")
         self._study: Study | None = None
         self._running: dict[int, RunningTrial] = {}
@@ -47,6 +46,9 @@ class SearchRun:
 
     def advance(self) -> bool:
         """Returns whether there is more to do."""
+        if self._lease.is_locked and self._lease.compromise:  # This run stood still, and another took the study.
+            self.close()
+            self._study, self._running = None, {}
         if not (study := self._study or self._open()):
             time.sleep(0 if self._scheduler.open else POLL_SECONDS)
             return True
@@ -75,12 +77,12 @@ class SearchRun:
 
     def _start(self, study: Study, number: int) -> None:
         try:
-            planned = self.search.enter(study.ask(number))
+            planned = self.search.enter(study.ask(number, self.search.has_defaults))
         except InputError as error:
             self._end(study, number, "failed", str(error))
             return
         steps = self._planner.graph.closure(planned.paths())
-        self._save()
+        self._record(number)
         self._scheduler.add(steps)
         runs = [self._scheduler.runs[step.key] for step in steps]
         own = {folder.name for folder in planned.product.steps}
@@ -105,7 +107,7 @@ class SearchRun:
         elif any(run.state.is_lost for run in trial.steps):
             self._end(study, number, "pruned", "an equal trial was pruned")
         elif all(run.state is State.DONE for run in trial.steps) and trial.planned.objective:
-            score = read_json(trial.planned.objective / SUMMARY)[self.search.metric]
+            score = self.search.score(trial.planned.objective)
             self._end(study, number, "complete", f"dev {self.search.metric} {score:.2f}", self.search.sign * score)
 
     def _is_in_plan(self, run: StepRun) -> bool:
@@ -115,7 +117,7 @@ class SearchRun:
     def _is_weak(self, study: Study, number: int, training: StepRun) -> bool:
         """Every check is judged, in order, so the verdict does not depend on when the events are read."""
         trial = self._running[number]
-        if not self.search.settings.prune:
+        if not (self.search.settings.prune and study.may_prune(number)):
             return False
         events, trial.events_read = read_events(self._plan.store.latest(training.step.key), trial.events_read)
         for event in events:
@@ -132,4 +134,9 @@ class SearchRun:
         self._running.pop(number, None)
         trial, planned = self.search.trials[number]
         self.search.trials[number] = replace(trial, state=state, value=value), planned
-        self._say(f"{self.search.variant.name}/trial={number} ({point_text(trial.point)}) {state}: {reason}")
+        self._record(number)
+        self._say(f"{self.search.variant.name}/trial={number} ({point_text(trial.point or {})}) {state}: {reason}")
+
+    def _record(self, number: int) -> None:
+        if addition := trial_addition(self._plan, self.search, number):
+            records.append(self._plan.store, self._plan.id, addition)

@@ -15,6 +15,9 @@ from threadpoolctl import threadpool_limits
 
 from tutti.jobs.errors import DISK_FULL, InputError, JobError, is_disk_full
 from tutti.jobs.work import Group, Shard, Work, read_events
+from tutti.orchestrator.execution.history import history
+from tutti.orchestrator.store.attempts import Attempt
+from tutti.orchestrator.store.provenance import hardware
 from tutti.orchestrator.store.steps import Store
 
 
@@ -22,7 +25,7 @@ from tutti.orchestrator.store.steps import Store
 class JobCall:
     """A step as a worker needs it."""
 
-    key: str
+    attempt: Attempt
     function: str
     arguments: dict[str, Any]
     manifest: dict[str, Any]
@@ -32,8 +35,9 @@ class JobCall:
 
 @dataclass(frozen=True)
 class Failure:
-    cause: Literal["input", "job", "error", "death", "memory"]
-    """Bad input; a job that gave up, as it would again; any other exception; a lost worker; one killed for memory."""
+    cause: Literal["input", "edited", "job", "error", "death", "memory"]
+    """Bad input; a file edited meanwhile; a job that gave up, as it would again; any other exception; a lost or frozen
+    worker; one killed for memory."""
     message: str
 
 
@@ -43,6 +47,11 @@ class TaskResult:
     shards: list[Shard] = field(default_factory=list)
     """What the job waits for."""
     seconds: float = 0.0
+    hardware: str = ""
+
+
+class _EditedError(InputError):
+    pass
 
 
 class _Suspended(BaseException):
@@ -53,6 +62,9 @@ class _Suspended(BaseException):
 
 
 class _SharedWork(Work):
+    def __post_init__(self) -> None:
+        """The folder is the attempt's. If it is gone, so is the right to write."""
+
     def run_shards(self, shards: list[Shard]) -> None:
         if len(shards) > 1:
             raise _Suspended(shards)
@@ -69,68 +81,50 @@ class Worker:
         if not gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
-    def run(self, order: JobCall | Shard, key: str, group: Group) -> TaskResult:
+    def run(self, call: JobCall | Shard, key: str, group: Group) -> TaskResult:
         start = time.monotonic()
         try:
             with _output_to(self.store.log(key)):
-                if isinstance(order, Shard):
-                    order.run()
+                self.store.refresh()
+                if isinstance(call, Shard):
+                    call.run()
                 else:
-                    self._run_job(order, group)
+                    self._run_job(call, group)
         except _Suspended as suspended:
             return TaskResult(shards=suspended.shards)
         except Exception as error:
             return TaskResult(failure=_failure(error))
-        return TaskResult(seconds=time.monotonic() - start)
+        return TaskResult(seconds=time.monotonic() - start, hardware=hardware(self.gpus > 0))
 
-    def _run_job(self, order: JobCall, group: Group) -> None:
-        work = _SharedWork(self.store.work(order.key), group)
-        work.folder.mkdir(exist_ok=True)
-        module, function = order.function.split(":")
+    def _run_job(self, call: JobCall, group: Group) -> None:
+        module, function = call.function.split(":")
         job = getattr(import_module(module), function)
-        self._check_files(order)
-        work.record("start", cpus=self.cpus * group.size, gpus=self.gpus * group.size)
+        self._check_files(call)
+        work = _SharedWork(call.attempt.folder, group)
+        held = {"cpus": self.cpus * group.size, "gpus": self.gpus * group.size}
+        work.record("start", **held, threads=self.cpus, hardware=None if self.gpus else hardware(False))
         try:
-            job(work, **order.arguments)
+            job(work, **call.arguments)
         finally:
             with suppress(OSError):
-                work.record("end")
+                work.record("end", hardware=hardware(self.gpus > 0))
         if group.rank == 0:
-            self._check_files(order)
-            self.store.publish(order.key, order.manifest | _history(read_events(work.folder)[0]))
+            self._check_files(call)
+            call.attempt.publish(call.manifest | history(read_events(work.folder)[0]))
 
-    def _check_files(self, order: JobCall) -> None:
+    def _check_files(self, call: JobCall) -> None:
         """A file that is edited while a run goes on must not leave its results under the old contents' key."""
         self.store.digests.clear()
-        for path, digest in order.digests.items():
+        for path, digest in call.digests.items():
             if not path.exists() or self.store.digest(path) != digest:
-                self.store.remove(self.store.work(order.key))
-                raise InputError("This file has changed since the run began. Run again.", path)
-
-
-def _history(events: list[dict[str, Any]]) -> dict[str, Any]:
-    notes = dict.fromkeys(event["message"] for event in events if event.get("lasting"))
-    return {"started": events[0]["time"], "finished": time.time(), "notes": list(notes), **_compute(events)}
-
-
-def _compute(events: list[dict[str, Any]]) -> dict[str, float]:
-    """The seconds of cores and of GPUs that a step has held, over all its attempts and shards."""
-    spent = {"cpus": 0.0, "gpus": 0.0}
-    held, since = dict(spent), 0.0
-    for event in events:
-        for resource in spent:
-            if event["event"] == "shard":
-                spent[resource] += event["seconds"] * event[resource]
-            elif event["event"] == "start":
-                held[resource] = event[resource]
-            else:
-                spent[resource] += (event["time"] - since) * held[resource]
-        since = event["time"]
-    return {"cpu_seconds": spent["cpus"], "gpu_seconds": spent["gpus"]}
+                call.attempt.discard()
+                raise _EditedError("This file has changed since the run began. Run again.", path)
 
 
 def _failure(error: Exception) -> Failure:
     match error:
+        case _EditedError():
+            return Failure("edited", str(error))
         case InputError():
             return Failure("input", str(error))
         case JobError():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -29,13 +30,13 @@ class Document:
     overrides: dict[Keys, str] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path, overrides: Sequence[str] = ()) -> Self:
+    def read(cls, path: Path, overrides: Sequence[str] = (), text: bytes | None = None) -> Self:
+        """`text` stands in for the file's."""
         try:
-            with path.open("rb") as file:
-                text = file.read(MAX_BYTES + 1)
+            with path.open("rb") if text is None else BytesIO(text) as file:
+                content, lines = _parse(file.read(MAX_BYTES + 1), path)
         except OSError as error:
             raise InputError(f"{error.strerror}.", path) from None
-        content, lines = _parse(text, path)
         if not isinstance(content, dict):
             raise InputError("The file should hold settings, as `key: value` lines.", path, 1)
         document = cls(path, content, lines)
@@ -56,7 +57,10 @@ class Document:
         """An error about the setting `keys`, which may have been written under any of `origins`."""
         for depth in range(len(keys), -1, -1):
             for origin in origins:
-                written = origin + keys[:depth]
+                is_sweep = len(origin) > 2 and origin[-1] in ("grid", "space")  # Its keys are dotted.
+                written = (*origin, ".".join(keys[:depth])) if is_sweep and keys else origin + keys[:depth]
+                if not _holds(self.content, written):
+                    continue
                 text = f"{'.'.join(origin + keys)}: {message}".removeprefix(": ")
                 for overridden, place in self.overrides.items():
                     shared = min(len(written), len(overridden))
@@ -77,6 +81,15 @@ class Document:
         for keys in booleans_taken_as_numbers(value, settings):
             raise self.error("This should be a number, not true or false.", keys, origins)
         return settings
+
+
+def _holds(value: Any, keys: Keys) -> bool:
+    for key in keys:
+        items = {str(index): item for index, item in enumerate(value)} if isinstance(value, list) else value
+        if not isinstance(items, dict) or key not in items:
+            return False
+        value = items[key]
+    return True
 
 
 def nested(dotted: str, value: Any) -> dict[str, Any]:

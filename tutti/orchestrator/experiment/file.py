@@ -3,8 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import Annotated, Any, Protocol, Self
 
@@ -58,7 +59,7 @@ class SearchSettings(Settings):
     space: Annotated[dict[str, Range | Values], Field(min_length=1)]
     """For each setting (a dotted key), a list of choices or `{low, high, log}`."""
     trials: Annotated[PositiveInt, Field(le=MAX_SYSTEMS)] = 20
-    """The budget. A larger one continues the study."""
+    """The budget. The first trial leaves the space at its defaults. A larger budget continues the study."""
     parallel: PositiveInt = 1
     """Trials at once. With one, the study is repeatable."""
     metric: TunableName = "bleu"
@@ -77,7 +78,7 @@ class Sweep(Settings):
     kind: str | None = None
     """What it is. It may be left to `like`."""
     like: str | None = None
-    """Another system, whose settings it starts from. A grid or a search is not inherited."""
+    """Another system, whose settings it starts from. Of a search it takes the best trial's. A grid is not inherited."""
     grid: dict[str, Values] = Field(default_factory=dict)
     """For each setting (a dotted key), a list of values. Every combination becomes a system."""
     search: SearchSettings | None = None
@@ -139,7 +140,7 @@ class ExperimentFile:
         self.document, self._kinds = document, kinds
         self.settings = document.validate(Experiment, document.content)
         self.name = self.settings.name or document.path.resolve().parent.name
-        self.metric = self.metric_for(self.settings.data.languages[1], self.settings.scoring)
+        self.metric = self._metric(self.settings.data.languages[1], self.settings.scoring)
         defaults = self.settings.defaults
         for key in defaults.keys() - {*self._kinds, "decode"}:
             raise document.error(
@@ -150,7 +151,12 @@ class ExperimentFile:
         sizes = {name: math.prod(map(len, sweep.grid.values())) for name, sweep in self.sweeps.items()}
         self.check_size(sum(sizes.values()), max(sizes, key=sizes.__getitem__))
 
-    def metric_for(self, language: str, scoring: Scoring) -> MetricSettings:
+    @cached_property
+    def reverse_metric(self) -> MetricSettings:
+        """Without case, since a vocabulary may lowercase the source, which is here the output."""
+        return self._metric(self.settings.data.languages[0], Scoring(lowercase=True))
+
+    def _metric(self, language: str, scoring: Scoring) -> MetricSettings:
         values = {"language": language, **scoring.model_dump(exclude_defaults=True)}
         return self.document.validate(MetricSettings, values, [("scoring",)])
 
@@ -159,10 +165,15 @@ class ExperimentFile:
             message = f"This makes {systems:,} systems, over the limit of {MAX_SYSTEMS:,}. Try a `search`."
             raise self.document.error(message, ("systems", name, "grid"))
 
-    def variants(self, name: str) -> list[Variant]:
-        """The system `name`, or the members of its grid."""
+    def variants(self, name: str, chosen: Callable[[str, Callable[[str], Exception]], dict[str, Any]]) -> list[Variant]:
+        """The system `name`, or the members of its grid. `chosen` gives the values of a search's winner."""
         lineage = self._lineage(name)
-        values = merged(*(self._own_values(ancestor) for ancestor in reversed(lineage)))
+        values: dict[str, Any] = {}
+        for ancestor in reversed(lineage):
+            values = merged(values, self._own_values(ancestor))
+            if ancestor != name and self.sweeps[ancestor].search:
+                point = chosen(ancestor, lambda message: self.document.error(message, ("systems", name, "like")))
+                values = merged(values, *(nested(key, value) for key, value in point.items()))
         kind = self._kind(lineage)
         defaults = self.settings.defaults
         decode = {"decode": defaults.get("decode", {})} if "decode" in self._kinds[kind].entry.model_fields else {}

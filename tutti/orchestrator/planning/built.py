@@ -1,25 +1,150 @@
-"""Finds what a run has built."""
+"""Finds what has been built: by the file as it stands, or else by the record of a run, which needs only the store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from tutti.jobs.errors import InputError
-from tutti.jobs.settings import paths_in
-from tutti.orchestrator.planning.plan import open_plan
-from tutti.orchestrator.planning.systems import UndecidedError
+from pydantic import TypeAdapter
+
+from tutti.jobs.errors import InputError, suggestion
+from tutti.jobs.settings import map_paths, paths_in
+from tutti.jobs.systems.specs import SystemSpec
+from tutti.orchestrator.experiment.document import Document
+from tutti.orchestrator.experiment.file import ExperimentFile
+from tutti.orchestrator.planning.kinds.table import KINDS
+from tutti.orchestrator.planning.plan import Plan
+from tutti.orchestrator.planning.snapshot import current_record
+from tutti.orchestrator.store import records
+from tutti.orchestrator.store.inventory import Inventory
+from tutti.orchestrator.store.migration import Format1Specs
+from tutti.orchestrator.store.records import RunRecord
+from tutti.orchestrator.store.steps import Store, open_store
 
 
-def system_spec(name: str, file: Path, overrides: Sequence[str] | None, store: Path | None) -> Any:
-    """What `tutti translate` loads for a system that has been built."""
-    plan = open_plan(file, overrides, store)
-    unbuilt = InputError(f"'{name}' is not built yet. Build it with: tutti run {file} --only {name}")
-    try:
-        planned = plan.planner.find_one(name)
-    except UndecidedError:
-        raise unbuilt from None
-    if (spec := planned.product.translator) is None:
-        raise InputError(f"'{name}' cannot translate new text: it only scores, or it rests on `external` files.")
-    if not all(plan.store.is_done(step.key) for step in filter(None, map(plan.planner.graph.step_of, paths_in(spec)))):
-        raise unbuilt
-    return spec
+@dataclass
+class Built:
+    """`note` is told whenever a recorded run stands in for the file. `run` names the run to take in any case."""
+
+    file: Path
+    overrides: Sequence[str]
+    store: Store
+    note: Callable[[str], None]
+    run: str | None = None
+    text: bytes | None = None
+    """In place of the file's."""
+
+    def __post_init__(self) -> None:
+        self._inventory = Inventory(self.store)
+
+    @cached_property
+    def current(self) -> RunRecord | InputError:
+        """The file as it stands, or why it cannot be planned."""
+        try:
+            return current_record(Plan(ExperimentFile(self._document(), KINDS), self.store))
+        except InputError as error:
+            return error
+
+    def record(self) -> RunRecord:
+        """The file's own, unless its last run has results that the file no longer leads to."""
+        if self.run:
+            return self._named(self.run)
+        current = self.current
+        if not (recorded := self._recorded):
+            if isinstance(current, InputError):
+                raise current
+            return current
+        last = recorded[0]
+        if isinstance(current, RunRecord):
+            is_current = last.id == current.id or last.steps.keys() <= current.steps.keys()
+            lost = (name for name in _groups(current) if self._has(last, name) and not self._has(current, name))
+            if is_current or not any(lost):
+                return current
+        if last.only:  # An earlier run of the same file may have had more.
+            last = max((run for run in recorded if run.content == last.content), key=lambda run: len(run.systems))
+        return self._standing_in(last)
+
+    def spec(self, name: str) -> SystemSpec:
+        """What `tutti translate` loads for a system."""
+        if not self.run and isinstance(self.current, RunRecord) and (spec := self._spec(self.current, name)):
+            return spec
+        candidates = [self._named(self.run)] if self.run else self._recorded
+        for record in candidates:
+            if spec := self._spec(record, name):
+                if not self.run:
+                    self._standing_in(record)
+                return spec
+        known = candidates[0] if self.run or (candidates and isinstance(self.current, InputError)) else self.current
+        if isinstance(known, InputError):
+            raise known
+        group = name.partition("/")[0]
+        if not known.find(name) and group not in known.undecided and (name != group or group not in known.names):
+            raise InputError(f"There is no system '{name}'. {suggestion(name, {*known.systems, *_groups(known)})}")
+        raise InputError(f"'{name}' is not built yet. Build it with: tutti run {self.file} --only {name}")
+
+    def _spec(self, record: RunRecord, name: str) -> SystemSpec | None:
+        if not (found := record.find(name)):
+            return None
+        if len(found) > 1:
+            raise InputError(f"'{name}' stands for {len(found)} systems. Name one, such as '{found[0]}'.")
+        system = record.systems[found[0]]
+        if not record.content and not all(map(self._inventory.is_done, system.steps)):
+            return None
+        stored = system.translator if record.content else Format1Specs(self.store, record, self.file.parent).of(system)
+        if stored is None:
+            raise InputError(f"'{name}' cannot translate new text: it only scores, or it rests on `external` files.")
+        spec: SystemSpec = map_paths(TypeAdapter(SystemSpec).validate_python(stored), self.store.root.joinpath)
+        return spec if all(map(self._inventory.is_done, filter(None, map(self.store.key_of, paths_in(spec))))) else None
+
+    def _has(self, record: RunRecord, name: str) -> bool:
+        """Whether a name's systems are built and scored."""
+        systems = [record.systems[each] for each in record.find(name)]
+        keys = [
+            key for one in systems for key in (*one.steps, *(on.score or on.translations for on in one.sets.values()))
+        ]
+        return bool(systems) and all(map(self._inventory.is_done, keys))
+
+    def experiment(self) -> str:
+        """Its name, which can be told without the data."""
+        return str(self._document().content.get("name") or self.file.resolve().parent.name)
+
+    def _document(self) -> Document:
+        return Document.read(self.file, self.overrides, self.text)
+
+    @cached_property
+    def _recorded(self) -> list[RunRecord]:
+        """The runs of this file with these overrides, newest first. The project may have been moved or renamed."""
+        runs = [run for run in reversed(records.load_all(self.store)) if run.overrides == list(self.overrides)]
+        runs = [run for run in runs if run.file.name == self.file.name]
+        experiment = None
+        with suppress(InputError):
+            experiment = self.experiment()
+        named = [run for run in runs if run.experiment == experiment]
+        is_own_store = self.store.root == open_store(self.file, None).root
+        is_unambiguous = experiment is None and len({run.experiment for run in runs}) == 1
+        return named or (runs if is_own_store or is_unambiguous else [])
+
+    def _named(self, run: str) -> RunRecord:
+        recorded = {record.id: record for record in records.load_all(self.store)}
+        if run not in recorded:
+            raise InputError(f"There is no such run. {suggestion(run, recorded)}", f"--run {run}")
+        return recorded[run]
+
+    def _standing_in(self, record: RunRecord) -> RunRecord:
+        current = self.current
+        if isinstance(current, InputError):
+            cause = f"The file cannot be planned now ({str(current).rstrip('.')})."
+        elif record.content and record.content != current.content:
+            cause = f"{self.file} has changed since. `tutti plan` shows what would rerun."
+        elif set(record.digests.values()) - set(current.digests.values()):
+            cause = f"The files that {self.file} names have changed since. `tutti plan` shows what would rerun."
+        else:
+            cause = f"{self.file} or Tutti has changed since. `tutti plan` shows what would rerun."
+        self.note(f"This comes from run {record.id} of {datetime.fromtimestamp(record.time):%Y-%m-%d %H:%M}. {cause}")
+        return record
+
+
+def _groups(record: RunRecord) -> Iterable[str]:
+    return record.names or {system.group for system in record.systems.values()}

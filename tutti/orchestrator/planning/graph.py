@@ -4,16 +4,17 @@ A step's key is known before it runs, and so is the folder that it will publish.
 paths around: one inside the store makes a dependency, and any other is an outside file, known by its contents.
 """
 
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from tutti.jobs.settings import UNKEYED, Settings
-from tutti.orchestrator.store.steps import Store, key_for
+from tutti.orchestrator.store.migration import format_1_keys
+from tutti.orchestrator.store.steps import Store, step_key
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Job:
     """Whether it runs a neural model, and so takes a GPU when the cluster has any."""
     grouped: bool = False
     """Whether it is one long computation, which can use several cores or a group of workers with ranks."""
+    keeps_checkpoints: bool = False
+    """Whether it takes `needed_checkpoints`, which is no part of its key."""
 
 
 class Resources(Settings):
@@ -59,6 +62,14 @@ class Step:
     """A guess at its seconds on one core, which only orders the work."""
     order: int
     """Its place in the graph, which is after those that it needs."""
+    group: str = ""
+    """The name in the file of the system that first asked for it."""
+    checkpoints: int = 0
+    """The fewest checkpoints of its `member` that will do. If any, it takes `usable_checkpoints`, which is unkeyed."""
+
+    @property
+    def member(self) -> "Step":
+        return next(need for need in self.needs if need.key == self.arguments["member"].name)
 
 
 @dataclass
@@ -66,17 +77,42 @@ class Graph:
     store: Store
     steps: dict[str, Step] = field(default_factory=dict)
 
+    @cached_property
+    def _format_1_keys(self) -> dict[str, str]:
+        return format_1_keys(self.store)
+
     def add(
-        self, job: Job, label: str, /, *, resources: Resources | None = None, cost: float = 1.0, **arguments: Any
+        self,
+        job: Job,
+        label: str,
+        /,
+        *,
+        resources: Resources | None = None,
+        cost: float = 1.0,
+        group: str = "",
+        checkpoints: int = 0,
+        **arguments: Any,
     ) -> Path:
         """Plan `job(work, **arguments)`, unless an equal step is planned already, and return its future folder."""
         needs: dict[str, Step] = {}
         identity = self._identity(arguments, needs)
-        key = _key(job.kind, job.version, identity)
+        key = step_key(job.kind, job.version, identity)
+        if job.keeps_checkpoints:
+            key = self._format_1_keys.get(key, key)
         if key not in self.steps:
             resources = resources or DEFAULT_RESOURCES
             self.steps[key] = Step(
-                key, job, label, arguments, identity, [*needs.values()], resources, cost, len(self.steps)
+                key,
+                job,
+                label,
+                arguments,
+                identity,
+                [*needs.values()],
+                resources,
+                cost,
+                len(self.steps),
+                group,
+                checkpoints,
             )
         return self.store.folder(key)
 
@@ -88,7 +124,7 @@ class Graph:
         """The key that the step of `path` had at version 1 of its job."""
         step = self.step_of(path)
         assert step is not None
-        return _key(step.job.kind, 1, step.identity)
+        return step_key(step.job.kind, 1, step.identity)
 
     def closure(self, paths: Iterable[Path]) -> list[Step]:
         """The steps that make these paths and all that they need, each after its own needs."""
@@ -124,7 +160,3 @@ class Graph:
                 identity = self._identity(value, needs)
                 if identity != self._identity(info.default, {}):  # They may differ only in what is unkeyed.
                     yield name, identity
-
-
-def _key(kind: str, version: int, identity: dict[str, Any]) -> str:
-    return key_for(json.dumps([kind, version, identity], sort_keys=True))

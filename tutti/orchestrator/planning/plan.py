@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from itertools import takewhile
 from pathlib import Path
@@ -17,8 +18,10 @@ from tutti.orchestrator.experiment.file import ExperimentFile
 from tutti.orchestrator.planning.graph import Step
 from tutti.orchestrator.planning.kinds.system import PlannedSystem
 from tutti.orchestrator.planning.kinds.table import KINDS
+from tutti.orchestrator.planning.outstanding import Outstanding
 from tutti.orchestrator.planning.searches import Search
 from tutti.orchestrator.planning.systems import Planner, UndecidedError
+from tutti.orchestrator.store.inventory import Inventory
 from tutti.orchestrator.store.steps import Store, open_store
 
 
@@ -30,7 +33,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         self.planner = self._planned(Planner(self.file, self.store))
-        rehearsal = (
+        rehearsal = self._rehearsal = (
             self._planned(Planner(self.file, self.store, stand_ins=True)) if self.planner.searches else self.planner
         )
         self.rehearsed = self._needed(rehearsal)
@@ -46,6 +49,26 @@ class Plan:
         """After a search has ended, for the systems that waited for it."""
         self.planner.undecided.clear()
         self._planned(self.planner)
+
+    def reconsider(self) -> None:
+        """Read the searches' scores again."""
+        if self.planner.searches:
+            self.planner = self._planned(Planner(self.file, self.store))
+
+    @cached_property
+    def kept_checkpoints(self) -> dict[str, int]:
+        """By a name in the file, the most checkpoints that any system needs of it, even one that `only` leaves out."""
+        whole = self._rehearsal
+        if self.only:
+            whole = Planner(self.file, Store(self.store.root, dict(self.store.digests)), stand_ins=True)
+            for name in self.file.sweeps:
+                with suppress(InputError, UndecidedError):
+                    whole.find(name)
+        readers = [step for step in whole.graph.steps.values() if step.checkpoints]
+        return {step.member.group: step.checkpoints for step in sorted(readers, key=lambda step: step.checkpoints)}
+
+    def outstanding(self) -> Outstanding:
+        return Outstanding(self.steps(), Inventory(self.store))
 
     def _planned(self, planner: Planner) -> Planner:
         gc.disable()  # Planning makes lasting objects, which the collector would sweep again and again.
@@ -90,10 +113,12 @@ class Plan:
         group = name.partition("/")[0]
         if group in self.file.sweeps and group not in planner.groups:
             return None
-        planned = planner.find_one(name, refusal)
-        if not planned.sets:
+        planned = planner.find(name, refusal)
+        if self.file.sweeps[group].search or not all("seed" in one.point for one in planned):
+            planner.find_one(name, refusal)
+        if not planned[0].sets:
             raise refusal(f"'{name}' does not translate from source to target, so it has no scores to compare with.")
-        return planned.name
+        return name if len(planned) > 1 else planned[0].name
 
 
 def open_plan(file: Path, overrides: Sequence[str] | None, store: Path | None, only: Sequence[str] = ()) -> Plan:

@@ -4,14 +4,19 @@ import json
 import random
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tutti.jobs.errors import InputError
+from tutti.jobs.files import read_json
 from tutti.jobs.metrics.table import lower_is_better
+from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.experiment.file import Range, SearchSettings, Variant
 from tutti.orchestrator.planning.graph import Graph
 from tutti.orchestrator.planning.kinds.system import PlannedSystem
+from tutti.orchestrator.store.inventory import Inventory
 from tutti.orchestrator.store.steps import Store, key_for
 
 if TYPE_CHECKING:
@@ -63,18 +68,38 @@ class Search:
         points = [{key: sample.point[key] for key in self.settings.space} for sample in distinct]
         return [self._plan(f"any{number}", point) for number, point in enumerate(points)]
 
+    @cached_property
+    def has_defaults(self) -> bool:
+        """Whether the system is valid without the space, which may hold a setting that has no default."""
+        try:
+            return bool(self._plan(0, {}))
+        except InputError:
+            return False
+
     def read_study(self, store: Store) -> None:
+        """A trial counts with its score in the store. If what it read has changed since, it is still to be run."""
         if (journal := store.study(self.key)).exists():
             from tutti.orchestrator.planning.study import Study
 
+            inventory = Inventory(store)
             for trial in Study(journal, self.settings).trials():
                 with suppress(InputError):
-                    self.enter(trial)
+                    planned = self.enter(trial)
+                    if trial.value is not None and planned.objective:
+                        self.trials[trial.number] = self._rescored(trial, planned.objective, inventory), planned
+
+    def _rescored(self, trial: "Trial", objective: Path, inventory: Inventory) -> "Trial":
+        if inventory.is_stale(objective.name):
+            return replace(trial, state="running", value=None)
+        return trial if inventory.damage(objective.name) else replace(trial, value=self.sign * self.score(objective))
+
+    def score(self, objective: Path) -> float:
+        return float(read_json(objective / SUMMARY)[self.metric])
 
     def enter(self, trial: "Trial") -> PlannedSystem:
         """Plan a trial. It is entered even if its settings do not go together, which raises."""
         self.trials[trial.number] = trial, None
-        if not trial.point:
+        if trial.point is None:
             raise InputError("It has no settings yet.")
         self.trials[trial.number] = trial, (planned := self._plan(trial.number, trial.point))
         return planned
@@ -91,10 +116,10 @@ class Search:
         return self.ended >= self.settings.trials
 
     def winners(self) -> list[PlannedSystem]:
-        """Best first. Trials that drew the same settings count once."""
+        """Best first. Trials that come to the same system count once."""
         complete = [pair for pair in self.trials.values() if pair[0].value is not None] if self.has_ended else []
-        distinct: dict[str, PlannedSystem] = {}
-        for trial, planned in sorted(complete, key=lambda pair: -(pair[0].value or 0)):
+        distinct: dict[Path | None, PlannedSystem] = {}
+        for _, planned in sorted(complete, key=lambda pair: -(pair[0].value or 0)):
             if planned:
-                distinct.setdefault(json.dumps(trial.point, sort_keys=True), planned)
+                distinct.setdefault(planned.objective, planned)
         return list(distinct.values())[: self.settings.keep]

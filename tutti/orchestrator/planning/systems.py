@@ -1,11 +1,11 @@
 """Turns an experiments file into systems and the steps that build and score them."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from tutti.jobs.errors import InputError
-from tutti.jobs.metrics.settings import Scoring
 from tutti.jobs.nbest import TRANSLATIONS
 from tutti.jobs.systems.specs import SystemSpec
 from tutti.orchestrator.experiment.complaints import Keys
@@ -38,8 +38,12 @@ class Planner:
         """For each name in the file, the systems that it stands for."""
         self.searches: dict[str, Search] = {}
         self.undecided: list[str] = []
+        self._named: dict[str, list[PlannedSystem]] = {}
+        """By every name with a slash that stands for some of a grid's members."""
         self._chain: list[str] = []
-        self._set_names = {found.source: name for name, found in self.data.sets.items()}
+        self._set_names = {
+            text: name for name, found in self.data.sets.items() for text in (found.source, *found.references)
+        }
         self._size = 0
 
     def find(self, name: str, refusal: Callable[[str], Exception] = InputError) -> list[PlannedSystem]:
@@ -56,7 +60,7 @@ class Planner:
         if group in self.undecided:
             raise UndecidedError(group)
         members = self.groups[group]
-        found = members if name == group else [one for one in members if f"{one.name}/".startswith(f"{name}/")]
+        found = members if name == group else self._named.get(name, [])
         if not found and self.file.sweeps[group].search:
             raise refusal(f"Name the search itself, '{group}', which stands for its best `keep` trials.")
         if not found:
@@ -73,17 +77,26 @@ class Planner:
     def _plan_group(self, name: str) -> None:
         self._chain.append(name)
         try:
-            variants = self._applied_to_each(self.file.variants(name))
+            variants = self._applied_to_each(self.file.variants(name, self._chosen))
             members = [self._search(one, one.search) if one.search else [self._plan(one)] for one in variants]
             if not all(members):
                 raise UndecidedError(name)
             self.groups[name] = [planned for found in members for planned in found]
             for planned in self.groups[name]:
                 self._evaluate(planned, list(self.data.sets))
+                for prefix in accumulate(planned.name.split("/"), "{}/{}".format):
+                    self._named.setdefault(prefix, []).append(planned)
         except UndecidedError:
             self.undecided.append(name)
         finally:
             self._chain.pop()
+
+    def _chosen(self, name: str, refusal: Callable[[str], Exception]) -> dict[str, Any]:
+        """The values that the best trial of a search took, for a system that is `like` it."""
+        winners, search = self.find(name, refusal), self.file.sweeps[name].search
+        if len({winner.name.rpartition("/")[0] for winner in winners}) > 1:
+            raise refusal(f"'{name}' is several searches, each with a winner of its own. Be like one without a grid.")
+        return {key: value for key, value in winners[0].point.items() if search and key in search.space}
 
     def _applied_to_each(self, variants: list[Variant]) -> list[Variant]:
         """An `average` or `mrt` of several systems is one of each."""
@@ -119,20 +132,20 @@ class Planner:
 
     def _evaluate(self, planned: PlannedSystem, sets: Sequence[str]) -> None:
         product = planned.product
-        if product.decode is None or product.reverse:
+        if product.decode is None:
             return
         for name in sets:
-            if name not in planned.sets:
-                translations = product.decode(self.data.sets[name].source, 1)
-                references = self.data.sets[name].references
-                score = self._score(planned, name, translations, references) if references else None
+            found = self.data.sets[name]
+            if not product.reverse:
+                translations = product.decode(found.source, 1)
+                score = self._score(planned, name, translations, found.references) if found.references else None
                 planned.sets[name] = translations, score
+            elif found.references:
+                translations = product.decode(found.references[0], 1)
+                planned.reverse_sets[name] = translations, self._score(planned, name, translations, [found.source])
 
     def _score(self, planned: PlannedSystem, name: str, translations: Path, references: Sequence[Path]) -> Path:
-        metric = self.file.metric
-        if planned.product.reverse:
-            # Its vocabulary may lowercase the source, which is here the output.
-            metric = self.file.metric_for(self.data.languages[0], Scoring(lowercase=True))
+        metric = self.file.reverse_metric if planned.product.reverse else self.file.metric
         label = f"{planned.name}: score {name}"
         text = translations / TRANSLATIONS
         return self.graph.add(SCORE, label, translations=text, references=tuple(references), settings=metric)
@@ -150,10 +163,8 @@ class Planner:
         planned = self._plan(variant)
         product, dev = planned.product, self.data.sets["dev"]
         self._evaluate(planned, ["dev"])
-        if "dev" in planned.sets:
-            planned.objective = planned.sets["dev"][1]
-        elif product.decode:
-            planned.objective = self._score(planned, "dev", product.decode(dev.references[0], 1), [dev.source])
+        if product.decode:
+            planned.objective = (planned.sets or planned.reverse_sets)["dev"][1]
         else:
             texts: dict[str, Any] = {"source": dev.source, "reference": dev.references[0]}
             planned.objective = self.graph.add(
@@ -197,7 +208,7 @@ class _Context:
 
     def add(self, job: Job, action: str = "", /, *, cost: float = 1.0, **arguments: Any) -> Path:
         label = f"{self.name}: {action or job.kind}"
-        return self.graph.add(job, label, resources=self._resources, cost=cost, **arguments)
+        return self.graph.add(job, label, resources=self._resources, cost=cost, group=self._variant.group, **arguments)
 
     def systems(self, names: Sequence[str], key: str) -> list[PlannedSystem]:
         systems = [

@@ -1,11 +1,13 @@
-"""What finished steps hold. They never change, so each is read once, however often a live run is reported."""
+"""What finished steps hold. Each is read once, however often a live run is reported, unless a step is rebuilt."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from tutti.jobs.files import read_json
 from tutti.jobs.work import SUMMARY
+from tutti.orchestrator.store.inventory import Inventory
 from tutti.orchestrator.store.records import RunRecord
 from tutti.orchestrator.store.steps import Store
 
@@ -23,20 +25,28 @@ class Steps:
     store: Store
     _manifests: dict[str, dict[str, Any]] = field(default_factory=dict)
     _summaries: dict[str, dict[str, Any]] = field(default_factory=dict)
-    _done: set[str] = field(default_factory=set)
+    _done: dict[str, int] = field(default_factory=dict)
+    """Each folder's inode, which changes when the step is rebuilt."""
     _begun: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._inventory = Inventory(self.store)
 
     def refresh(self) -> None:
         """Two listings tell of thousands of steps, which matters on a network disk."""
         self._begun = {path.name for path in self.store.root.glob("work/*")}
-        self._done = {path.name for path in self.store.steps.glob("*")}
+        done = (
+            {entry.name: entry.inode() for entry in os.scandir(self.store.steps)} if self.store.steps.exists() else {}
+        )
+        needs = (need for manifest in self._manifests.values() for need in manifest.get("needs", ()))
+        if any(done.get(key) != self._done.get(key) for key in (*self._done, *needs)):
+            self._manifests, self._summaries = {}, {}
+        self._done, self._inventory = done, Inventory(self.store)
 
     def manifest(self, key: str) -> dict[str, Any]:
-        """Empty unless the step is done and whole."""
-        if key in self._done and key not in self._manifests:
-            self._manifests[key] = (self.store.is_done(key) and self.store.manifest(key)) or {}
-        if not self._manifests.get(key):  # A damaged step may be made again.
-            self._manifests.pop(key, None)
+        """Empty unless the step is done, whole and not stale."""
+        if key in self._done and key not in self._manifests and self._inventory.is_done(key):
+            self._manifests[key] = self._inventory.manifest(key) or {}
         return self._manifests.get(key, {})
 
     def is_done(self, key: str) -> bool:

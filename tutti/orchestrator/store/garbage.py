@@ -1,17 +1,30 @@
-"""What no recorded run refers to, and its removal."""
+"""What no recorded run needs, and its removal. Only names of the forms that Tutti makes are ever considered."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from shutil import rmtree
 from uuid import uuid4
 
 from filelock import Timeout
 
-from tutti.jobs.errors import InputError, suggestion
+from tutti.jobs.errors import InputError, is_disk_full, suggestion
+from tutti.jobs.work import CHECKPOINTS
 from tutti.orchestrator.store import records
+from tutti.orchestrator.store.inventory import Inventory
 from tutti.orchestrator.store.records import RunRecord
-from tutti.orchestrator.store.steps import Store
+from tutti.orchestrator.store.steps import MANIFEST, Store
+
+KEY = "[0-9a-f]{20}"
+OWN_NAMES = {
+    "steps": KEY,
+    "work": rf"{KEY}|\.[0-9a-f]{{32}}",
+    "logs": rf"{KEY}\.log",
+    "studies": rf"{KEY}([.-].*)?",
+}
+READS_CHECKPOINTS = ("average", "checkpoint")
 
 
 def size(paths: Iterable[Path]) -> int:
@@ -19,34 +32,92 @@ def size(paths: Iterable[Path]) -> int:
     return sum(file.stat().st_size for file in files if file.is_file())
 
 
-def find(store: Store, current: RunRecord | None, forget: Collection[str]) -> list[Path]:
-    """All that neither `current` nor a recorded run refers to, when the runs in `forget` are left out of account."""
-    recorded = {record.id: record for record in records.load_all(store)}
-    for run in forget:
-        if run not in recorded:
-            raise InputError(f"There is no such run. {suggestion(run, recorded)}", f"--forget {run}")
-        if records.is_live(store, run):
-            raise InputError("This run is going on. Let it end, or cancel it.", f"--forget {run}")
-    kept = [record for run, record in recorded.items() if run not in forget] + ([current] if current else [])
-    keys = {"tracking", *(key for record in kept for key in (*record.steps, *record.studies))}
-    found = [records.path_of(store, run) for run in forget]
-    for folder in ("steps", "work", "logs", "studies"):
-        found += [path for path in sorted(store.root.glob(f"{folder}/*")) if path.name.split(".")[0] not in keys]
-    uploads = store.root.glob("uploads/*")
-    # A submitted run has no record while it checks its data.
-    unused = [path for path in uploads if not any(record.file.is_relative_to(path) for record in kept)]
-    return found + [path for path in unused if not records.is_live(store, path.name)]
+@dataclass(frozen=True)
+class Garbage:
+    store: Store
+    current: RunRecord | None = None
+    """The experiments file as it stands."""
+    forget: Collection[str] = ()
+    """Recorded runs that are left out of account, and deleted."""
+    checkpoints: bool = False
+
+    def kept(self) -> list[RunRecord]:
+        recorded = {record.id: record for record in records.load_all(self.store)}
+        for run in self.forget:
+            if run not in recorded:
+                raise InputError(f"There is no such run. {suggestion(run, recorded)}", f"--forget {run}")
+            if records.is_live(self.store, run):
+                raise InputError("This run is going on. Let it end, or cancel it.", f"--forget {run}")
+        kept = [record for run, record in recorded.items() if run not in self.forget]
+        return kept + ([self.current] if self.current else [])
+
+    def find(self) -> list[Path]:
+        kept = self.kept()
+        keys = {key for record in kept for key in (*record.steps, *record.studies)}
+        found = [path for folder, form in OWN_NAMES.items() for path in self._own(folder, form)]
+        found = [path for path in found if path.name[:20] not in keys] + self._own("replaced", rf"{KEY}\.\w+")
+        # A submitted run has no record while it checks its data.
+        uploads = [path for path in self._own("uploads", KEY) if not records.is_live(self.store, path.name)]
+        found += [path for path in uploads if not any(record.file.is_relative_to(path) for record in kept)]
+        if self.checkpoints:
+            found += [path for path, users in self.checkpoint_users().items() if not users]
+        return found + [records.path_of(self.store, run) for run in self.forget]
+
+    def _own(self, folder: str, form: str) -> list[Path]:
+        return [path for path in sorted(self.store.root.glob(f"{folder}/*")) if re.fullmatch(form, path.name)]
+
+    def checkpoint_users(self) -> dict[Path, list[str]]:
+        """For the checkpoints of each finished training run that is kept, the unfinished steps that need them."""
+        kept, inventory = self.kept(), Inventory(self.store)
+        folders = {key: self.store.folder(key) / CHECKPOINTS for record in kept for key in record.steps}
+        users: dict[str, list[str]] = {key: [] for key, folder in folders.items() if folder.exists()}
+        for record in kept:
+            where = "" if record is self.current else f" in run {record.id}"
+            for key, step in record.steps.items():
+                if step.kind in READS_CHECKPOINTS and not inventory.is_done(key):
+                    for need in users.keys() & step.needs:
+                        users[need].append(f"{step.label}{where}")
+            # What a run with --only left out counts until the file, or a later whole run, tells more.
+            is_latest = record is self.current or (self.current is None and record is kept[-1])
+            for key in users.keys() & record.awaited_checkpoints if record.undecided or is_latest else ():
+                users[key].append(f"a system that is yet to be planned{where}")
+        return {folders[key]: names for key, names in users.items()}
+
+    def delete(self, shown: Collection[Path]) -> int:
+        """Delete what the user agreed to, less what a run has taken up since. Returns the bytes freed."""
+        agreed, freed = set(shown), 0
+        while True:
+            try:
+                return freed + self._delete(agreed.__contains__)
+            except OSError as error:
+                # On a full disk no lease can be taken, by this process or by a run, until something has gone.
+                free = (path for path in self.find() if path in agreed and not self._lock_of(path).exists())
+                if not is_disk_full(error) or (path := max(free, key=lambda path: size([path]), default=None)) is None:
+                    raise
+                freed += _remove(path)
+
+    def _delete(self, is_agreed: Callable[[Path], bool]) -> int:
+        """Renaming is quick, so runs wait for the lease only briefly."""
+        trash: list[Path] = []
+        try:
+            with self.store.lease("records"):
+                for path in filter(is_agreed, self.find()):
+                    lease = self.store.lease(self._lock_of(path).stem)
+                    with suppress(Timeout, FileNotFoundError), lease.acquire(blocking=False):
+                        trash.append(path.rename(self.store.work(f".{uuid4().hex}")))
+        finally:
+            freed = sum(map(_remove, trash))
+        return freed
+
+    def _lock_of(self, path: Path) -> Path:
+        return self.store.root / "locks" / f"{self.store.key_of(path) or path.name}.lock"
 
 
-def delete(store: Store, shown: Collection[Path], current: RunRecord | None, forget: Collection[str]) -> int:
-    """Delete what the user agreed to, less what a run has taken up since. Returns the bytes freed."""
-    trash = store.work(f".{uuid4().hex}")
-    trash.mkdir()
-    agreed = set(shown)
-    with store.lease("records"):
-        for index, path in enumerate(path for path in find(store, current, forget) if path in agreed):
-            with suppress(Timeout, FileNotFoundError), store.lease(path.name).acquire(blocking=False):
-                path.rename(trash / str(index))
-    freed = size([trash])
-    rmtree(trash)
+def _remove(path: Path) -> int:
+    freed = size([path])
+    if path.is_dir():
+        (path / MANIFEST).unlink(missing_ok=True)  # First, so that what is half deleted is not taken for done.
+        rmtree(path)
+    else:
+        path.unlink()
     return freed

@@ -6,7 +6,7 @@ store, which can therefore move.
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 from uuid import uuid4
@@ -14,7 +14,7 @@ from uuid import uuid4
 from filelock import Timeout
 from pydantic import BaseModel, ValidationError
 
-from tutti.jobs.errors import InputError
+from tutti.jobs.errors import InputError, is_disk_full
 from tutti.jobs.files import replacing
 from tutti.orchestrator.store.steps import LEASE_SECONDS, Store
 
@@ -124,10 +124,22 @@ class RunRecord(BaseModel):
         return sorted((other for other in found if ranks[other] is not None), key=lambda other: ranks[other] or 0)
 
 
+class Addition(BaseModel):
+    """A search's trial, appended to the run's record so that the whole is not written again for each."""
+
+    systems: dict[str, SystemRecord]
+    steps: dict[str, StepRecord]
+
+
 def save(store: Store, record: RunRecord) -> None:
     # The lease keeps `tutti gc` from deleting a step between its look at the records and this one's arrival.
     with store.lease("records"), replacing(path_of(store, record.id)) as draft:
         draft.write_text(record.model_dump_json(), encoding="utf-8")
+
+
+def append(store: Store, run: str, addition: Addition) -> None:
+    with store.lease("records"), path_of(store, run).open("a", encoding="utf-8") as file:
+        file.write(f"\n{addition.model_dump_json()}")
 
 
 def path_of(store: Store, run: str) -> Path:
@@ -135,10 +147,18 @@ def path_of(store: Store, run: str) -> Path:
 
 
 def load(path: Path) -> RunRecord:
+    """The first line is the record, and any others are additions."""
+    first, *others = path.read_bytes().split(b"\n")
     try:
-        return RunRecord.model_validate_json(path.read_bytes())
+        record = RunRecord.model_validate_json(first)
     except ValidationError:
         raise InputError("This record of a run is damaged. Delete it: running again makes it anew.", path) from None
+    for line in others:
+        with suppress(ValidationError):  # It is being written, or a crash cut it short.
+            addition = Addition.model_validate_json(line)
+            record.systems |= addition.systems
+            record.steps |= addition.steps
+    return record
 
 
 def load_all(store: Store) -> list[RunRecord]:
@@ -161,6 +181,9 @@ def is_live(store: Store, run: str) -> bool:
         except Timeout:
             if path.exists() and time.time() - path.stat().st_mtime < 2 * LEASE_SECONDS:
                 return True
+        except OSError as error:  # The lease was free, though it could not be written.
+            if not is_disk_full(error):
+                raise
     return False
 
 
@@ -170,4 +193,6 @@ def any_is_live(store: Store) -> bool:
 
 def point_text(point: dict[str, Any]) -> str:
     """The settings of a grid's member or of a trial, for people."""
+    if not point:
+        return "the defaults"
     return ", ".join(f"{key}={each:.3g}" if isinstance(each, float) else f"{key}={each}" for key, each in point.items())

@@ -1,16 +1,19 @@
-"""The folder that holds everything computed.
+"""The store's layout, and what a finished step's folder holds.
 
-steps/KEY    finished steps. The folder, with its manifest, is the only record that a step is done.
-work/KEY     steps under way, kept through a crash
-logs/KEY.log what a step printed
-runs/        what each run was made of
-studies/     Optuna studies, which grow
-locks/       leases, which expire when their holder stops renewing them
+steps/KEY     finished steps. The folder, with its manifest, is the only record that a step is done.
+work/KEY      steps under way, kept through a crash
+replaced/     what a step held before it was rebuilt with other bytes
+logs/KEY.log  what a step printed
+runs/         what each run was made of
+studies/      Optuna studies, which grow
+locks/        leases, which expire when their holder stops renewing them
 """
 
 import hashlib
+import json
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -20,19 +23,45 @@ from uuid import uuid4
 from filelock import SoftFileLease
 
 from tutti.jobs.errors import InputError
-from tutti.jobs.files import checksum, flush, read_json, write_json
-from tutti.jobs.work import SCRATCH
+from tutti.jobs.files import checksum, read_json, write_json
+from tutti.jobs.work import CHECKPOINTS, EVENTS
 
-FORMAT = 1
+FORMAT = 2
+MARKER = "store.json"
 MANIFEST = "step.json"
+FOLDERS = ("steps", "work", "replaced", "logs", "runs", "studies", "locks", "digests")
 LEASE_SECONDS = 60
 LARGE_FILE = 1 << 24
 """The size from which remembering a digest is worth more than computing it again."""
+
+Manifest = dict[str, Any]
 
 
 def key_for(text: str) -> str:
     """A name for what `text` describes, short enough for a folder."""
     return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def step_key(kind: str, version: int, identity: dict[str, Any]) -> str:
+    return key_for(json.dumps([kind, version, identity], sort_keys=True))
+
+
+def is_checkpoint(name: str) -> bool:
+    return name.startswith(f"{CHECKPOINTS}/")
+
+
+def result_digest(manifest: Manifest, part: str = "") -> str:
+    """Of the bytes that other steps read from a step: all of its result, or one file or folder of it."""
+    files = {name: file for name, file in manifest["files"].items() if name != EVENTS and not is_checkpoint(name)}
+    read = [name for name in sorted(files) if not part or f"{name}/".startswith(f"{part}/")]
+    return key_for(repr([(name, files[name]["sha256"]) for name in read]))
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    try:
+        return dict(read_json(folder / MANIFEST))
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
 
 
 @dataclass
@@ -43,22 +72,44 @@ class Store:
 
     def __post_init__(self) -> None:
         self.root = self.root.resolve()
-        marker = self.root / "store.json"
-        if marker.exists() and (found := read_json(marker)["format"]) > FORMAT:
-            raise InputError(f"This store has format {found}, and this Tutti reads up to {FORMAT}. Upgrade it.", marker)
+        if (found := self.format() or FORMAT) > FORMAT:
+            message = f"This store has format {found}, and this Tutti reads up to {FORMAT}. Upgrade it."
+            raise InputError(message, self.root / MARKER)
+
+    def format(self) -> int | None:
+        """None if there is no store here yet."""
+        try:
+            return int(read_json(self.root / MARKER)["format"])
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                "This file is damaged, or is not Tutti's. Name another --store.", self.root / MARKER
+            ) from None
 
     def create(self) -> None:
+        """Never among someone else's files of the same names, which would then be taken for the store's own."""
+        names = (*FOLDERS, "uploads", "artifacts", "mlflow.db")
+        taken = [name for name in names if (self.root / name).is_file() or any(self.root.glob(f"{name}/*"))]
+        if taken and self.format() is None:
+            raise InputError(f"This folder is not a store, and has its own '{taken[0]}'. Name a new folder.", self.root)
         try:
-            for name in ("steps", "work", "logs", "runs", "studies", "locks", "digests"):
-                (self.root / name).mkdir(parents=True, exist_ok=True)
+            self.root.mkdir(parents=True, exist_ok=True)
+            if self.format() is None:
+                write_json(self.root / MARKER, {"format": FORMAT})
+            for name in FOLDERS:
+                (self.root / name).mkdir(exist_ok=True)
         except (PermissionError, NotADirectoryError, FileExistsError) as error:
             raise InputError(f"The store cannot be made here: {error.strerror}.", self.root) from None
-        if not (self.root / "store.json").exists():
-            write_json(self.root / "store.json", {"format": FORMAT})
 
     @cached_property
     def steps(self) -> Path:
         return self.root / "steps"
+
+    def refresh(self) -> None:
+        """NFS remembers that a name was missing, until the folder that would hold it is opened again."""
+        with suppress(FileNotFoundError):
+            os.close(os.open(self.steps, os.O_RDONLY))
 
     def folder(self, key: str) -> Path:
         return self.steps / key
@@ -66,9 +117,18 @@ class Store:
     def work(self, key: str) -> Path:
         return self.root / "work" / key
 
+    def unfinished(self, key: str) -> Path | None:
+        """The folder of a step that has begun and not ended."""
+        with suppress(FileNotFoundError):
+            names = os.listdir(self.work(key))  # noqa: PTH208  Several times as quick, and asked of every step.
+            if EVENTS in names:  # Format 1 had no attempts.
+                return self.work(key)
+            return next((path for name in names if ((path := self.work(key) / name) / MANIFEST).exists()), None)
+        return None
+
     def latest(self, key: str) -> Path:
-        """The folder with a step's newest events. A damaged step has both while it is made again."""
-        return self.work(key) if self.work(key).exists() else self.folder(key)
+        """The folder with a step's newest events. A step has both while it is rebuilt."""
+        return self.unfinished(key) or self.folder(key)
 
     def log(self, key: str) -> Path:
         return self.root / "logs" / f"{key}.log"
@@ -99,55 +159,17 @@ class Store:
         if memo.exists():
             return str(read_json(memo))
         digest = checksum(path)
-        if os.access(memo.parent, os.W_OK):
+        with suppress(OSError):  # The store may be new, read-only or full.
             write_json(memo, digest)
         return digest
 
-    def manifest(self, key: str) -> dict[str, Any] | None:
-        try:
-            return dict(read_json(self.folder(key) / MANIFEST))
-        except (FileNotFoundError, ValueError):
-            return None
-
-    def damage(self, key: str) -> str | None:
-        """What is wrong with a step's folder, if anything. A file is read only if it was touched since it was made."""
-        if (manifest := self.manifest(key)) is None:
-            return f"{MANIFEST} is missing"
-        for name, file in manifest["files"].items():
-            path = self.folder(key) / name
-            if not path.is_file():
-                return f"{name} is missing"
-            status = path.stat()
-            if status.st_size != file["size"] or (
-                status.st_mtime_ns != file["modified"] and checksum(path) != file["sha256"]
-            ):
-                return f"{name} is damaged"
-        return None
-
-    def is_done(self, key: str) -> bool:
-        return self.damage(key) is None
-
-    def publish(self, key: str, manifest: dict[str, Any]) -> None:
-        """Turn a step's work folder into its result, in one rename."""
-        work = self.work(key)
-        files = {}
-        for path in sorted(filter(Path.is_file, work.rglob("*"))):
-            name = path.relative_to(work)
-            if path.suffix == ".draft":
-                path.unlink()
-            elif name.parts[0] not in (SCRATCH, MANIFEST):
-                flush(path)
-                status = path.stat()
-                files[str(name)] = {"size": status.st_size, "modified": status.st_mtime_ns, "sha256": checksum(path)}
-        write_json(work / MANIFEST, manifest | {"files": files})
-        self.remove(self.folder(key))
-        work.rename(self.folder(key))
-        shutil.rmtree(self.folder(key) / SCRATCH, ignore_errors=True)
+    def manifest(self, key: str) -> Manifest | None:
+        return read_manifest(self.folder(key))
 
     def remove(self, folder: Path) -> None:
         """Delete a folder so that nobody ever sees a part of it under its name."""
-        if folder.exists():
-            shutil.rmtree(folder.rename(self.work(f".{uuid4().hex}")))
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder.rename(self.work(f".{uuid4().hex}")), ignore_errors=True)
 
 
 def open_store(file: Path, root: Path | None) -> Store:

@@ -13,6 +13,7 @@ from tutti.jobs.lines import read_lines, write_lines
 from tutti.jobs.work import Work, read_events
 from tutti.orchestrator.planning.graph import Graph, Job
 from tutti.orchestrator.planning.kinds.data import Data
+from tutti.orchestrator.store.attempts import Attempt
 from tutti.orchestrator.store.steps import Store
 
 FILES = {
@@ -61,7 +62,7 @@ def run(graph):
     for step in graph.steps.values():
         (folder := graph.store.work(step.key)).mkdir()
         (resolve_name(step.job.function) if step.job.function else shout)(Work(folder), **step.arguments)
-        graph.store.publish(step.key, {})
+        Attempt(graph.store, step.key, folder).publish({})
 
 
 def test_corpora_become_weighted_tagged_tokens_without_the_lines_of_dev(plan):

@@ -10,6 +10,7 @@ from tutti.jobs.errors import InputError
 from tutti.jobs.lines import read_lines, write_lines
 from tutti.jobs.work import Work
 from tutti.orchestrator.planning.plan import open_plan
+from tutti.orchestrator.store.attempts import Attempt
 
 RIGHT, SWAPPED = "{source: english, target: german}", "{source: german, target: english}"
 
@@ -72,7 +73,7 @@ def test_an_external_system_is_lined_up_with_a_wmt_set(plan, tmp_path, file):
     for step in (steps["read-set"], steps["external"]):
         (folder := opened.store.work(step.key)).mkdir()
         resolve_name(step.job.function)(Work(folder), **step.arguments)
-        opened.store.publish(step.key, {})
+        Attempt(opened.store, step.key, folder).publish({})
     assert read_lines(opened.store.folder(step.key) / "translations.txt") == REFERENCE_A
 
 

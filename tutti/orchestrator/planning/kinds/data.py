@@ -137,7 +137,7 @@ class Data:
         return read_whole(entry.resolved(), self.languages)[0]
 
     def _is_done(self, folder: Path) -> bool:
-        return self._graph.store.is_done(folder.name)
+        return self._graph.store.manifest(folder.name) is not None
 
     def _named(self, names: Sequence[str], monolingual: bool) -> tuple[WeightedCorpus, ...]:
         if not names or len(set(names)) < len(names):

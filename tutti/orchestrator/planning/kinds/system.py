@@ -80,12 +80,17 @@ class PlannedSystem:
     """The settings that tell it from the others of its group."""
     sets: dict[str, tuple[Path, Path | None]] = field(default_factory=dict)
     """For each set, the folders of its translations and of its score."""
+    reverse_sets: dict[str, tuple[Path, Path | None]] = field(default_factory=dict)
+    """The same for a target-to-source system, which translates the first reference."""
     objective: Path | None = None
     """For a search's trial, the folder whose summary judges it."""
 
     def paths(self) -> list[Path]:
         """All that must be in the store for it to be complete."""
-        return paths_in([self.product.steps, self.product.translator, self.product.feature, self.sets, self.objective])
+        product = self.product
+        return paths_in(
+            [product.steps, product.translator, product.feature, self.sets, self.reverse_sets, self.objective]
+        )
 
 
 class Context(Protocol):

@@ -15,7 +15,7 @@ from tutti.jobs.training.settings import INHERITED, AverageSettings, LanguageMod
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedMember, Product
 
-TRAIN = Job("train", "tutti.jobs.training.train:train", version=3, neural=True, grouped=True)
+TRAIN = Job("train", "tutti.jobs.training.train:train", version=3, neural=True, grouped=True, keeps_checkpoints=True)
 NEURAL_LM = replace(TRAIN, kind="neural-lm")
 AVERAGE = Job("average", "tutti.jobs.training.averaging:average", neural=True)
 CHECKPOINT = Job("checkpoint", "tutti.jobs.training.averaging:checkpoint")
@@ -79,6 +79,7 @@ def plan_average(context: Context, entry: Average) -> Product:
         AVERAGE,
         "average",
         cost=10.0,
+        checkpoints=entry.needed,
         member=parent.folder,
         settings=entry.only(AverageSettings),
         decode=entry.decode if searches else DecodeSettings(),
@@ -109,7 +110,10 @@ def member_product(context: Context, member: PlannedMember, decode: DecodeSettin
 def checkpoint_members(context: Context, member: PlannedMember, count: int) -> list[PlannedMember]:
     """A run's last `count` checkpoints, each as a member."""
     _check_checkpoints(context, member, count, "checkpoints")
-    folders = [context.add(CHECKPOINT, f"checkpoint -{back}", member=member.folder, back=back) for back in range(count)]
+    folders = [
+        context.add(CHECKPOINT, f"checkpoint -{back}", checkpoints=back + 1, member=member.folder, back=back)
+        for back in range(count)
+    ]
     return [replace(member, folder=folder, has_checkpoints=False) for folder in folders]
 
 

@@ -1,0 +1,141 @@
+"""Stores of format 1. They are read as they are, and the first run in one brings it to format 2."""
+
+from pathlib import Path
+from typing import Any
+
+from tutti.jobs.errors import InputError
+from tutti.jobs.files import read_json, write_json
+from tutti.jobs.work import EVENTS, SUMMARY, read_events
+from tutti.orchestrator.store import records
+from tutti.orchestrator.store.inventory import Inventory
+from tutti.orchestrator.store.records import RunRecord, SystemRecord
+from tutti.orchestrator.store.steps import FORMAT, MANIFEST, MARKER, Store, step_key
+
+Spec = dict[str, Any]
+
+
+def upgrade(store: Store) -> None:
+    """Note what each step has read, while that can still be told. No result changes, and it can be interrupted."""
+    if store.format() == FORMAT:
+        return
+    with store.lease("upgrade"):
+        if store.format() == FORMAT:
+            return
+        if records.any_is_live(store):
+            raise InputError("An earlier version of Tutti is running in this store. Let it end first.", store.root)
+        inventory = Inventory(store)
+        for folder in store.steps.iterdir():
+            if (manifest := inventory.manifest(folder.name)) and "inputs" not in manifest:
+                write_json(folder / MANIFEST, manifest | {"inputs": inventory.inputs(manifest)})
+        steps = {key: step for record in records.load_all(store) for key, step in record.steps.items()}
+        for key, step in steps.items():
+            _move_into_attempt(inventory, key, step.needs)
+        write_json(store.root / MARKER, {"format": FORMAT, "format_1_keys": format_1_keys(store)})
+
+
+def format_1_keys(store: Store) -> dict[str, str]:
+    """Format 1 had `keep_checkpoints` in a member's key. Those members keep their keys, so that none trains again."""
+    if (found := store.format()) != 1:
+        return dict(read_json(store.root / MARKER).get("format_1_keys", {})) if found else {}
+    keys = {}
+    for folder in sorted(store.steps.glob("*")):
+        manifest = store.manifest(folder.name) or {}
+        if manifest.get("identity", {}).get("settings", {}).pop("keep_checkpoints", None) is not None:
+            keys[step_key(manifest["kind"], manifest["version"], manifest["identity"])] = folder.name
+    return keys
+
+
+def _move_into_attempt(inventory: Inventory, key: str, needs: list[str]) -> None:
+    work = inventory.store.work(key)
+    if not (work / EVENTS).exists():
+        return
+    (attempt := work / "attempt-format-1").mkdir(exist_ok=True)
+    times = [event["time"] for event in read_events(work)[0]]
+    inputs = inventory.inputs({"needs": needs, "finished": max(times, default=0)})
+    for path in set(work.iterdir()) - {attempt, work / EVENTS}:
+        path.rename(attempt / path.name)
+    write_json(attempt / MANIFEST, {"inputs": inputs})
+    (work / EVENTS).rename(attempt / EVENTS)  # Last, since it marks the old layout.
+
+
+class Format1Specs:
+    """A record of format 1 lacks its systems' specs. Their settings, and their steps' arguments, hold all the parts."""
+
+    def __init__(self, store: Store, record: RunRecord, project: Path) -> None:
+        self._store, self._record, self._project = store, record, project
+
+    def of(self, system: SystemRecord) -> Spec | None:
+        if system.kind in ("train", "average", "mrt"):
+            return {"kind": "decoder", "members": [f"steps/{system.steps[0]}"], "decode": system.settings["decode"]}
+        if system.kind == "ensemble":
+            return self._ensemble(system)
+        try:
+            return self._proposer(system.sets["dev"].translations)["system"] if system.sets else None
+        except KeyError:  # It is unfinished, or rests on files.
+            return None
+
+    def _ensemble(self, system: SystemRecord) -> Spec:
+        settings, members, weights = system.settings, [], []
+        for name, weight in zip(settings["of"], settings["weights"] or [1.0] * len(settings["of"]), strict=True):
+            for member in self._record.find(name):
+                keys = self._checkpoints(self._record.systems[member].steps[0], settings["checkpoints"])
+                members += [f"steps/{key}" for key in keys]
+                weights += [weight] * len(keys)
+        return {
+            "kind": "decoder",
+            "members": members,
+            "weights": weights if len(set(weights)) > 1 else None,
+            "selection": f"steps/{system.steps[0]}/{SUMMARY}" if system.steps else None,
+            **{name: settings[name] for name in ("combine", "decode")},
+        }
+
+    def _checkpoints(self, run: str, count: int | None) -> list[str]:
+        taken = {
+            int(step.label.rpartition("-")[2]): key
+            for key, step in self._record.steps.items()
+            if step.kind == "checkpoint" and step.needs == [run]
+        }
+        return [taken[back] for back in range(count)] if count else [run]
+
+    def _proposer(self, key: str) -> Spec:
+        """The system whose `decode` or `rerank` step this is."""
+        arguments = self._arguments(key)
+        if "system" in arguments:
+            return {"system": arguments["system"], "count": arguments["count"]}
+        pooled = self._arguments(_key(arguments["lists"])).get("systems", [[arguments["lists"]]])
+        reranker = {
+            "kind": "reranker",
+            "systems": [[self._proposer(_key(lists)) for lists in searches] for searches in pooled],
+            "features": [self._arguments(_key(column))["feature"] for column in arguments["features"]],
+            "weights": arguments["weights"],
+        }
+        return {"system": reranker, "count": arguments["count"]}
+
+    def _arguments(self, key: str) -> Any:
+        return self._with_paths((self._store.manifest(key) or {})["identity"])
+
+    def _with_paths(self, value: Any) -> Any:
+        match value:
+            case dict():
+                return {name: self._with_paths(item) for name, item in value.items()}
+            case list():
+                return [self._with_paths(item) for item in value]
+            case str() if value.startswith("step:"):
+                return f"steps/{value.removeprefix('step:')}"
+            case str() if value.startswith("file:"):
+                return str(self._outside_file(value.removeprefix("file:")))
+        return value
+
+    def _outside_file(self, digest: str) -> Path:
+        """A user's function, which format 1 did not copy into the store."""
+        path = next(Path(name) for name, known in self._record.digests.items() if known == digest)
+        folder = self._record.file.parent
+        moved = self._project.absolute() / path.relative_to(folder) if path.is_relative_to(folder) else path
+        for place in (moved, path):
+            if place.is_file() and self._store.digest(place) == digest:
+                return place
+        raise InputError("The system needs this file as it was when it was built. Restore it, or run again.", moved)
+
+
+def _key(path: str) -> str:
+    return path.split("/")[1]
