@@ -2,29 +2,15 @@
 
 import csv
 import shutil
-from urllib.parse import urlsplit
 
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from typer.testing import CliRunner
 
+from tests.support.browser import browser_page, needs_browser
 from tutti.jobs.errors import InputError
 from tutti.orchestrator.cli import app
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-PATIENCE = 120_000
-
-needs_browser = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 
 
 @pytest.fixture
@@ -46,15 +32,8 @@ def systems(finished):
 
 @pytest.fixture
 def page():
-    """Fails the test if the page asks any other host for anything."""
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS).new_page()
-        page.set_viewport_size({"width": 1600, "height": 1000})
-        page.set_default_timeout(PATIENCE)
-        hosts = set()
-        page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
+    with browser_page() as page:
         yield page
-    assert hosts <= {"127.0.0.1", None}
 
 
 def test_the_json_names_the_mlflow_run_of_each_system(finished, systems):
@@ -68,10 +47,10 @@ def test_the_json_names_the_mlflow_run_of_each_system(finished, systems):
 
 def test_mlflow_has_the_curves_of_training(finished, systems):
     keys = finished.mlflow(f"select key from metrics where run_uuid = '{systems['base']['mlflow_run_id']}'")
-    assert {("curves/train_loss",), ("curves/dev_bleu",), ("curves/tokens_per_second",)} <= set(keys)
+    assert {("curves/train_loss",), ("curves/dev_bleu_greedy",), ("curves/tokens_per_second",)} <= set(keys)
 
 
-@pytest.mark.parametrize("options", [[], ["--markdown"], ["--latex"]])
+@pytest.mark.parametrize("options", [[], ["--markdown"], ["--latex", "--rows", "twins/seed=3"]])
 def test_every_format_has_the_same_figures(tutti, systems, options):
     rows = [line for line in tutti("report", *options).splitlines() if "twins/seed=3" in line[:24]]
     assert any(f"{systems['twins/seed=3']['sets']['test']['chrf']:.2f}" in row for row in rows)
@@ -81,6 +60,17 @@ def test_a_page_never_takes_the_place_of_an_input(tutti):
     for name in ("experiments.yaml", "dev.en"):
         with pytest.raises(InputError, match="would overwrite"):
             tutti("report", "--html", name)
+
+
+def test_a_second_file_joins_the_table_and_the_comparison(tutti, finished, systems, tmp_path):
+    shutil.copytree(finished.folder, tmp_path, ignore=shutil.ignore_patterns(".tutti"), dirs_exist_ok=True)
+    (other := tmp_path / "other.yaml").write_text(finished.file.read_text())
+    store = ["--store", finished.store]
+    table = tutti("report", "experiments.yaml", other, "--csv", "--rows", "other:deep", "--columns", "gain", *store)
+    assert table == f"system,test/gain\nother:deep,{systems['deep']['sets']['test']['gain']}\n"
+    assert "other:twins against experiments:base on test" in tutti("compare", "base", f"{other}:twins", *store)
+    tutti("report", "--plots", tmp_path / "plots", "--label", "final=Ours")
+    assert (tmp_path / "plots" / "feature-weights-of-ours.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_two_systems_are_compared_and_judged(tutti, tmp_path):
@@ -103,11 +93,13 @@ def test_the_mlflow_ui_opens_on_the_systems_and_their_bleu(finished, systems, pa
 
     with finished.start("ui", "--port", "0") as server:
         try:
-            page.goto(server.stdout.readline())
+            page.goto(address := server.stdout.readline().strip())
             for name in ("base", "ensemble", "final", "sweep"):
                 expect_bleu(name)
             assert {found.laddr.ip for found in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
             expect(page.get_by_role("link", name="twins/seed=2")).to_have_count(0)
+            page.goto(address + "-history")
+            page.reload()
             row("twins").locator("button:has(svg)").last.click()
             expect_bleu("twins/seed=2")
         finally:
@@ -119,9 +111,16 @@ def test_the_mlflow_ui_opens_on_the_systems_and_their_bleu(finished, systems, pa
 def test_the_html_report_shows_the_table_and_its_plots(tutti, systems, page, tmp_path):
     tutti("report", "--html", tmp_path / "report.html")
     page.goto((tmp_path / "report.html").as_uri())
-    row = page.locator("#results tr", has=page.get_by_role("rowheader", name="final", exact=True))
+    row = page.locator(".side-by-side tr", has=page.get_by_role("rowheader", name="final", exact=True))
     expect(row).to_contain_text(f"{systems['final']['sets']['test']['bleu']:.2f}")
     expect(page.locator(".verdict")).to_contain_text("Best on dev")
     for title in ("Gain of each stage", "Quality against cost", "Feature weights of final", "trials for sweep"):
         expect(page.locator("figure", has_text=title).locator("svg")).to_be_visible()
     expect(page.locator("figure", has_text="MRT by loss and alpha")).to_have_count(0)
+    page.get_by_label("System B").select_option("final")
+    chosen = page.locator("article", has=page.locator("details")).first
+    chosen.locator("summary").last.click()
+    expect(chosen.locator("details").last.locator("tbody td").first).to_have_text(
+        chosen.locator("dd").last.inner_text()
+    )
+    assert {"r2l", "reverse", "length"} <= set(chosen.locator("th").all_inner_texts())

@@ -6,8 +6,11 @@ import pytest
 import sacrebleu
 from rich.console import Console
 
-from tests.support.sketches import Sketch, pipeline
+from tests.support.sketches import WORDS, Sketch, pipeline
+from tutti.jobs.data.corpus import write_corpus
+from tutti.jobs.data.segments import Segment
 from tutti.jobs.errors import InputError
+from tutti.orchestrator.reports.breakdowns import WordGroups
 from tutti.orchestrator.reports.comparison import Pair, marked, print_comparison
 from tutti.orchestrator.reports.human_evaluation import VERDICT, tally, write_sheet
 from tutti.orchestrator.reports.json_report import as_json
@@ -23,18 +26,18 @@ def pair(sketch):
     return Pair.of(sketch.report(), "base", "ensemble")
 
 
-def compared(sketch, pair, metric="bleu"):
+def compared(pair, metric="bleu"):
     console = Console(file=io.StringIO(), width=80)
-    print_comparison(sketch.store, pair, metric, 2, console)
+    print_comparison(pair, metric, 2, console)
     return console.file.getvalue()
 
 
 @pytest.mark.parametrize(("metric", "sign"), [("bleu", 1), ("chrf", 1), ("ter", -1)])
-def test_sentences_are_counted_as_sacrebleu_scores_them(sketch, pair, metric, sign):
+def test_sentences_are_counted_as_sacrebleu_scores_them(pair, metric, sign):
     score = getattr(sacrebleu, f"sentence_{metric}")
     lines = zip(pair.first, pair.second, pair.references[0], strict=True)
     gains = [round(sign * (score(b, [ours]).score - score(a, [ours]).score), 6) for a, b, ours in lines]
-    output = compared(sketch, pair, metric)
+    output = compared(pair, metric)
     counts = [int(count) for count in re.findall(r"(?:better|equal|worse) +(\d+)", output)]
     assert counts == [sum(gain > 0 for gain in gains), gains.count(0), sum(gain < 0 for gain in gains)]
     shown = [int(line) - 1 for line in re.findall(r"Line (\d+)", output)]
@@ -59,7 +62,7 @@ def test_changed_words_are_marked(first, second, expected):
     ("name", "on", "message"),
     [
         ("finale", None, "Did you mean 'final'"),
-        ("twins", None, "stands for 2 systems"),
+        ("risk", None, "stands for 2 systems"),
         ("reverse", None, "does not translate"),
         ("sweep/trial=2", None, "no translations yet"),
         ("sweep/trial=0", "test", "no translations of a set 'test'"),
@@ -82,8 +85,47 @@ def test_a_set_without_references_is_translated_and_left_to_people(tmp_path):
         system.sets["blind"].score = None
     report = sketch.report()
     assert Pair.of(report, "base", "other").set_name == "dev"
-    assert "people must judge them" in compared(sketch, Pair.of(report, "base", "other", "blind"))
+    assert "people must judge them" in compared(Pair.of(report, "base", "other", "blind"))
     assert list(as_json(report, {})["systems"]["other"]["sets"]["blind"]) == ["translations", "source", "references"]
+
+
+def test_means_over_seeds_are_compared_but_not_judged_by_people(sketch, tmp_path):
+    report = sketch.report()
+    pair = Pair.of(report, "twins", "final")
+    output, mean = compared(pair), report["twins"]
+    assert f"BLEU {mean.score('test'):.2f} σ{mean.outputs['test'].deviations['bleu']:.2f} → " in output
+    assert all(f"  twins/seed={seed} " in output for seed in (2, 3))
+    with pytest.raises(InputError, match="such as 'twins/seed=2'"):
+        write_sheet(pair, tmp_path / "sheet.csv", 3)
+
+
+def test_groups_of_sentences_are_scored_as_sacrebleu_scores_them(tmp_path):
+    sketch = Sketch(tmp_path, sets=[])
+    references = [" ".join(WORDS[line % 7 :][: 4 + 4 * (line % 3)]) for line in range(30)]
+    segments = [Segment(f"doc{line // 2}", "news" if line < 10 else "") for line in range(30)]
+    sketch.add_set("dev", references=references, segments=segments)
+    pair = Pair.of(sketch.add("a", 0.3).add("b", 0.1).report(), "a", "b")
+    output = compared(pair, "chrf")
+    for label, rows in {"0–4": range(0, 30, 3), "10–19": range(2, 30, 3), "news": range(10)}.items():
+        a, b = (
+            sacrebleu.corpus_chrf([lines[row] for row in rows], [[references[row] for row in rows]]).score
+            for lines in (pair.first, pair.second)
+        )
+        assert re.search(rf"{label} +10 lines +{a:.2f} → +{b:.2f}", output)
+    assert "Document: chrF, the 12 that differ most" in output
+
+
+def test_words_are_grouped_by_their_frequency_in_the_training_data(tmp_path):
+    sketch = Sketch(tmp_path, sets=[])
+    sketch.add_set("dev", references=["often often rare", "never often"])
+    key = sketch.record.data["clean train"] = sketch.step("data: clean train")
+    text = b"Often often rare\noften\n"
+    write_corpus(sketch.store.work(key), {"source": "en", "target": "de"}, [(0, [b"a\nb\n", text])])
+    sketch.publish(key)
+    words = WordGroups(sketch.report(), "dev")
+    assert (words.labels, words.sizes) == (["0", "1", "2–4"], [1, 1, 3])
+    # A word counts only on its own line, and only as often as the reference has it there.
+    assert words.f_scores(["often often often never", "rare never"]) == pytest.approx([200 / 3, 0, 200 / 3])
 
 
 def judged(pair, path):

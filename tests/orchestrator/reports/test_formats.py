@@ -9,8 +9,9 @@ from rich.console import Console
 
 from tests.support.sketches import Sketch, pipeline
 from tutti.orchestrator.reports import escaping
+from tutti.orchestrator.reports.choice import Choice
 from tutti.orchestrator.reports.markup import as_latex, as_markdown
-from tutti.orchestrator.reports.page import as_html
+from tutti.orchestrator.reports.page import as_html, as_html_table
 from tutti.orchestrator.reports.plots import plots_of
 from tutti.orchestrator.reports.terminal import show
 
@@ -35,25 +36,28 @@ def printed(report, width=80, **options):
     return console.file.getvalue()
 
 
-@pytest.mark.parametrize(("width", "panels"), [(60, 2), (80, 2), (160, 1)])
+@pytest.mark.parametrize(("width", "panels"), [(80, 3), (170, 2)])
 def test_the_table_fits_and_loses_no_figure(report, width, panels):
     output = printed(report, width)
     assert max(map(cell_len, output.splitlines())) <= width
     assert output.count("System ") == panels
-    for result in report.contenders:
+    for result in (*report.contenders, *report.translators, report.reverse["reverse"]):
         assert result.name in output
         for part in result.outputs.values():
-            assert all(f"{part.scores[name]:.2f}" in output for name in ("bleu", "ter", "chrf"))
+            assert all(f"{part.scores[name]:.2f}" in output for name in ("bleu", "ter", "chrf", "chrf++"))
+            assert all(f"{part.deviations[name]:.2f}" in output for name in report.metrics if result.seeds)
 
 
 def test_a_name_keeps_its_figures_on_its_line_at_any_usual_width(report):
-    for width in range(70, 110):
+    for width in range(80, 130):
         assert not set(printed(report, width).splitlines()) & set(report.results), width
 
 
 def test_trials_that_lost_are_listed_on_request(report):
     assert "sweep/trial=0" not in printed(report)
-    assert re.search(r"sweep/trial=2 .* pruned", printed(report, 160, all_trials=True))
+    output = printed(report, 200, choice=Choice(all_trials=True))
+    assert re.search(r"sweep/trial=2 +0\.1 .* pruned", output)
+    assert re.search(r"sweep/trial=0 +0\.001 ", output)
 
 
 def test_the_terminal_gets_text_in_columns_that_line_up(hostile):
@@ -85,9 +89,12 @@ def test_latex_has_whole_rows_and_no_command_of_the_users(hostile):
 def test_the_page_and_its_plots_hold_names_as_text(hostile):
     page = lxml.html.fromstring(as_html(hostile, plots_of(hostile)))
     assert page.findtext(".//h1") == "<b>实验</b>"
-    assert page.xpath("//table[@id='results']/tbody/tr/th/text()") == [HOSTILE, "基线"]
+    assert page.xpath("//div[@class='side-by-side']//tbody/tr/th/text()") == [HOSTILE, "基线"]
     assert "基线" in page.xpath("//svg//text/text()")
-    assert not page.xpath("//script | //b | //*[@src]")
+    assert not page.xpath("//b | //*[@src]")
+    assert len(page.xpath("//script[not(@class='set')]")) == 1
+    table = lxml.html.fromstring(as_html_table(hostile))
+    assert (table.xpath("//tbody/tr/th/text()"), table.xpath("//script")) == ([HOSTILE, "基线"], [])
 
 
 def test_each_stage_has_its_plot(report):
@@ -104,7 +111,8 @@ def test_each_stage_has_its_plot(report):
         "Optuna's trials for final",
         "Optuna's trials for sweep",
     ]
-    assert ">r2l: logprob<" in plots[7].svg
+    assert ">r2l.logprob<" in plots[7].svg
+    assert ">base (baseline)<" in plots[1].svg
     page = lxml.html.fromstring(as_html(report, plots))
     assert page.xpath("//bdi/text()") == ["<img src=x>", "你好"]
 

@@ -5,12 +5,11 @@ import pytest
 import sacrebleu
 
 from tests.support.sketches import Sketch, pipeline
-from tutti.jobs.files import write_json
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.scoring import Scores, bootstrap
 from tutti.orchestrator.reports import findings
 from tutti.orchestrator.reports.json_report import as_json
-from tutti.orchestrator.reports.results import Reporter
+from tutti.orchestrator.reports.reporter import Reporter
 
 
 @pytest.fixture(scope="module")
@@ -125,14 +124,53 @@ def test_a_damaged_score_is_left_out_until_it_is_made_again(tmp_path):
     assert reporter.report(sketch.record).results["other"].outputs["test"].over_baseline.gain > 0
 
 
-def test_lines_that_training_never_saw_are_scored_apart(tmp_path):
-    sketch = Sketch(tmp_path, sets=["dev"], lines=10)
-    references = sketch.references["dev"]
+def test_the_verdict_leads_with_the_lines_that_training_never_saw(tmp_path):
+    sketch = Sketch(tmp_path, lines=10)
+    references = sketch.references["test"]
     lines = references[:6] + [f"xx {line}" for line in references[6:]]
-    key = sketch.record.sets["dev"].unseen = sketch.step("data: overlap")
-    write_json(sketch.store.work(key) / "unseen.json", [6, 7, 8, 9])
-    sketch.publish(key, {"lines": 10, "seen": 6})
-    report = sketch.add("base", lines).report()
+    sketch.see_in_training("test", 6)
+    report = sketch.add("base", 0.5).add("parrot", {"dev": 0.1, "test": lines}).report()
     expected = sacrebleu.corpus_bleu(lines[6:], [references[6:]]).score
-    assert report.results["base"].outputs["dev"].unseen["bleu"] == pytest.approx(expected)
-    assert "6 of the 10 lines of dev are in the training data." in findings.notes(report)
+    systems = as_json(report, {})["systems"]
+    unseen, base = (systems[name]["sets"]["test"]["unseen"] for name in ("parrot", "base"))
+    assert (unseen["bleu"], unseen["gain"]) == pytest.approx((expected, expected - base["bleu"]))
+    assert findings.verdict(report)[1].startswith(f"On the 4 unseen lines of test: {expected:.2f} BLEU, +")
+    assert "6 of the 10 lines of test are in the training data." in findings.notes(report)
+
+
+@pytest.mark.parametrize("tuning", ["dev", "tune"])
+@pytest.mark.parametrize("shared", [4, 10])
+def test_a_test_set_with_lines_of_the_tuning_set_is_marked_and_has_no_p_value(tmp_path, tuning, shared):
+    sketch = Sketch(tmp_path, sets=["dev", "tune", "test"], lines=10)
+    references = sketch.references[tuning][:shared][::-1] + sketch.references["test"][shared:]
+    sketch.add_set("test", references=references, sources=[f" {line}!" for line in references])
+    sketch.add("base", 0.5).add("plain", 0.3).add("final", 0.1, "rerank", ["base"])
+    sketch.record.systems["final"].tuned_on = tuning
+    report = sketch.report()
+    plain, final = (as_json(report, {})["systems"][name]["sets"]["test"] for name in ("plain", "final"))
+    assert (final["tuned"], final["p_value"], plain["tuned"], plain["p_value"] is None) == (True, None, False, False)
+    assert any(note.startswith(f"{shared} of the 10 lines of test are in {tuning}") for note in findings.notes(report))
+    if shared == 10:
+        assert findings.verdict(report)[1].startswith(f"On test: no fair figure, since every line is also in {tuning}.")
+    else:
+        assert (final["unseen"]["lines"], final["unseen"]["p_value"] < 0.05) == (6, True)
+
+
+def test_a_reverse_system_is_scored_against_the_source_and_cannot_win(sketch, systems):
+    scores = systems["reverse"]["reverse_sets"]["test"]
+    expected = sacrebleu.corpus_bleu(read_lines(Path(scores["translations"])), [sketch.sources["test"]]).score
+    assert scores["bleu"] == pytest.approx(expected)
+    assert read_lines(Path(scores["references"][0])) == sketch.sources["test"]
+    assert scores["bleu"] > systems["final"]["sets"]["test"]["bleu"]
+    assert sketch.report().winner.name == "final"
+
+
+def test_the_report_says_what_made_it(sketch, systems):
+    assert findings.origins(sketch.report()) == [
+        "Made by Tutti 1.0 (commit abc123) on Some CPU, AVX2.",
+        "To repeat the run: tutti run experiments.yaml",
+    ]
+    assert (systems["base"]["provenance"]["libraries"], systems["base"]["provenance"]["threads"]) == (
+        ["torch 2.13"],
+        ["2"],
+    )

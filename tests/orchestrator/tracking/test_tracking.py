@@ -2,6 +2,7 @@ import math
 import os
 import shutil
 import socket
+import statistics
 import subprocess
 import sys
 from contextlib import suppress
@@ -13,6 +14,7 @@ import pytest
 from tests.support.sketches import Sketch, pipeline
 from tests.support.toy import wait_for
 from tutti.jobs.errors import JobError
+from tutti.jobs.lines import read_lines
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store.steps import Store
 from tutti.orchestrator.tracking.client import MlflowClient, connect
@@ -21,6 +23,8 @@ from tutti.orchestrator.tracking.mirror import Mirror
 from tutti.orchestrator.tracking.runs import REPORT_RUN
 from tutti.orchestrator.tracking.tracker import tracked
 from tutti.orchestrator.tracking.tuning import track_tuning
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:mlflow")
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +42,7 @@ def empty_database(tmp_path_factory):
 @pytest.fixture
 def root(tmp_path, empty_database):
     """Of a store whose database exists, since making one takes seconds."""
-    (root := tmp_path / "我的 store").mkdir()
+    Store(root := tmp_path / "我的 store").create()
     shutil.copy(empty_database, root)
     return root
 
@@ -55,6 +59,9 @@ class Seen:
     def __getitem__(self, name):
         (run,) = (run for run in self.runs if run.info.run_name == name)
         return run
+
+    def tagged(self, key):
+        return [run.info.run_name for run in self.runs if key in run.data.tags]
 
     def history(self, name, key):
         return sorted((one.step, one.value) for one in self.client.get_metric_history(self[name].info.run_id, key))
@@ -84,13 +91,26 @@ def test_each_system_is_one_run_however_often_it_is_tracked(root):
     assert (final.tags["kind"], final.tags["parents"]) == ("rerank", "ensemble, reverse")
     assert (final.tags["step_key"], final.tags["code_version"]) == (results["final"].system.steps[0], "1.0")
     assert final.tags["data_digests"] == f"{'ab' * 32}  train.en"
-    assert [run.info.run_name for run in seen.runs if "verdict" in run.data.tags] == ["final"]
+    assert seen.tagged("verdict") == ["final"]
     assert "tok:13a" in final.tags["test/bleu_signature"]
 
     assert seen["sweep/trial=0"].data.tags["mlflow.parentRunId"] == seen["sweep"].info.run_id
     assert seen["sweep"].data.metrics["test/bleu"] == seen["sweep/trial=1"].data.metrics["test/bleu"]
     assert seen.files("final", "translations") == {"translations/dev.txt", "translations/test.txt"}
-    assert seen.files(REPORT_RUN) == {"report.html", "report.md", "report.tex", "plots", "data"}
+    assert seen.files(REPORT_RUN) == {"report.html", "report.md", "report.tex", "report.csv", "plots", "data"}
+    assert seen.files("final") == {"translations", "tables", "summary.json", "weights.svg"}
+    (path,) = (path for path in seen.files("base", "tables") if "test" in path)
+    table = seen.client.load_table(seen["base"].info.experiment_id, path, [seen["base"].info.run_id])
+    assert (list(table["source"]), list(table["reference"])) == (sketch.sources["test"], sketch.references["test"])
+    assert list(table["translation"]) == read_lines(results["base"].outputs["test"].translations)
+
+    twins, reverse = seen["twins"].data, seen["reverse"].data.metrics
+    seeds = [results[f"twins/seed={seed}"].score("test", "chrf++") for seed in (2, 3)]
+    assert twins.metrics["test/chrfpp"] == pytest.approx(statistics.mean(seeds), abs=1e-4)
+    assert twins.metrics["test/chrfpp_deviation"] == pytest.approx(statistics.stdev(seeds), abs=1e-4)
+    assert ("test/reverse_bleu" in reverse, "test/bleu" in reverse) == (True, False)
+    assert [final.tags[key] for key in ("commit", "hardware", "threads")] == ["abc123", "Some CPU, AVX2", "2"]
+    assert (final.tags["command"], final.tags["libraries"]) == ("tutti run experiments.yaml", "torch 2.13")
 
     before = (root / DATABASE).read_bytes()
     mirrored(sketch, with_report=True)
@@ -135,8 +155,74 @@ def test_a_new_set_adds_to_a_run_and_new_settings_make_another(root):
     for new, old in ((128, 64), (64, 128)):
         seen = mirrored(Sketch(root, sets=["dev"]).add("base", 0.4, width=new))
         widths = {run.info.run_name: int(run.data.params["width"]) for run in seen.runs}
-        assert (len(seen.runs), widths) == (2, {"base": new, "base (earlier)": old})
-        assert ["verdict" in seen[name].data.tags for name in ("base", "base (earlier)")] == [True, False]
+        assert (len(seen.runs), widths) == (2, {"base": new, f"base (earlier: width={old})": old})
+        assert seen.tagged("verdict") == ["base"]
+
+
+def test_an_earlier_run_tells_what_differed_above_it_and_keeps_a_name_that_the_user_gave(root):
+    def run(width):
+        return mirrored(Sketch(root, lines=3).add("base", 0.4, width=width).add("final", 0.2, "rerank", ["base"]))
+
+    seen = run(64)
+    seen.client.update_run(seen["base"].info.run_id, name="mine")
+    assert set(run(64).statuses) == {"mine", "final"}
+    seen = run(128)
+    assert set(seen.statuses) == {"base", "mine", "final", "final (earlier: base width=64)"}
+    assert (seen["mine"].data.tags["latest"], seen["mine"].data.tags["differs"]) == ("false", "width=64")
+
+
+def test_a_removed_system_is_not_current_and_has_no_gain_over_an_old_baseline(root):
+    seen = mirrored(Sketch(root, lines=3).add("base", 0.5, width=1).add("gone", 0.2), with_report=True)
+    assert "plots/quality-against-cost.svg" in seen.files(REPORT_RUN, "plots")
+    first = seen[REPORT_RUN].info
+    seen = mirrored(Sketch(root, lines=3).add("base", 0.4, width=2), with_report=True)
+    gone = seen["gone (removed)"].data
+    assert (gone.tags["latest"], math.isnan(gone.metrics["test/gain"]), gone.metrics["test/bleu"] > 0) == (
+        "false",
+        1,
+        1,
+    )
+    assert (seen.files(REPORT_RUN, "plots"), seen.tagged("verdict")) == (set(), ["base"])
+    assert seen[REPORT_RUN].info.start_time > first.start_time
+    assert not list(root.glob(f"artifacts/own/{first.run_id}"))
+
+
+def test_a_limited_run_leaves_the_winner_and_sets_aside_scores_on_a_set_that_changed(root):
+    def only_base(test):
+        sketch = Sketch(root, sets=["dev"], lines=5)
+        sketch.add_set("test", lines=test)
+        sketch.add("base", 0.5).record.only, sketch.record.names = ["base"], ["base", "final"]
+        return mirrored(sketch)
+
+    before = mirrored(Sketch(root, lines=5).add("base", 0.5).add("final", 0.1))
+    seen = only_base(5)
+    assert (seen.tagged("verdict"), seen["final"].data.metrics) == (["final"], before["final"].data.metrics)
+    seen = only_base(6)
+    now, then = seen["final"].data.metrics, before["final"].data.metrics
+    assert (math.isnan(now["test/bleu"]), math.isnan(now["test/gain"]), now["dev/bleu"]) == (1, 1, then["dev/bleu"])
+    assert now[f"earlier {before['final'].data.tags['test/digest'][:6]} test/bleu"] == then["test/bleu"]
+    assert before["base"].data.metrics["test/bleu"] != seen["base"].data.metrics["test/bleu"] > 0
+    assert len(seen.files("base", "tables")) == 3
+
+
+@pytest.mark.parametrize("relocate", [shutil.copytree, shutil.move])
+def test_a_store_that_was_copied_or_moved_keeps_its_runs_and_writes_only_into_itself(root, tmp_path, relocate):
+    from mlflow.tracking._tracking_service import utils
+
+    def files():
+        return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+    seen = mirrored(Sketch(root, lines=3).add("base", 0.4), with_report=True)
+    seen.client.set_tag(seen["base"].info.run_id, "mine", "kept")
+    relocate(root, other := tmp_path / "elsewhere")
+    utils._artifact_repos_cache.clear()  # As in a new process.
+    before, sketch = files(), Sketch(other, sets=["dev", "test", "more"], lines=3)
+    seen = mirrored(sketch.add("base", 0.4).add("new", 0.2), with_report=True)
+    assert (files(), seen["base"].data.tags["mine"]) == (before, "kept")
+    assert all(run.info.artifact_uri.startswith(other.as_uri()) for run in seen.runs)
+    assert len(seen.files("base", "translations")) == len(seen.files("new", "translations")) == 3
+    path = min(seen.files("base", "tables"))
+    assert len(seen.client.load_table(seen["base"].info.experiment_id, path, [seen["base"].info.run_id])) == 3
 
 
 def test_a_failure_is_shown_until_it_is_mended(root):
@@ -209,7 +295,7 @@ def test_two_runs_at_once_rebuild_a_missing_database(tmp_path):
         track(ours.save("interrupted"))
         other(theirs.save("interrupted"))
     assert warnings == []
-    assert sorted(run.info.run_name for run in Seen(tmp_path).runs) == ["base", "gone", "ours", "theirs"]
+    assert sorted(run.data.tags["system"] for run in Seen(tmp_path).runs) == ["base", "gone", "ours", "theirs"]
     assert len(run_ids(ours.store, old)) == 2
 
 
@@ -267,7 +353,7 @@ def test_the_work_goes_on_without_the_server_and_is_filled_in_later(tmp_path, ro
             with tracked(sketch.store, uri, warnings.append) as track:
                 track(later.save("interrupted"))
             seen = Seen(uri)
-            assert (warnings, seen.statuses) == ([warning], {"base": "FINISHED", "other": "FINISHED"})
+            assert (warnings, seen.statuses) == ([warning], {"base (removed)": "FINISHED", "other": "FINISHED"})
             assert len(list((tmp_path / "theirs").rglob("test.txt"))) == 2
             assert not (sketch.store.root / DATABASE).exists()
         finally:

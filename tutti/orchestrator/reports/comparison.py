@@ -7,18 +7,23 @@ from typing import Self
 
 import numpy as np
 import regex
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
+from tutti.jobs.arrays import Floats
 from tutti.jobs.errors import InputError, suggestion
 from tutti.jobs.lines import read_lines
-from tutti.jobs.metrics.bootstrap import paired_bootstrap
 from tutti.jobs.metrics.scoring import Scores
-from tutti.jobs.metrics.table import METRICS, MetricName, metric, metric_title
+from tutti.jobs.metrics.table import lower_is_better, metric_title
+from tutti.orchestrator.reports.breakdowns import SentenceGroups, WordGroups, sentence_groups
 from tutti.orchestrator.reports.escaping import printable
-from tutti.orchestrator.reports.results import Output, Report, Result
-from tutti.orchestrator.store.steps import Store
+from tutti.orchestrator.reports.gains import difference
+from tutti.orchestrator.reports.results import Report, Result
+from tutti.orchestrator.reports.significance import Bootstrap, reported_metrics
+from tutti.orchestrator.reports.table import TUNED
 
+MOST_GROUPS = 12
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 WORD = regex.compile(rf"(?:(?![{UNSPACED}])\w)+|\X")
 """A word, or one character where words have no spaces between them."""
@@ -27,43 +32,63 @@ TIE = 1e-6
 
 @dataclass(frozen=True)
 class Pair:
-    """Two systems on one set."""
+    """Two systems on one set. Either may be a mean over seeds."""
 
-    names: tuple[str, str]
+    report: Report
+    results: tuple[Result, Result]
     set_name: str
-    outputs: tuple[Output, Output]
     sources: list[str]
     references: list[list[str]]
     """The lines of each file."""
-    first: list[str]
-    second: list[str]
+    seeds: list[dict[str, list[str]]]
+    """For each side, the translations of each of its seeds, by name."""
 
     @classmethod
     def of(cls, report: Report, first: str, second: str, set_name: str | None = None) -> Self:
         """By default on the first test set with references that both have translated."""
-        a, b = find(report, first), find(report, second)
-        shared = shared_sets(report, a, b)
+        if report.reverse and report.reverse.find(first) and report.reverse.find(second):
+            report = report.reverse
+        results = find(report, first), find(report, second)
+        shared = shared_sets(report, *results)
         if set_name is not None and set_name not in shared:
+            if any(name.startswith(f"{set_name} (") for name in report.sets):
+                raise InputError(f"The experiments differ in the text or the scoring of '{set_name}'.")
             raise InputError(f"They have no translations of a set '{set_name}'. {suggestion(set_name, shared)}")
-        name, root = set_name or shared[0], report.steps.store.root
-        found, outputs = report.record.sets[name], (a.outputs[name], b.outputs[name])
-        references = [read_lines(root / path) for path in found.references]
-        translations = (read_lines(output.translations) for output in outputs)
-        return cls((a.name, b.name), name, outputs, read_lines(root / found.source), references, *translations)
+        found = report.sets[set_name or shared[0]]
+        seeds = [
+            {seed.name: read_lines(seed.outputs[found.name].translations) for seed in result.seeds or [result]}
+            for result in results
+        ]
+        return cls(
+            report, results, found.name, read_lines(found.source), list(map(read_lines, found.references)), seeds
+        )
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.results[0].name, self.results[1].name
+
+    @property
+    def first(self) -> list[str]:
+        return next(iter(self.seeds[0].values()))
+
+    @property
+    def second(self) -> list[str]:
+        return next(iter(self.seeds[1].values()))
 
     def differing(self) -> list[int]:
-        return [line for line, (a, b) in enumerate(zip(self.first, self.second, strict=True)) if a != b]
+        lines = zip(*self.seeds[0].values(), *self.seeds[1].values(), strict=True)
+        return [line for line, texts in enumerate(lines) if len(set(texts)) > 1]
 
 
 def find(report: Report, name: str) -> Result:
-    result = report.best_trials.get(name) or report.results.get(name)
-    members = [other for other in report.results if other.startswith(f"{name}/")]
-    if name in report.record.undecided:
+    result = report.find(name)
+    members = [one.name for one in report.contenders if one.name.startswith(f"{name}/")]
+    if any(name == prefix + other for prefix, part in report.experiments.items() for other in part.record.undecided):
         raise InputError(f"'{name}' waits for a search to end. Finish it with: tutti run")
     if result is None and members:
         raise InputError(f"'{name}' stands for {len(members)} systems. Name one, such as '{members[0]}'.")
     if result is None:
-        raise InputError(f"There is no system '{name}'. {suggestion(name, report.results)}")
+        raise InputError(f"There is no system '{name}'. {suggestion(name, [*report.results, *report.means])}")
     if not result.system.sets:
         raise InputError(f"'{name}' does not translate from source to target, so there is nothing to compare.")
     if not result.outputs:
@@ -72,36 +97,87 @@ def find(report: Report, name: str) -> Result:
 
 
 def shared_sets(report: Report, first: Result, second: Result) -> list[str]:
-    names = dict.fromkeys([*report.test_sets, *report.scored_sets, *report.record.sets])
-    if not (shared := [name for name in names if name in first.outputs and name in second.outputs]):
+    names = dict.fromkeys([*report.test_sets, *report.scored_sets, *report.sets])
+    shared = [
+        name for name in names if name in first.outputs and name in second.outputs and not report.sets[name].whole
+    ]
+    if not shared and report.joined:
+        raise InputError(
+            "The experiments have no set with the same text and the same scoring that both have translated."
+        )
+    if not shared:
         raise InputError("They have translated no set in common yet. Finish them with: tutti run")
     return shared
 
 
-def print_comparison(store: Store, pair: Pair, name: MetricName, top: int, console: Console) -> None:
-    (a, b), differing = map(printable, pair.names), pair.differing()
-    say = _Printer(console)
+def print_comparison(pair: Pair, name: str, top: int, console: Console) -> None:
+    (a, b), differing, say = map(printable, pair.names), pair.differing(), _Printer(console)
+    outputs = [result.outputs[pair.set_name] for result in pair.results]
     say(f"{b} against {a} on {printable(pair.set_name)}, {len(pair.sources):,} sentences", "bold")
-    if not all(output.step for output in pair.outputs):
+    if not all(output.statistics for output in outputs):
         say(f"{len(differing):,} translations differ. With no scores, people must judge them: see --sheet.")
         for line in differing[:top]:
             say.sentence(pair, line, f"Line {line + 1}")
         return
-    first, second = (Scores.load(store.folder(output.step or "")) for output in pair.outputs)
-    measure, before, after = metric(name, first.settings), first.sentence(name), second.sentence(name)
-    gains = (after - before) * (1 if METRICS[name].higher_is_better else -1)
+    if name not in (known := [one for one in reported_metrics(outputs[0].scores) if one in outputs[1].scores]):
+        raise InputError(f"They have not both been scored in '{name}'. {suggestion(name, known)}", "--metric")
+    sides, title = [[one.load() for one in output.statistics] for output in outputs], metric_title(name)
+    before, after = (np.mean([seed.sentence(name) for seed in side], axis=0) for side in sides)
+    gains = (after - before) * (-1 if lower_is_better(name) else 1)
     better, worse = int((gains > TIE).sum()), int((gains < -TIE).sum())
-    p_value = paired_bootstrap(measure, second.statistics[name], first.statistics[name])
-    change = second.corpus(name) - first.corpus(name)
-    say(f"{metric_title(name)} {first.corpus(name):.2f} → {second.corpus(name):.2f} ({change:+.2f}, p = {p_value:.3f})")
-    say(f"By sentence {metric_title(name)}, {b} is:")
+    say("\n".join(map(printable, _corpus_scores(pair, name))))
+    say(f"By sentence {title}, {b} is:")
     say("\n".join(shares(better, len(gains) - better - worse, worse)))
     say(f"{len(gains) - len(differing):,} translations are identical.")
-    for sign, count, title in ((1, better, "gains"), (-1, worse, "losses")):
+    _print_breakdowns(pair, name, sides, say)
+    for sign, count, heading in ((1, better, "gains"), (-1, worse, "losses")):
         if lines := np.argsort(-sign * gains, kind="stable")[: min(top, count)].tolist():
-            say(f"\nLargest {title}", "bold underline")
+            say(f"\nLargest {heading}", "bold underline")
         for line in lines:
-            say.sentence(pair, line, f"Line {line + 1}: {metric_title(name)} {before[line]:.1f} → {after[line]:.1f}")
+            say.sentence(pair, line, f"Line {line + 1}: {title} {before[line]:.1f} → {after[line]:.1f}")
+
+
+def _corpus_scores(pair: Pair, name: str) -> Iterator[str]:
+    """On the unseen lines first, if there are such."""
+    report, (first, second), bootstrap = pair.report, pair.results, Bootstrap()
+    parts = [one for one in report.sets.values() if one.whole == pair.set_name]
+    parts = [one for one in parts if one.name in first.outputs and one.name in second.outputs]
+    for found in (*parts, report.sets[pair.set_name]):
+        outputs = first.outputs[found.name], second.outputs[found.name]
+        scores = (
+            f"{one.scores[name]:.2f}{TUNED * one.is_tuned}"
+            + (f" σ{one.deviations[name]:.2f}" if one.deviations else "")
+            for one in outputs
+        )
+        test = difference(report, bootstrap, found.name, second, first, name)
+        change = f"{outputs[1].scores[name] - outputs[0].scores[name]:+.2f}"
+        change += f", p = {test.p_value:.3f}" if test and test.p_value is not None else ""
+        where = f" on the {found.lines:,} unseen lines" if found.whole else " on all" * bool(parts)
+        yield f"{metric_title(name)} {' → '.join(scores)} ({change}){where}"
+    if any(one.is_tuned for one in outputs):
+        yield f"{TUNED}: tuned on lines of this set, so optimistic."
+    if means := [f"{len(one.seeds)} seeds of {one.name}" for one in pair.results if one.seeds]:
+        yield f"Scores are means over {' and '.join(means)}. The test resamples seeds as well as sentences."
+
+
+def _print_breakdowns(pair: Pair, name: str, sides: list[list[Scores]], say: "_Printer") -> None:
+    words = WordGroups(pair.report, pair.set_name)
+    tables: list[tuple[SentenceGroups | WordGroups, str, list[list[Floats]]]] = [
+        (groups, metric_title(name), [[groups.scores(seed, name) for seed in side] for side in sides])
+        for groups in sentence_groups(pair.report, pair.set_name)
+    ]
+    tables.insert(1, (words, "F1", [list(map(words.f_scores, side.values())) for side in pair.seeds]))
+    for groups, measure, figures in tables:
+        before, after = (np.mean(side, axis=0) for side in figures)
+        rows = list(range(len(groups.labels)))
+        if is_cut := len(rows) > MOST_GROUPS:
+            rows = sorted(np.argsort(-np.abs(after - before), kind="stable")[:MOST_GROUPS])
+        say(f"\n{groups.title}: {measure}" + f", the {MOST_GROUPS} that differ most" * is_cut, "bold underline")
+        width = max(cell_len(printable(groups.labels[row])) for row in rows)
+        sizes, unit = groups.sizes, "words" if groups is words else "lines"
+        for row in rows:
+            figure = f"{before[row]:6.2f} → {after[row]:6.2f} {after[row] - before[row]:+7.2f}"
+            say(f"  {set_cell_size(printable(groups.labels[row]), width)} {sizes[row]:7,} {unit}  {figure}")
 
 
 def shares(better: int, equal: int, worse: int) -> Iterator[str]:
@@ -134,9 +210,11 @@ class _Printer:
 
     def sentence(self, pair: Pair, line: int, title: str) -> None:
         in_colour = self.console.color_system is not None and not self.console.no_color
+        first, second = pair.seeds
         rows = [("source", Text(printable(pair.sources[line])))]
         rows += [("reference", Text(printable(reference[line]))) for reference in pair.references]
-        rows += zip(map(printable, pair.names), marked(pair.first[line], pair.second[line], in_colour), strict=True)
+        rows += [(printable(name), marked(ours[line], pair.second[line], in_colour)[0]) for name, ours in first.items()]
+        rows += [(printable(name), marked(pair.first[line], ours[line], in_colour)[1]) for name, ours in second.items()]
         self(f"\n{title}", "bold")
         indent = max(Text(name).cell_len for name, _ in rows) + 2
         for name, text in rows:

@@ -1,25 +1,36 @@
-"""One look for all plots, as SVG whose text stays text, so that the reader's own fonts draw any script."""
+"""One look for all plots. In SVG their text stays text, so that the reader's own fonts draw any script."""
 
 import io
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 
 from tutti.orchestrator.reports.escaping import printable
 
 COLOURS = ["#2563a8", "#d9730d", "#2f8f5b", "#b03a64", "#7a5bb5", "#1b9aaa", "#8a6d3b", "#5c6670"]
 GREY = "#9aa3ad"
-LONGEST_LABEL = 36
+LONGEST_LABEL = 28
+WIDTH = 5.0
+"""In inches. On a phone, where the plot fills the screen's width, a point is then a pixel."""
+FALLBACK_FONTS = [
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Hiragino Sans GB", "Arial Unicode MS"),
+    *("Noto Sans Devanagari", "Noto Sans Thai", "Noto Sans"),
+]
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "tutti",
     "text.parse_math": False,
-    "font.size": 9,
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "font.size": 10,
+    "legend.fontsize": 9.5,
     "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in COLOURS]})",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -41,21 +52,37 @@ STYLE: Any = {
 class Plot:
     name: str
     caption: str
-    svg: str
+    draw: Callable[[Axes], None]
+    rows: int = 0
+    """How many labels stand down its left side, if that decides its height."""
 
+    @property
+    def file_name(self) -> str:
+        """Without the characters that LaTeX or a shell would trip over."""
+        return re.sub(r"[\W_]+", "-", self.name.replace("'", "").lower()).strip("-")[:80]
 
-def plot(name: str, caption: str, draw: Callable[[Axes], None], rows: int = 0) -> Plot:
-    """`rows` is how many labels stand down its left side, if that decides its height."""
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(5.6, max(2.2, 1.1 + 0.28 * rows) if rows else 3.3), layout="constrained")
-        draw(axes := figure.add_subplot())
-        if axes.get_legend_handles_labels()[1]:
-            figure.legend(loc="outside upper center", ncols=3)
-        figure.savefig(
-            text := io.StringIO(), format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        )
-    return Plot(name, caption, "<svg" + text.getvalue().partition("<svg")[2])
+    @cached_property
+    def svg(self) -> str:
+        text = self._saved("svg", {}, dict.fromkeys(["Creator", "Date", "Format", "Type"])).decode()
+        return "<svg" + text.partition("<svg")[2]
+
+    def pdf(self) -> bytes:
+        """With its fonts embedded: Matplotlib's own, and for the scripts that it lacks, those that are installed."""
+        installed = {font.name for font in fontManager.ttflist}
+        fonts = ["DejaVu Sans", *(name for name in FALLBACK_FONTS if name in installed)]
+        return self._saved("pdf", {"font.family": fonts}, {"CreationDate": None})
+
+    def _saved(self, kind: str, style: dict[str, Any], metadata: dict[str, Any]) -> bytes:
+        with matplotlib.rc_context(STYLE | style), warnings.catch_warnings():
+            if kind == "svg":
+                warnings.filterwarnings("ignore", "Glyph .* missing")
+            height = max(2.2, 1.2 + 0.28 * self.rows) if self.rows else 3.2
+            figure = Figure(figsize=(WIDTH, height), layout="constrained")
+            self.draw(axes := figure.add_subplot())
+            if labels := axes.get_legend_handles_labels()[1]:
+                figure.legend(loc="outside upper center", ncols=max(1, min(4, 50 // (max(map(len, labels)) + 7))))
+            figure.savefig(file := io.BytesIO(), format=kind, metadata=metadata, transparent=True)
+        return file.getvalue()
 
 
 def label(name: str) -> str:

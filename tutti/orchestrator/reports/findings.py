@@ -5,29 +5,65 @@ from collections.abc import Iterator
 
 from tutti.jobs.metrics.settings import SIGNIFICANT
 from tutti.jobs.metrics.table import metric_title
-from tutti.orchestrator.reports.results import DEV, Report, Result, own_steps
-from tutti.orchestrator.reports.significance import REPORTED, Difference
+from tutti.orchestrator.reports.provenance import described, provenance
+from tutti.orchestrator.reports.results import Report, Result, own_steps
+from tutti.orchestrator.reports.sets import DEV, ReportedSet
+from tutti.orchestrator.reports.significance import Difference
 from tutti.orchestrator.reports.table import duration
-from tutti.orchestrator.store.records import point_text
+from tutti.orchestrator.store.records import RunRecord, point_text
 
 MOST_NAMED = 5
 
 
 def verdict(report: Report) -> list[str]:
     if (winner := report.winner) is None:
-        return []
-    is_partial = bool(report.record.undecided) or any(one.state != "finished" for one in report.contenders)
-    role = ", the baseline" if winner.name == report.record.baseline else ""
-    sentences = [f"Best on dev{' so far' if is_partial else ''}: {winner.name}{role}."]
-    for name in report.test_sets or [DEV]:
-        if (bleu := winner.score(name)) is not None:
-            gain, step = winner.outputs[name].over_baseline, winner.outputs[name].over_parent
-            sentences.append(f"On {name}: {bleu:.2f} BLEU" + (f", {_described(gain)}." if gain else "."))
-            if step and step != gain:
-                sentences[-1] += f" That is {_described(step)}."
+        parts = [f"{name}: {line}" for name, part in report.joined.items() for line in verdict(part)]
+        return ["The experiments differ in their dev sets, so each has its own winner.", *parts] if parts else []
+    records = [part.record for part in report.experiments.values()]
+    is_open = any(record.undecided for record in records) or any(one.state != "finished" for one in report.contenders)
+    scope = " so far" * is_open + " of the systems in this run" * any(map(is_partial, records))
+    role = f", as the mean of {len(winner.seeds)} seeds" * bool(winner.seeds)
+    role += ", the baseline" * (winner.name in report.baselines[:1])
+    sentences = [f"Best on dev{scope}: {winner.name}{role}."]
+    scored = (report.sets[name] for name in report.judged_sets if winner.score(name, report.metric) is not None)
+    sentences += (_on_set(report, winner, found) for found in scored if not found.whole)
     if not report.test_sets:
         sentences.append("That is the set that chose it: add a test set for a fair figure.")
     return sentences
+
+
+def is_partial(record: RunRecord) -> bool:
+    """Whether `--only` left out some of the file's systems."""
+    groups = {name.partition("/")[0] for name in (*record.systems, *record.undecided)}
+    return bool(record.only) and (any("/" in name for name in record.only) or not groups.issuperset(record.names))
+
+
+def _on_set(report: Report, winner: Result, whole: ReportedSet) -> str:
+    """The fair figure comes first: that on the lines that the system has not met."""
+    score = f"{winner.score(whole.name, report.metric):.2f}"
+    parts = [found for found in report.sets.values() if found.whole == whole.name and found.name in winner.outputs]
+    if parts:
+        fair = f"On the {parts[0].lines:,} unseen lines of {whole.name}: {_scored(report, winner, parts[0].name)}"
+        return f"{fair} On all {whole.lines:,}, with those that were seen, it scores {score}."
+    if overlaps := _own_overlaps(report, winner, whole):
+        places = " or ".join(overlaps)
+        return f"On {whole.name}: no fair figure, since every line is also in {places}. It scores {score} there."
+    return f"On {whole.name}: {_scored(report, winner, whole.name)}"
+
+
+def _own_overlaps(report: Report, result: Result, whole: ReportedSet) -> dict[str, int]:
+    """Experiments that share a test set may differ in their training data."""
+    sets = report.experiment_of(result).sets.values()
+    return next(one.overlaps for one in sets if (one.role, one.digest) == (whole.role, whole.digest))
+
+
+def _scored(report: Report, result: Result, set_name: str) -> str:
+    output, metric = result.outputs[set_name], report.metric
+    gain, step = output.over_baseline, output.over_parent
+    text = f"{output.scores[metric]:.2f} {metric_title(metric)}"
+    text += f" (σ {output.deviations[metric]:.2f})" if output.deviations else ""
+    text += f", {_described(gain)}." if gain else "."
+    return f"{text} That is {_described(step)}." if step and step != gain else text
 
 
 def judgement(p_value: float) -> str:
@@ -37,18 +73,39 @@ def judgement(p_value: float) -> str:
 
 def _described(difference: Difference) -> str:
     gain = f"{difference.gain:+.2f} ±{difference.margin:.2f} over {difference.over}"
-    return f"{gain}, {judgement(difference.p_value)}"
+    return gain if difference.p_value is None else f"{gain}, {judgement(difference.p_value)}"
 
 
 def notes(report: Report) -> list[str]:
+    if report.joined:
+        return [*_unlike(report), *(f"{name}: {note}" for name, part in report.joined.items() for note in notes(part))]
     return [*_gaps(report), *_searches(report), *_cross_validated(report), *_data(report), *_step_notes(report)]
 
 
 def signatures(report: Report) -> list[str]:
     """Sets differ in them only by their number of references."""
-    outputs = [output for result in report.contenders for output in result.outputs.values() if output.scores]
-    lines = (f"{metric_title(name)} {one.scores[f'{name}_signature']}" for name in REPORTED for one in outputs)
+    outputs = [output.scores for result in report.translators for output in result.outputs.values()]
+    lines = (
+        f"{metric_title(name)} {one[f'{name}_signature']}" for name in report.metrics for one in outputs if name in one
+    )
     return list(dict.fromkeys(lines))
+
+
+def origins(report: Report) -> list[str]:
+    """For each experiment, what made its results and how to make them again."""
+    lines = []
+    for part in report.experiments.values():
+        if made := described(provenance(part.steps, part.record.steps)):
+            lines.append(f"Made by {made}.")
+        if part.record.command:
+            lines.append(f"To repeat the run: {part.record.command}")
+    return lines
+
+
+def _unlike(report: Report) -> Iterator[str]:
+    names = Counter(name for part in report.joined.values() for name in part.scored_sets if not part.sets[name].whole)
+    if split := [name for name, count in names.items() if count > 1 and name not in report.sets]:
+        yield f"The experiments differ in the text or the scoring of {_listed(split)}, so those scores stand apart."
 
 
 def _gaps(report: Report) -> Iterator[str]:
@@ -76,11 +133,11 @@ def _searches(report: Report) -> Iterator[str]:
 
 def point(result: Result) -> str:
     """The settings that tell a member or a trial from the others of its group."""
-    return point_text(result.system.point)
+    return point_text(result.system.point) if result.system.point or result.system.trial else ""
 
 
 def _cross_validated(report: Report) -> Iterator[str]:
-    for result in report.contenders:
+    for result in report.translators:
         if (summary := result.summary).get("cross_validated") is not None:
             yield (
                 f"{result.name} on {result.system.tuned_on}, in {metric_title(summary['metric'])}: "
@@ -90,12 +147,13 @@ def _cross_validated(report: Report) -> Iterator[str]:
 
 
 def _data(report: Report) -> Iterator[str]:
-    for name, found in report.record.sets.items():
-        seen, lines = report.overlap(name)
-        if seen:
-            yield f"{seen:,} of the {lines:,} lines of {name} are in the training data."
-        if not found.references and report.winner and (output := report.winner.outputs.get(name)):
-            yield f"{name} has no references. Its translations by {report.winner.name}: {output.translations}"
+    for name, found in report.sets.items():
+        for other, count in found.overlaps.items():
+            reason = ", which ranks the systems" if other == DEV else ""
+            yield f"{count:,} of the {found.lines:,} lines of {name} are in {other}{reason}."
+        winner = report.winner and report.ranked(report.winner.seeds or [report.winner])[0]
+        if not found.references and winner and (output := winner.outputs.get(name)):
+            yield f"{name} has no references. Its translations by {winner.name}: {output.translations}"
 
 
 def _step_notes(report: Report) -> Iterator[str]:

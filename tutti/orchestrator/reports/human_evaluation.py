@@ -33,6 +33,8 @@ class Item:
 
 def items(pair: Pair) -> dict[str, Item]:
     """The lines whose translations differ, by code. The order of the codes is as good as a shuffle."""
+    if seeds := pair.results[0].seeds or pair.results[1].seeds:
+        raise InputError(f"People judge two systems, not means over seeds. Name one seed, such as '{seeds[0].name}'.")
     found = {}
     for line in pair.differing():
         texts = sorted([pair.first[line], pair.second[line]])

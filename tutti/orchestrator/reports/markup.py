@@ -1,38 +1,38 @@
 """The results table for a document: Markdown, and LaTeX with booktabs."""
 
 import re
+from dataclasses import replace
 
 from rich.cells import cell_len
 
 from tutti.orchestrator.reports import escaping, findings
+from tutti.orchestrator.reports.choice import USUAL, Choice
 from tutti.orchestrator.reports.results import Report
-from tutti.orchestrator.reports.table import REAL, TUNED, Cell, Table, results_table
+from tutti.orchestrator.reports.table import REAL, TUNED, Cell, Table, results_table, results_tables
 
 LATEX_MARKS = {"": "", REAL: r"\rlap{$^*$}", TUNED: r"\rlap{$^\dagger$}"}
+ONE_COLUMN = 30
+"""About how many digits of figures fit beside the names in one of a paper's two columns."""
 
 
-def as_markdown(report: Report, all_trials: bool = False) -> str:
-    table = results_table(report, all_trials)
+def as_markdown(report: Report, choice: Choice = USUAL) -> str:
+    tables = results_tables(report, choice)
+    notes = [*findings.notes(report), *findings.signatures(report), *findings.origins(report)]
     blocks = [
         escaping.markdown(" ".join(findings.verdict(report))),
-        _markdown_table(table),
-        escaping.markdown(" ".join(table.legend)),
-        "\n".join(f"- {escaping.markdown(line)}" for line in findings.notes(report) + findings.signatures(report)),
+        *map(_markdown_table, tables),
+        escaping.markdown(" ".join(line for table in tables for line in table.legend)),
+        "\n".join(f"- {escaping.markdown(line)}" for line in notes),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _markdown_table(table: Table) -> str:
-    names = [
-        f"**{escaping.markdown(row.name)}**" if row.is_winner else escaping.markdown(row.name) for row in table.rows
-    ]
-    columns = [["System", *names]]
+    columns = [["System", *(_bold(escaping.markdown(row.label), row.is_winner) for row in table.rows)]]
     for group, members in table.groups().items():
         for column in members:
             title = f"{group} {column.title}" if group and column is members[0] else column.title
-            columns.append(
-                [escaping.markdown(item) for item in (title, *(cell.text + cell.mark for cell in column.cells))]
-            )
+            columns.append([escaping.markdown(title), *map(_markdown_cell, column.cells)])
     for index, items in enumerate(columns):
         width = max(3, *map(cell_len, items))
         spaces = [" " * (width - cell_len(item)) for item in items]
@@ -41,25 +41,35 @@ def _markdown_table(table: Table) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
 
 
-def as_latex(report: Report, all_trials: bool = False) -> str:
-    table = results_table(report, all_trials)
+def _markdown_cell(cell: Cell) -> str:
+    spread = "" if cell.deviation is None else f" σ{cell.deviation:.2f}"
+    return _bold(escaping.markdown(cell.text), cell.is_best) + escaping.markdown(cell.mark) + spread
+
+
+def _bold(text: str, is_bold: bool) -> str:
+    return f"**{text}**" if is_bold else text
+
+
+def as_latex(report: Report, choice: Choice = USUAL) -> str:
+    table = results_table(report, replace(choice, for_paper=True))
+    has_spread = [any(cell.deviation is not None for cell in column.cells) for column in table.columns]
+    environment = "table*" if 6 * (len(has_spread) + sum(has_spread)) > ONE_COLUMN else "table"
     lines = [
-        r"% Needs \usepackage{booktabs,adjustbox}",
-        *(f"% {escaping.printable(line)}" for line in findings.signatures(report)),
-        r"\begin{table*}",
+        r"% Needs \usepackage{booktabs,graphicx}",
+        *(f"% {escaping.printable(line)}" for line in findings.signatures(report) + findings.origins(report)),
+        rf"\begin{{{environment}}}",
         r"\centering",
-        r"\begin{adjustbox}{max width=\linewidth}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
         r"\toprule",
         *_latex_head(table),
         r"\midrule",
     ]
     for index, row in enumerate(table.rows):
-        name = rf"\textbf{{{escaping.latex(row.name)}}}" if row.is_winner else escaping.latex(row.name)
-        lines += [r"\midrule"] * row.starts_section
-        lines.append(" & ".join([name, *(_latex_cell(column.cells[index]) for column in table.columns)]) + r" \\")
+        cells = (_latex_cell(one.cells[index], pads) for one, pads in zip(table.columns, has_spread, strict=True))
+        lines.append(" & ".join([escaping.latex(row.label), *cells]) + r" \\")
     caption = rf"\caption{{{escaping.latex(' '.join(table.legend))}}}"
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", caption, r"\end{table*}", ""])
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", caption, rf"\end{{{environment}}}", ""])
 
 
 def _latex_head(table: Table) -> list[str]:
@@ -68,9 +78,15 @@ def _latex_head(table: Table) -> list[str]:
         spans.append(rf"\multicolumn{{{len(columns)}}}{{c}}{{{escaping.latex(group)}}}")
         rules += rf"\cmidrule(lr){{{start}-{start + len(columns) - 1}}}" if group else ""
         start += len(columns)
-    titles = ["System", *("$p$" if column.title == "p" else column.title for column in table.columns)]
-    return [" & ".join(spans) + r" \\", rules, " & ".join(titles) + r" \\"]
+    titles = ("$p$" if column.title == "p" else escaping.latex(column.title) for column in table.columns)
+    heads = " & ".join(["System", *(rf"\multicolumn{{1}}{{c}}{{{title}}}" for title in titles)]) + r" \\"
+    return [" & ".join(spans) + r" \\", rules, heads] if rules else [heads]
 
 
-def _latex_cell(cell: Cell) -> str:
-    return re.sub("^[-+]", r"$\g<0>$", escaping.latex(cell.text)) + LATEX_MARKS[cell.mark]
+def _latex_cell(cell: Cell, column_has_spread: bool) -> str:
+    """A score without a deviation leaves room for one, so that the digits of a column line up."""
+    text = re.sub("^[-+]", r"$\g<0>$", escaping.latex(cell.text))
+    text = rf"\textbf{{{text}}}" if cell.is_best else text
+    if cell.deviation is not None:
+        return rf"{text}\,$\pm$\,{cell.deviation:.2f}{LATEX_MARKS[cell.mark]}"
+    return text + LATEX_MARKS[cell.mark] + (r"\phantom{\,$\pm$\,0.00}" if column_has_spread and text else "")

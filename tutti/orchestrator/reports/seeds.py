@@ -1,47 +1,86 @@
-"""Systems that differ only in their seed, whose spread shows how much of a gain can be luck."""
+"""Systems that differ only in their seed, whose mean is what a setting gives and whose spread is luck."""
 
 import json
-import statistics
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from statistics import fmean, stdev
 
-from tutti.orchestrator.reports.results import DEV, Report, Result
-
-
-@dataclass(frozen=True)
-class Seeds:
-    name: str
-    """Its members' name, without the seed."""
-    members: list[Result]
-
-    def scores(self, set_name: str, metric: str = "bleu") -> list[float]:
-        """Empty unless all members have one, so that every mean in a row is over the same seeds."""
-        scores = [score for member in self.members if (score := member.score(set_name, metric)) is not None]
-        return scores if len(scores) == len(self.members) else []
-
-    def mean(self, set_name: str, metric: str = "bleu") -> float | None:
-        return statistics.fmean(scores) if (scores := self.scores(set_name, metric)) else None
-
-    def deviation(self, set_name: str, metric: str = "bleu") -> float | None:
-        """The sample standard deviation."""
-        return statistics.stdev(scores) if (scores := self.scores(set_name, metric)) else None
+from tutti.orchestrator.reports.results import Output, Report, Result
+from tutti.orchestrator.reports.significance import scored_metrics
+from tutti.orchestrator.reports.steps import Compute
 
 
-def seed_groups(report: Report) -> list[Seeds]:
-    """Best mean on dev first."""
+def means_of(report: Report) -> Iterator[Result]:
+    """One for each group of seeds of which two or more have a score. It marks those as its own."""
     groups = defaultdict(list)
-    for result in report.contenders:
-        system = result.system
+    for name in report.record.systems:
+        system = (result := report.results[name]).system
         others = {key: value for key, value in system.point.items() if not _is_seed(key)}
         if len(others) < len(system.point) and not system.trial and any(one.scores for one in result.outputs.values()):
             groups[system.group, json.dumps(others, sort_keys=True)].append(result)
-    seeds = [Seeds(_without_seed(members[0].name), members) for members in groups.values() if len(members) > 1]
-    return sorted(seeds, key=lambda group: -(group.mean(DEV) or 0))
+    for seeds in groups.values():
+        if len(seeds) > 1:
+            yield _mean(seeds)
+
+
+def _mean(seeds: list[Result]) -> Result:
+    first = seeds[0]
+    name = "/".join(part for part in first.name.split("/") if "=" not in part or not _is_seed(part.partition("=")[0]))
+    for seed in seeds:
+        seed.mean = name
+    # A set waits for all of them, so that every mean in a row is over the same seeds.
+    outputs = {key: [seed.outputs[key] for seed in seeds if key in seed.outputs] for key in first.outputs}
+    scored = {key: each for key, each in outputs.items() if sum(bool(one.scores) for one in each) == len(seeds)}
+    return Result(
+        name,
+        first.system.model_copy(update={"point": {k: v for k, v in first.system.point.items() if not _is_seed(k)}}),
+        state=next((seed.state for seed in seeds if seed.state != "finished"), "finished"),
+        failure=None,
+        outputs={key: _mean_output(each) for key, each in scored.items()},
+        summary={},
+        compute=Compute(
+            fmean(seed.compute.cpu_seconds for seed in seeds), fmean(seed.compute.gpu_seconds for seed in seeds)
+        ),
+        seeds=seeds,
+    )
+
+
+def _mean_output(outputs: list[Output]) -> Output:
+    first = outputs[0]
+    metrics = [name for name in scored_metrics(first.scores) if all(name in one.scores for one in outputs)]
+    values = {name: [one.scores[name] for one in outputs] for name in (*metrics, "length_ratio")}
+    return Output(
+        first.translations,
+        statistics=tuple(each for one in outputs for each in one.statistics),
+        scores={name: fmean(scores) for name, scores in values.items()}
+        | {f"{name}_signature": first.scores[f"{name}_signature"] for name in metrics},
+        is_tuned=any(one.is_tuned for one in outputs),
+        deviations={name: stdev(values[name]) for name in metrics},
+    )
+
+
+def pairing(report: Report, ours: Result, theirs: Result) -> list[int] | None:
+    """Where each seed of one continues its own seed of the other: for each of ours, the place of that one."""
+    if not 1 < len(ours.seeds) == len(theirs.seeds):
+        return None
+    above = {seed.name: _ancestors(report, seed.name) for seed in (*ours.seeds, *theirs.seeds)}
+    related = [
+        [place for place, b in enumerate(theirs.seeds) if b.name in above[a.name] or a.name in above[b.name]]
+        for a in ours.seeds
+    ]
+    places = [each[0] for each in related if len(each) == 1]
+    return places if len(set(places)) == len(related) else None
+
+
+def _ancestors(report: Report, name: str) -> set[str]:
+    found: set[str] = set()
+    waiting = [name]
+    while waiting:
+        if (result := report.results.get(waiting.pop())) is not None:
+            waiting += (new := set(result.system.parents) - found)
+            found |= new
+    return found
 
 
 def _is_seed(key: str) -> bool:
     return key.rpartition(".")[2] == "seed"
-
-
-def _without_seed(name: str) -> str:
-    return "/".join(part for part in name.split("/") if "=" not in part or not _is_seed(part.partition("=")[0]))

@@ -1,14 +1,17 @@
 """The results table as cells of plain text. Each format lays out the same cells, and escapes them in its own way."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from statistics import fmean
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
 
+from tutti.jobs.errors import InputError, suggestion
 from tutti.jobs.metrics.settings import SIGNIFICANT
-from tutti.orchestrator.reports.results import DEV, Output, Report, Result
-from tutti.orchestrator.reports.seeds import Seeds, seed_groups
-from tutti.orchestrator.reports.significance import Difference
-from tutti.orchestrator.reports.steps import Compute
+from tutti.jobs.metrics.table import lower_is_better, metric_title
+from tutti.orchestrator.reports.choice import SETTINGS, USUAL, Choice, column_key, listed, named_systems
+from tutti.orchestrator.reports.results import Output, Report, Result
+from tutti.orchestrator.reports.significance import Difference, scored_metrics
 
 TUNED, REAL = "†", "*"
 
@@ -16,25 +19,40 @@ TUNED, REAL = "†", "*"
 @dataclass(frozen=True)
 class Cell:
     text: str = ""
+    value: Any = None
+    """Unrounded."""
     mark: str = ""
     """Stands after the text, and must not push its digits out of line."""
     tone: str = ""
     """`better` or `worse`, for a significant difference."""
+    deviation: float | None = None
+    is_best: bool = False
 
 
 @dataclass(frozen=True)
 class Column:
+    key: str
+    """As `--columns` and the CSV name it."""
     group: str
-    """The set, if it belongs to one."""
+    """The label of its set, if it belongs to one."""
     title: str
     cells: list[Cell]
+    set_name: str = ""
+    is_usual: bool = True
+
+    @property
+    def name(self) -> str:
+        """Its key without the set."""
+        return self.key.rpartition("/")[2]
 
 
 @dataclass(frozen=True)
 class Row:
-    name: str
-    is_winner: bool = False
-    starts_section: bool = False
+    result: Result
+    label: str
+    is_winner: bool
+    is_seed: bool
+    """Whether it stands under its mean."""
 
 
 @dataclass(frozen=True)
@@ -50,70 +68,163 @@ class Table:
         return groups
 
 
-def results_table(report: Report, all_trials: bool = False) -> Table:
-    results = [one for one in report.results.values() if one.system.sets] if all_trials else report.contenders
-    seeds = seed_groups(report)
-    rows = [Row(result.name, is_winner=result is report.winner) for result in results]
-    rows += [Row(f"{one.name} ({len(one.members)} seeds)", starts_section=one is seeds[0]) for one in seeds]
-    columns = [column for name in report.scored_sets for column in _set_columns(report, name, results, seeds)]
-    for title, seconds in (("CPU", lambda spent: spent.cpu_seconds), ("GPU", lambda spent: spent.gpu_seconds)):
-        columns.append(_compute_column(title, seconds, results, seeds))
-    states = [Cell("" if result.state == "finished" else result.state) for result in results]
-    columns.append(Column("", "State", states + [Cell()] * len(seeds)))
-    columns = [column for column in columns if any(cell.text for cell in column.cells)]
-    return Table(rows, columns, _legend(report, columns, bool(seeds)))
-
-
-def _set_columns(report: Report, name: str, results: list[Result], seeds: list[Seeds]) -> list[Column]:
-    """Dev ranks the systems, but the evidence for a gain comes from the test sets, unless there are none."""
-    outputs = [output if (output := result.outputs.get(name)) and output.scores else None for result in results]
-    baseline = report.results.get(report.record.baseline or "")
-    base = baseline.score(name) if baseline else None
-
-    def column(title: str, cell: Callable[[Output], Cell], of_seeds: Callable[[Seeds], str] = lambda _: "") -> Column:
-        cells = [cell(output) if output else Cell() for output in outputs]
-        return Column(name, title, cells + [Cell(of_seeds(one) if one.scores(name) else "") for one in seeds])
-
-    def score(title: str, metric: str) -> Column:
-        return column(
-            title,
-            lambda output: Cell(f"{output.scores[metric]:.2f}", TUNED if output.is_tuned and metric == "bleu" else ""),
-            lambda one: f"{one.mean(name, metric):.2f}",
-        )
-
-    def mean_gain(one: Seeds) -> str:
-        return "" if base is None else f"{fmean(one.scores(name)) - base:+.2f}"
-
-    def spread(one: Seeds) -> str:
-        return f"σ{one.deviation(name):.2f}"
-
-    is_judged = name in (report.test_sets or [DEV])
+def results_table(report: Report, choice: Choice = USUAL) -> Table:
+    rows = _rows(report, choice)
+    results = [row.result for row in rows]
+    columns = [*_setting_columns(report, results, choice)]
+    columns += (column for name in report.scored_sets for column in _set_columns(report, name, results, choice))
+    columns += _other_columns(results, choice)
+    if choice.columns:
+        columns = _chosen_columns(report, columns, choice.columns)
+    else:
+        columns = [column for column in columns if column.is_usual and any(cell.text for cell in column.cells)]
     columns = [
-        score("BLEU", "bleu"),
-        column("", lambda output: Cell(f"±{output.scores['bleu_margin']:.2f}" if is_judged else ""), spread),
-        column("Gain", lambda output: _gain(output.over_baseline), mean_gain),
+        replace(one, title=report.labels.get(one.key, report.labels.get(one.name, one.title))) for one in columns
     ]
-    if is_judged:
-        columns.append(column("p", lambda one: Cell(f"{one.over_baseline.p_value:.3f}" if one.over_baseline else "")))
-        columns.append(column("Parent", lambda output: _gain(output.over_parent)))
-    unseen = column("Unseen", lambda output: Cell(f"{output.unseen['bleu']:.2f}" if output.unseen else ""))
-    return [*columns, score("TER", "ter"), score("chrF", "chrf"), unseen]
+    groups = list(dict.fromkeys(column.group for column in columns))
+    columns.sort(key=lambda column: groups.index(column.group))
+    return Table(rows, columns, _legend(report, columns, choice))
 
 
-def _gain(difference: Difference | None) -> Cell:
+def results_tables(report: Report, choice: Choice = USUAL) -> list[Table]:
+    """The table, and one for the target-to-source systems if there are any and no rows or columns were chosen."""
+    if report.reverse is None or choice.rows or choice.columns or choice.for_paper:
+        return [results_table(report, choice)]
+    reverse = results_table(replace(report.reverse, labels=report.labels), choice)
+    arrow = "→".join(report.reverse.record.languages)
+    columns = [replace(one, group=f"{one.group}, {arrow}") if one.set_name else one for one in reverse.columns]
+    legend = [f"{arrow}: translations of each set's first reference, scored against its source."]
+    return [results_table(report, choice), Table(reverse.rows, columns, legend)]
+
+
+def _rows(report: Report, choice: Choice) -> list[Row]:
+    if choice.rows:
+        results = [one for name in listed(choice.rows, report.results) for one in named_systems(report, name)]
+    else:
+        losers = [one for one in report.results.values() if one.is_losing_trial and one.system.sets]
+        results = report.ranked([*report.contenders, *(losers if choice.all_trials else ())])
+        if choice.for_paper:
+            results.sort(key=lambda one: (one.name not in report.baselines[:1], report.file_order[one.name]))
+    rows, is_brief = [], choice.for_paper or bool(choice.rows)
+    for result in {one.name: one for one in results}.values():
+        search = result.system.trial.search if result.system.trial and result.system.trial.rank == 1 else ""
+        usual = result.name
+        if choice.for_paper and search and not choice.all_trials:
+            usual = search
+        elif result.seeds and not choice.for_paper:
+            usual += f" ({len(result.seeds)} seeds)"
+        label = report.labels.get(result.name, usual)
+        rows.append(Row(result, label, result is report.winner, is_seed=False))
+        rows += [Row(seed, report.label(seed.name), False, is_seed=True) for seed in result.seeds if not is_brief]
+    return rows
+
+
+def _chosen_columns(report: Report, columns: list[Column], keys: Sequence[str]) -> list[Column]:
+    """By key. A set's name stands for its usual columns, and a metric's for its column on every test set."""
+    known: dict[str, list[Column]] = {}
+    for name in report.scored_sets:
+        own = [column for column in columns if column.set_name == name]
+        usual = [column for column in own if column.is_usual and any(cell.text for cell in column.cells)]
+        known[name] = usual or [column for column in own if column.name in report.metrics]
+        for column in own if name in report.judged_sets else ():
+            known.setdefault(column.name.removeprefix("unseen_"), []).append(column)
+    known |= {column.key: [column] for column in columns}
+    chosen: dict[str, Column] = {}
+    for key in listed(keys, known):
+        if key not in known:
+            raise InputError(f"There is no column '{key}'. {suggestion(key, known)}", "--columns")
+        chosen |= {column.key: column for column in known[key]}
+    return list(chosen.values())
+
+
+def _set_columns(report: Report, name: str, results: list[Result], choice: Choice) -> Iterator[Column]:
+    outputs = [output if (output := result.outputs.get(name)) and output.scores else None for result in results]
+    whole, main = report.sets[name].whole, report.metric
+    group = report.labels.get(name) or (name.replace(whole, report.label(whole), 1) if whole else name)
+    is_judged, is_full = name in report.judged_sets, not choice.for_paper
+
+    def column(key: str, title: str, cell: Callable[[Output], Cell], is_usual: bool) -> Column:
+        cells = [cell(output) if output else Cell() for output in outputs]
+        return Column(column_key(report, name, key), group, title, cells, name, is_usual)
+
+    def score(metric: str) -> Column:
+        is_usual = metric in report.metrics and (is_judged or is_full) and (metric == main or not whole)
+        found = column(metric, metric_title(metric), lambda output: _score(output, metric, choice.for_paper), is_usual)
+        return _with_best(found, results, min if lower_is_better(metric) else max)
+
+    def margin(output: Output) -> Cell:
+        value = output.scores.get(f"{main}_margin")
+        return Cell() if value is None else Cell(f"±{value:.2f}", value)
+
+    def p_value(output: Output) -> Cell:
+        value = output.over_baseline and output.over_baseline.p_value
+        return Cell() if value is None else Cell(f"{value:.3f}", value)
+
+    yield score(main)
+    yield column(f"{main}_margin", "", margin, is_judged and is_full)
+    yield column("gain", "Gain", lambda output: _gain(output, output.over_baseline), is_full)
+    yield column("p_value", "p", p_value, is_judged and is_full)
+    yield column("parent_gain", "Parent", lambda one: _gain(one, one.over_parent), is_judged and is_full and not whole)
+    others = [*report.metrics, *(metric for output in outputs if output for metric in scored_metrics(output.scores))]
+    yield from map(score, list(dict.fromkeys(others))[1:])
+
+
+def _score(output: Output, metric: str, shows_significance: bool) -> Cell:
+    if (value := output.scores.get(metric)) is None:
+        return Cell()
+    is_real = shows_significance and output.over_baseline and output.over_baseline.verdict(metric)
+    mark = TUNED if output.is_tuned else REAL if is_real else ""
+    return Cell(f"{value:.2f}", value, mark, deviation=output.deviations.get(metric))
+
+
+def _with_best(column: Column, results: list[Result], best: Callable[[list[float]], float]) -> Column:
+    """As the figures are shown, so that equal ones share it. A seed does not compete with its own mean."""
+    names = {result.name for result in results}
+    shown = {row: float(cell.text) for row, cell in enumerate(column.cells) if cell.text}
+    shown = {row: value for row, value in shown.items() if results[row].mean not in names}
+    top = best(list(shown.values())) if len(shown) > 1 else None
+    cells = [
+        replace(cell, is_best=True) if shown.get(row, "") == top else cell for row, cell in enumerate(column.cells)
+    ]
+    return replace(column, cells=cells)
+
+
+def _gain(output: Output, difference: Difference | None) -> Cell:
     if difference is None:
         return Cell()
-    if not difference.is_significant:
-        return Cell(f"{difference.gain:+.2f}")
-    return Cell(f"{difference.gain:+.2f}", REAL, "better" if difference.gain > 0 else "worse")
+    tone = "" if output.is_tuned else difference.verdict(difference.metric)
+    return Cell(f"{difference.gain:+.2f}", difference.gain, REAL if tone else "", tone)
 
 
-def _compute_column(
-    title: str, seconds: Callable[[Compute], float], results: list[Result], seeds: list[Seeds]
-) -> Column:
-    spent = [seconds(result.compute) for result in results]
-    spent += [fmean(seconds(member.compute) for member in one.members) for one in seeds]
-    return Column("", title, [Cell(duration(value) if value else "") for value in spent])
+def _other_columns(results: list[Result], choice: Choice) -> Iterator[Column]:
+    for key, title in (("cpu_seconds", "CPU"), ("gpu_seconds", "GPU")):
+        spent = (getattr(result.compute, key) for result in results)
+        cells = [Cell(duration(seconds) if seconds else "", seconds) for seconds in spent]
+        yield Column(key, "", title, cells, is_usual=not choice.for_paper)
+    yield Column("kind", "", "Kind", [Cell(one.system.kind, one.system.kind) for one in results], is_usual=False)
+    yield Column(
+        "state", "", "State", [Cell("" if one.state == "finished" else one.state, one.state) for one in results]
+    )
+
+
+def _setting_columns(report: Report, results: list[Result], choice: Choice) -> Iterator[Column]:
+    points: dict[str, dict[str, None]] = {}
+    for result in report.results.values():
+        points.setdefault(result.system.group, {}).update(dict.fromkeys(result.system.point))
+    searched = {key for trials in report.searches.values() for key in points[trials[0].system.group]}
+    for key in dict.fromkeys(key for keys in points.values() for key in keys):
+        cells = [_setting(one, key) if key in points[one.system.group] else Cell() for one in results]
+        yield Column(f"{SETTINGS}/{key}", SETTINGS, key, cells, is_usual=choice.all_trials and key in searched)
+
+
+def _setting(result: Result, key: str) -> Cell:
+    """A search's first trial has no point of its own: it takes the defaults."""
+    settings: Any = {} if result.seeds else result.system.settings
+    default = reduce(lambda inner, part: inner.get(part) if isinstance(inner, dict) else None, key.split("."), settings)
+    if (value := result.system.point.get(key, default)) is None:
+        return Cell()
+    value = json.dumps(value, ensure_ascii=False) if isinstance(value, list | tuple | dict) else value
+    return Cell(f"{value:.3g}" if isinstance(value, float) else str(value), value)
 
 
 def duration(seconds: float) -> str:
@@ -123,19 +234,31 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f}s" if seconds >= 1 else "<1s"
 
 
-def _legend(report: Report, columns: list[Column], has_seeds: bool) -> list[str]:
+def _legend(report: Report, columns: list[Column], choice: Choice) -> list[str]:
     """Only for what the table shows."""
-    titles = {column.title for column in columns}
-    signs = {cell.mark or cell.text[:1] for column in columns for cell in column.cells}
+    title, names = metric_title(report.metric), {column.name.removeprefix("unseen_") for column in columns}
+    cells = [cell for column in columns for cell in column.cells]
+    marks, has_seeds = {cell.mark for cell in cells}, any(cell.deviation is not None for cell in cells)
+    sets = list(dict.fromkeys(column.set_name for column in columns if column.set_name))
+    over = {name: report.label(found.name) for name in sets if (found := report.baseline(name))}
+    baseline = ", and ".join(
+        name + (f" on {', '.join(key for key in over if over[key] == name)}" if len(set(over.values())) > 1 else "")
+        for name in dict.fromkeys(over.values())
+    )
+    test = "paired bootstrap" + (" of sentences and seeds" if has_seeds else "")
+    counts = " or ".join(map(str, sorted({len(mean.seeds) for mean in report.means.values()})))
     entries = {
-        "Ranked by BLEU on dev.": report.winner is not None,
-        f"Gain: BLEU over {report.record.baseline}.": "Gain" in titles,
-        "Parent: BLEU over the system that it builds on, or over an ensemble's best member.": "Parent" in titles,
-        "±: 95% interval.": "±" in signs,
-        f"p: paired bootstrap of the gain; {REAL} is p < {SIGNIFICANT}.": "p" in titles or REAL in signs,
-        f"{TUNED}: tuned on this set, so optimistic.": TUNED in signs,
-        "Seeds: their mean, and the standard deviation σ.": has_seeds,
-        "Unseen: BLEU on the lines that are not in the training data.": "Unseen" in titles,
-        "CPU: core time, with all that the system rests on.": "CPU" in titles,
+        f"Ranked by {title} on dev.": report.winner is not None and not (choice.for_paper or choice.rows),
+        f"Gain: {title} over {baseline}.": "gain" in names and bool(baseline),
+        f"Parent: {title} over the system that it builds on, or an ensemble's best member.": "parent_gain" in names,
+        "±: 95% interval.": f"{report.metric}_margin" in names,
+        f"p: {test}; {REAL} is p < {SIGNIFICANT}.": not choice.for_paper and ("p_value" in names or REAL in marks),
+        "Bold is best in its column.": choice.for_paper and any(cell.is_best for cell in cells),
+        f"{REAL}: differs from {baseline} ({test}, p < {SIGNIFICANT}).": choice.for_paper and REAL in marks,
+        f"{TUNED}: tuned on lines of this set, so optimistic.": TUNED in marks,
+        f"Mean ± standard deviation over {counts} seeds.": has_seeds and choice.for_paper,
+        "Seeds: their mean, and their standard deviation σ.": has_seeds and not choice.for_paper,
+        "Unseen: the lines that are not in the training data, dev or tune.": any(report.sets[n].whole for n in sets),
+        "CPU: core time, with all that the system rests on.": "cpu_seconds" in names,
     }
     return [text for text, is_needed in entries.items() if is_needed]

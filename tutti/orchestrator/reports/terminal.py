@@ -8,9 +8,11 @@ from rich.console import Console
 from rich.text import Text
 
 from tutti.orchestrator.reports import findings
+from tutti.orchestrator.reports.choice import USUAL, Choice
 from tutti.orchestrator.reports.escaping import printable
-from tutti.orchestrator.reports.results import Report, Reporter
-from tutti.orchestrator.reports.table import Column, Row, Table, results_table
+from tutti.orchestrator.reports.reporter import Reporter
+from tutti.orchestrator.reports.results import Report
+from tutti.orchestrator.reports.table import Column, Row, Table, results_tables
 from tutti.orchestrator.store.records import RunRecord
 from tutti.orchestrator.store.steps import Store
 
@@ -24,17 +26,19 @@ def print_report(store: Store, record: RunRecord, console: Console) -> None:
     show(Reporter(store).report(record), console)
 
 
-def show(report: Report, console: Console, all_trials: bool = False) -> None:
-    table = results_table(report, all_trials)
-    for panel in _panels(table, console.width) if table.rows else ():
-        console.print(Text("\n").join(_lines(table.rows, panel, console.width)), end="\n\n", soft_wrap=True)
+def show(report: Report, console: Console, choice: Choice = USUAL) -> None:
+    tables = [table for table in results_tables(report, choice) if table.rows]
+    for table in tables:
+        for panel in _panels(table, console.width):
+            console.print(Text("\n").join(_lines(table.rows, panel, console.width)), end="\n\n", soft_wrap=True)
+    legend = " ".join(line for table in tables for line in table.legend)
     paragraphs = [
-        ("dim", [" ".join(table.legend)] if table.legend else []),
-        ("", findings.notes(report)),
-        ("bold", findings.verdict(report)),
+        ("dim", _wrapped([legend], console.width)),
+        ("dim", "\n".join(map(printable, findings.origins(report)))),  # Unwrapped, so that the command can be copied.
+        ("", _wrapped(findings.notes(report), console.width)),
+        ("bold", _wrapped(findings.verdict(report), console.width)),
     ]
-    texts = [Text(_wrapped(lines, console.width), style) for style, lines in paragraphs if lines]
-    console.print(Text("\n\n").join(texts), soft_wrap=True)
+    console.print(Text("\n\n").join(Text(text, style) for style, text in paragraphs if text), soft_wrap=True)
 
 
 def _wrapped(lines: list[str], width: int) -> str:
@@ -47,7 +51,7 @@ def _wrapped(lines: list[str], width: int) -> str:
 
 def _panels(table: Table, width: int) -> list[list[list[Column]]]:
     """Each panel is some groups of columns. The compute ends the first, whose set has the fewest."""
-    groups, room = table.groups(), width - max(len("System"), *(cell_len(printable(row.name)) for row in table.rows))
+    groups, room = table.groups(), width - max(len("System"), *(cell_len(_name(row)) for row in table.rows))
     panels = [[groups.pop("")] if "" in groups else []]
     for index, group in enumerate(groups.values()):
         if index and _width([*panels[-1], group]) > room:
@@ -57,25 +61,37 @@ def _panels(table: Table, width: int) -> list[list[list[Column]]]:
 
 
 def _lines(rows: list[Row], panel: list[list[Column]], width: int) -> Iterator[Text]:
-    names = [printable(row.name) for row in rows]
+    names = list(map(_name, rows))
     indent = max(len("System"), min(max(map(cell_len, names)), width - _width(panel)))
     heads = (f" {printable(group[0].group)} " if group[0].group else "" for group in panel)
     rules = (_ruled(head, _width([group]) - GAP - 1) for head, group in zip(heads, panel, strict=True))
     if top := (" " * indent + "".join(" " * (GAP + 1) + rule for rule in rules)).rstrip():
         yield Text(top, "bold")
     layout = [(column, *_widths(column, column is group[0])) for group in panel for column in group]
-    titles = "".join(column.title.rjust(size) + " " * marks for column, size, marks in layout)
+    titles = "".join(_flush_right(column.title, size) + " " * marks for column, size, marks in layout)
     yield Text(("System".ljust(indent) + titles).rstrip(), "bold")
     for index, (row, name) in enumerate(zip(rows, names, strict=True)):
-        if row.starts_section:
-            yield Text()
-        line = Text(name, "bold" if row.is_winner else "")
+        if not any(column.cells[index].text for column, _, _ in layout):
+            continue
+        line = Text(name, "bold" if row.is_winner else "dim" if row.is_seed else "")
         line.append(" " * (indent - cell_len(name)) if cell_len(name) <= indent else "\n" + " " * indent)
+        spreads = ""
         for column, size, marks in layout:
             cell = column.cells[index]
-            line.append(cell.text.rjust(size) + cell.mark.ljust(marks), TONES[cell.tone])
+            line.append(_flush_right(cell.text, size) + cell.mark.ljust(marks), TONES[cell.tone])
+            spreads += ("" if cell.deviation is None else f"{cell.deviation:.2f}").rjust(size) + " " * marks
         line.rstrip()
         yield line
+        if spreads.strip():
+            yield Text("  σ".ljust(indent) + spreads.rstrip())
+
+
+def _name(row: Row) -> str:
+    return "  " * row.is_seed + printable(row.label)
+
+
+def _flush_right(text: str, width: int) -> str:
+    return " " * (width - cell_len(printable(text))) + printable(text)
 
 
 def _ruled(title: str, width: int) -> str:
@@ -85,7 +101,7 @@ def _ruled(title: str, width: int) -> str:
 
 def _widths(column: Column, is_first: bool) -> tuple[int, int]:
     """Of its texts with the space before them, and of its marks."""
-    size = max(len(column.title), *(len(cell.text) for cell in column.cells))
+    size = max(cell_len(printable(text)) for text in (column.title, *(cell.text for cell in column.cells)))
     return size + 1 + GAP * is_first, max(len(cell.mark) for cell in column.cells)
 
 

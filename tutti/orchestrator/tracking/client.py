@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import time
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -11,8 +12,9 @@ from typing import Any
 
 from tutti.jobs.lines import batched
 from tutti.orchestrator.store.user import user_name
+from tutti.orchestrator.tracking.content import PASSING_TAGS, TABLES, Point, RunContent, cut, milliseconds, write_files
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, quieten_mlflow, sqlite_uri
-from tutti.orchestrator.tracking.runs import PASSING_TAGS, Point, RunContent, cut, milliseconds
+from tutti.orchestrator.tracking.internals import relocate_artifacts
 
 quieten_mlflow()
 
@@ -22,6 +24,7 @@ from mlflow.entities import Metric, Param, RunTag, ViewType  # noqa: E402
 logging.getLogger("mlflow").setLevel(logging.CRITICAL)
 
 IDENTITY = "tutti.identity"
+EMPTY_TABLE = '{"columns": [], "data": []}'
 METRICS_AT_ONCE, OTHERS_AT_ONCE = 800, 100
 
 
@@ -33,7 +36,7 @@ class LoggedRun:
     status: str
     tags: dict[str, str]
     metrics: dict[str, float]
-    parameters: set[str]
+    parameters: dict[str, str]
     is_deleted: bool = False
 
 
@@ -48,7 +51,10 @@ def connect(destination: Destination) -> MlflowClient:
         MlflowClient(sqlite_uri(draft)).search_experiments()
         shutil.rmtree(destination.artifacts, ignore_errors=True)
         draft.rename(root / DATABASE)
-    return MlflowClient(destination.uri)
+    client = MlflowClient(destination.uri)
+    if destination.is_own:
+        relocate_artifacts(root / DATABASE, destination.artifacts)
+    return client
 
 
 class MlflowExperiment:
@@ -72,7 +78,7 @@ class MlflowExperiment:
             page = self._client.search_runs([self.id], f"tags.`{IDENTITY}` != ''", ViewType.ALL, page_token=token)
             for run in page:
                 info, data, is_deleted = run.info, run.data, run.info.lifecycle_stage == "deleted"
-                logged = LoggedRun(info.run_id, info.status, data.tags, data.metrics, set(data.params), is_deleted)
+                logged = LoggedRun(info.run_id, info.status, data.tags, data.metrics, data.params, is_deleted)
                 runs[data.tags[IDENTITY]] = logged
             if not (token := page.token):
                 return runs
@@ -90,7 +96,7 @@ class MlflowExperiment:
         tags = cut(run.origin) | {IDENTITY: run.identity, "mlflow.user": user_name()}
         tags |= {"mlflow.parentRunId": self.runs[run.parent].id} if run.parent else {}
         created = self._client.create_run(self.id, milliseconds(run.start), tags, run.name)
-        self.runs[run.identity] = LoggedRun(created.info.run_id, "RUNNING", dict(created.data.tags), {}, set())
+        self.runs[run.identity] = LoggedRun(created.info.run_id, "RUNNING", dict(created.data.tags), {}, {})
         return self.runs[run.identity]
 
     def _update(self, logged: LoggedRun, run: RunContent) -> None:
@@ -99,7 +105,12 @@ class MlflowExperiment:
         if run.artifacts and logged.tags.get("artifacts") != run.tags["artifacts"]:
             with TemporaryDirectory() as folder:
                 run.artifacts(Path(folder))
+                # Logging a table appends to it, so one that is there already is emptied first.
+                tables = {one.path for one in self._client.list_artifacts(logged.id, TABLES)} if run.tables else set()
+                write_files(dict.fromkeys(tables & run.tables.keys(), lambda: EMPTY_TABLE), Path(folder))
                 self._client.log_artifacts(logged.id, folder)
+            for path, columns in run.tables.items():
+                self._client.log_table(logged.id, columns(), path)
         scores = [Point(key, value, None, 0) for key, value in run.metrics.items() if logged.metrics.get(key) != value]
         self._log(logged, [*run.points, *scores], run.parameters(), cut(run.tags))
         logged.metrics |= run.metrics
@@ -107,7 +118,19 @@ class MlflowExperiment:
         self.set_status(logged, run.status, run.end)
 
     def set_tags(self, logged: LoggedRun, tags: Mapping[str, str]) -> None:
-        self._log(logged, [], {}, tags)
+        self._log(logged, [], {}, cut(tags))
+
+    def set_metrics(self, logged: LoggedRun, metrics: Mapping[str, float]) -> None:
+        self._log(logged, [Point(key, value, None, 0) for key, value in metrics.items()], {}, {})
+        logged.metrics |= metrics
+        if metrics:
+            time.sleep(0.002)  # MLflow tells the newer of two values by the millisecond.
+
+    def delete(self, logged: LoggedRun) -> None:
+        self._client.delete_run(logged.id)
+        logged.is_deleted = True
+        if self._destination.is_own:
+            shutil.rmtree(self._destination.artifacts / logged.id, ignore_errors=True)
 
     def drop_tags(self, logged: LoggedRun, keys: Set[str]) -> None:
         for key in keys & logged.tags.keys():
@@ -130,7 +153,7 @@ class MlflowExperiment:
         for batch in reversed(list(batches)):
             self._client.log_batch(logged.id, *batch)
         logged.tags |= tags
-        logged.parameters |= settings.keys()
+        logged.parameters = dict(settings) | logged.parameters
 
     def set_status(self, logged: LoggedRun, status: str, end: float | None = None) -> None:
         if logged.status == status:

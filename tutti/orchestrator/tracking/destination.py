@@ -14,6 +14,8 @@ from tutti.orchestrator.store.records import RunRecord, any_is_live
 from tutti.orchestrator.store.steps import Store, key_for
 
 DATABASE = "mlflow.db"
+LAYOUT = 2
+"""Raise it when runs gain tags or files, so that those of earlier runs are written again."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,9 @@ class Destination:
 
     @property
     def artifacts(self) -> Path:
-        """Those of the store's own database lie apart, and go when it is rebuilt."""
+        """Those of the store's own database go when it is rebuilt. Another file's lie beside it, in no one store."""
+        if not self.is_own and self.uri.startswith("sqlite:///"):
+            return Path(self.uri.partition(":///")[2]).resolve().parent / "mlartifacts"
         return self.store.root / "artifacts" / ("own" if self.is_own else "other")
 
     def state(self, record: RunRecord) -> str | None:
@@ -45,7 +49,7 @@ class Destination:
             return None
         others = sorted(path for path in root.glob("runs/*.json") if path.stem != record.id)
         times = [path.stat().st_mtime_ns for path in (root / DATABASE, self.store.steps, *others)]
-        return identity(times, record.model_dump_json(exclude={"time"}))
+        return identity(LAYOUT, str(root), times, record.model_dump_json(exclude={"time"}))
 
     def redacted(self, text: str) -> str:
         password = urlsplit(self.uri).password
@@ -67,6 +71,7 @@ def quieten_mlflow() -> None:
         "MLFLOW_MODEL_CATALOG_URI": "",
         "MLFLOW_DISABLE_AGENT_HINT": "true",
         "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+        "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
         "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
         "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
     }.items():

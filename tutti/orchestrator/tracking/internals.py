@@ -2,24 +2,48 @@
 
 import json
 import os
+import sqlite3
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
 from typing import Any
-
-from starlette.routing import Mount
 
 from tutti.orchestrator.tracking.destination import Destination, quieten_mlflow
 
-NAME_COLUMN = "attributes.`Run Name`"
+PIN_COLUMN, NAME_COLUMN, DATE_COLUMN = "1", "attributes.`Run Name`", "runDateAndNestInfo"
 ASSISTANT = "/ajax-api/3.0/mlflow/assistant"
 
 
-def saved_view(key: str, title: str, columns: Sequence[str], state: Mapping[str, Any]) -> dict[str, str]:
-    """The experiment's tag for an entry of the menu "Views". Only MLflow's page can save one, and has no API for it."""
-    order = ["1", NAME_COLUMN, "runDateAndNestInfo", *columns]  # The first is the column of pins.
-    layout = {"selectedColumns": columns, "columnOrder": order, "columnWidths": {NAME_COLUMN: 270}}
+def saved_view(key: str, title: str, columns: Mapping[str, int], state: Mapping[str, Any]) -> dict[str, str]:
+    """The experiment's tag for an entry of the menu "Views", with each column's width in pixels.
+
+    Only MLflow's page can save a view: there is no API for it.
+    """
+    selected = [name for name in columns if name not in (NAME_COLUMN, DATE_COLUMN)]
+    layout = {"selectedColumns": selected, "columnOrder": [PIN_COLUMN, *columns], "columnWidths": columns}
     view = {"name": title, "createdAt": 0, "state": json.dumps({**layout, **state})}
     return {f"mlflow.sharedViewState.{key}": json.dumps(view)}
+
+
+def relocate_artifacts(database: Path, folder: Path) -> None:
+    """Point the database of a store that was moved or copied at the store's own `folder`.
+
+    MLflow keeps each run's folder as an absolute address, and has no API to change it.
+    """
+    ending, address = f"/{folder.parent.name}/{folder.name}", folder.as_uri()
+    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+        for (old,) in connection.execute("SELECT DISTINCT artifact_location FROM experiments").fetchall():
+            if old != address and old.endswith(ending):
+                names = {"old": old, "new": address}
+                connection.execute(
+                    "UPDATE experiments SET artifact_location = :new WHERE artifact_location = :old", names
+                )
+                connection.execute(
+                    """UPDATE runs SET artifact_uri = :new || substr(artifact_uri, length(:old) + 1)
+                       WHERE instr(artifact_uri, :old || '/') = 1""",
+                    names,
+                )
 
 
 def web_app(destination: Destination) -> Any:
@@ -28,6 +52,8 @@ def web_app(destination: Destination) -> Any:
     The public `mlflow server` has no switch for its assistant, which looks for language models to call and runs
     commands on the host.
     """
+    from starlette.routing import Mount
+
     quieten_mlflow()
     os.environ.update(
         _MLFLOW_SERVER_FILE_STORE=destination.uri,

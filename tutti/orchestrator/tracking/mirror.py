@@ -8,15 +8,18 @@ from uuid import uuid4
 
 from tutti.jobs.errors import JobError
 from tutti.jobs.work import read_events
-from tutti.orchestrator.reports.results import Reporter
+from tutti.orchestrator.reports.reporter import Reporter
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store.records import RunRecord
-from tutti.orchestrator.tracking import views
+from tutti.orchestrator.tracking import earlier, views
 from tutti.orchestrator.tracking.client import MlflowExperiment, connect
-from tutti.orchestrator.tracking.destination import DATABASE, Destination, TrackingState
-from tutti.orchestrator.tracking.runs import Point, RunContent, numbers, report_run, runs_of
+from tutti.orchestrator.tracking.content import Point, RunContent, numbers
+from tutti.orchestrator.tracking.destination import DATABASE, LAYOUT, Destination, TrackingState, identity
+from tutti.orchestrator.tracking.runs import baseline_identity, report_run, runs_of, winners
 
-SYSTEM, DRIVER = "system", "tutti.run"
+DRIVER = "tutti.run"
+GREEDY = {"curves/dev_bleu": "curves/dev_bleu_greedy"}
+"""Training checks dev by greedy search, so its curve ends below the table's score, which is by beam search."""
 
 
 class Mirror:
@@ -29,16 +32,20 @@ class Mirror:
         self._experiments: dict[str, MlflowExperiment] = {}
         self._read: dict[tuple[str, str], int] = {}
         """For a run and one of its steps, the bytes of events that MLflow has."""
+        self._news = ""
 
     @contextmanager
-    def writing(self) -> Iterator[TrackingState]:
-        """Makes this the store's only writer, on whatever host. What goes wrong inside is a `JobError`."""
+    def writing(self, looks_again: bool = False) -> Iterator[TrackingState]:
+        """Makes this the store's only writer, on whatever host. What goes wrong inside is a `JobError`.
+
+        With `looks_again`, it also sees what users have changed in MLflow since it last wrote.
+        """
         with self._store.lease("tracking"):
             state, uri = TrackingState.load(self._store), self._destination.redacted(self._destination.uri)
             is_lost = self._destination.is_own and not (self._store.root / DATABASE).exists()
             if is_lost or state.uri != uri:
                 state = TrackingState(uri=uri)
-            if state.writer != self._token:
+            if looks_again or state.writer != self._token:
                 self._experiments.clear()
                 state.writer = self._token
                 state.save(self._store)
@@ -83,46 +90,65 @@ class Mirror:
         experiment = self.experiment(record.experiment)
         for tag, view in views.view_tags(report).items():
             experiment.set_tag(tag, view)
+        # Only when there is news, or two runs at once would keep undoing each other's work.
+        digests = [one.digest for one in report.sets.values()]
+        news = identity(record.id, digests, baseline_identity(report), len(runs), sorted(winners(report)))
+        has_news, self._news = not is_live or news != self._news, news
+        if has_news:
+            earlier.set_aside_scores(experiment, report, runs)
         for run in runs:
             logged, read = experiment.runs.get(run.identity), {}
-            run.tags |= {SYSTEM: run.name} | ({DRIVER: record.id} if run.status == "RUNNING" else {})
-            if logged is None or not is_live:  # Two runs at once would keep taking a name from each other.
-                run.tags |= {"latest": "true", "mlflow.runName": run.name}
+            run.tags |= {earlier.SYSTEM: run.name} | ({DRIVER: record.id} if run.status == "RUNNING" else {})
+            if has_news or logged is None:
+                run.tags |= {"latest": "true"} | earlier.name_tags(logged, run.name)
             if logged is None or logged.status != run.status or run.status == "RUNNING":
                 read = self._add_points(run, is_new=logged is None)
             experiment.write(run)
             self._read |= read
             self._on_progress()
+        if has_news:
+            earlier.mark_superseded(experiment, report)
+            earlier.move_verdict(experiment, report)
         if not is_live:
-            self._settle(experiment, record, runs)
+            _end_abandoned(experiment, record, runs)
             if with_report and report.contenders and record.status in ("finished", "failed"):
-                experiment.write(report_run(report))
+                _replace_report(experiment, report_run(report))
             experiment.set_tag(f"tutti.mirrored.{record.id}", _stamp(record))
 
     def _add_points(self, run: RunContent, is_new: bool) -> dict[tuple[str, str], int]:
         """Returns how far it has read. MLflow ignores a point that it has, so a new process may start from the top."""
         points, read = {}, {}
+        names = GREEDY if run.tags["kind"] in ("train", "mrt") else {}
         for key in run.curves:
             start = 0 if is_new else self._read.get((run.identity, key), 0)
             events, read[run.identity, key] = read_events(self._store.latest(key), start)
             for event in events:
                 for curve, value in numbers("curves", event.get("metrics", {})).items():
-                    points[curve, event["step"]] = Point(curve, value, event["time"], event["step"])
+                    points[curve, event["step"]] = Point(names.get(curve, curve), value, event["time"], event["step"])
         run.points = list(points.values())
         return read
 
-    def _settle(self, experiment: MlflowExperiment, record: RunRecord, runs: list[RunContent]) -> None:
-        """End what this run left running, and leave each system's name to its newest settings."""
-        current, names = {run.identity for run in runs}, {run.name for run in runs}
-        for key, logged in experiment.runs.items():
-            if key in current or logged.is_deleted:
-                continue
-            if logged.status == "RUNNING" and logged.tags.get(DRIVER) == record.id:
-                experiment.set_status(logged, "KILLED")
-            experiment.drop_tags(logged, {"verdict"})
-            if (name := logged.tags.get(SYSTEM)) in names:
-                experiment.set_tags(logged, {"latest": "false", "mlflow.runName": f"{name} (earlier)"})
+
+def _end_abandoned(experiment: MlflowExperiment, record: RunRecord, runs: list[RunContent]) -> None:
+    current = {run.identity for run in runs}
+    for key, logged in experiment.runs.items():
+        is_ours = logged.status == "RUNNING" and logged.tags.get(DRIVER) == record.id
+        if is_ours and key not in current and not logged.is_deleted:
+            experiment.set_status(logged, "KILLED")
+
+
+def _replace_report(experiment: MlflowExperiment, run: RunContent) -> None:
+    """An earlier report goes, with its plots, unless the user has given it a name."""
+    reports = {key: one for key, one in experiment.runs.items() if one.tags.get("kind") == "report"}
+    stamps = {one.tags.get("artifacts"): key for key, one in reports.items() if one.tags.get("latest") != "false"}
+    run.identity = stamps.get(run.tags["artifacts"], run.identity)
+    experiment.write(run)
+    for key, logged in reports.items():
+        if key != run.identity and not logged.is_deleted:
+            experiment.set_tags(logged, {"latest": "false"})
+            if logged.tags.get("mlflow.runName") == run.name:
+                experiment.delete(logged)
 
 
 def _stamp(record: RunRecord) -> str:
-    return f"{record.status} {record.time}"
+    return f"{record.status} {record.time} {LAYOUT}"

@@ -1,66 +1,36 @@
 """A report as MLflow should show it: a run for each system, one above each grid or search, and one for the report."""
 
 import json
-import re
-import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
+from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.table import metric_key
 from tutti.jobs.reranking.settings import TUNED
+from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.reports import findings
 from tutti.orchestrator.reports.markup import as_latex, as_markdown
+from tutti.orchestrator.reports.provenance import system_provenance
 from tutti.orchestrator.reports.results import Output, Report, Result, own_steps
+from tutti.orchestrator.reports.sets import ReportedSet
+from tutti.orchestrator.reports.significance import scored_metrics
+from tutti.orchestrator.reports.tabular import as_csv
+from tutti.orchestrator.tracking.content import TABLES, RunContent, Status, key_part, numbers, write_files
 from tutti.orchestrator.tracking.destination import identity, system_identity
 
-Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
-
 REPORT_RUN = "Report and plots"
-LONGEST_VALUE = 5000
+BASELINE, PARENTS, DATA = "tutti.baseline", "tutti.parents", "tutti.data"
+"""Tags by which a later run can tell what has changed."""
 DECIMALS = 4
 """MLflow's table shows every digit, and cuts off what does not fit."""
-SCORES = ("bleu", "ter", "chrf", "nist", "bleu_margin", "length_ratio")
-PASSING_TAGS = {"failure", "trial_rank", "verdict"}
-"""Those that a run can lose again."""
-WINNER = "best on dev"
 ENDED: dict[str, Status] = {"finished": "FINISHED", "failed": "FAILED", "skipped": "FAILED"}
 
-
-class Point(NamedTuple):
-    curve: str
-    value: float
-    time: float | None
-    step: int
-
-
-@dataclass
-class RunContent:
-    identity: str
-    name: str
-    status: Status
-    parent: str | None = None
-    """The identity of the run above it."""
-    start: float | None = None
-    end: float | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    origin: Mapping[str, str] = field(default_factory=dict)
-    """Tags that tell how it came about, and so are written once, as settings are."""
-    tags: dict[str, str] = field(default_factory=dict)
-    metrics: dict[str, float] = field(default_factory=dict)
-    curves: list[str] = field(default_factory=list)
-    """The steps whose events hold them."""
-    points: list[Point] = field(default_factory=list)
-    """What MLflow lacks of them."""
-    artifacts: Callable[[Path], None] | None = None
-    """Fills a folder. It is called when the tag `artifacts` changes."""
-
-    def parameters(self) -> dict[str, str]:
-        return cut(_flattened(self.settings))
+Files = dict[str, Path | Callable[[], str]]
 
 
 def runs_of(report: Report, is_live: bool) -> Iterator[RunContent]:
@@ -69,27 +39,52 @@ def runs_of(report: Report, is_live: bool) -> Iterator[RunContent]:
     origin = {
         "code_version": record.version,
         "data_digests": "\n".join(f"{digest}  {Path(path).name}" for path, digest in record.digests.items()),
+        DATA: "\n".join(f"{key}  {title}" for title, key in record.data.items()),
         "mlflow.source.name": str(record.file),
         "mlflow.source.type": "LOCAL",
-    } | ({"overrides": " ".join(record.overrides)} if record.overrides else {})
+    } | _filled({"overrides": " ".join(record.overrides), "command": record.command})
+    shared = _baseline_tags(report)
     groups: dict[str, list[Result]] = {}
     for result in report.results.values():
         groups.setdefault(result.system.group, []).append(result)
     for name, results in groups.items():
         runs = [_system_run(report, result, is_live, origin) for result in results if result.state != "not run"]
         if runs and results[0].name != name:
-            parent = _group_run(report, name, results, runs, is_live, origin)
-            yield parent
-            for run in runs:
-                run.parent = parent.identity
-        yield from runs
+            runs.insert(0, _group_run(report, name, results, runs, is_live, origin))
+            for run in runs[1:]:
+                run.parent = runs[0].identity
+        for run in runs:
+            run.tags |= {"level": "member" if run.parent else "top"} | (shared if run.metrics else {})
+            yield run
+
+
+def _baseline_tags(report: Report) -> dict[str, str]:
+    if not report.baselines:
+        return {}
+    baseline = report[report.baselines[0]]
+    identities = [system_identity(report.record, one.name) for one in baseline.seeds or [baseline]]
+    return {"baseline": baseline.name, BASELINE: identity(identities)}
+
+
+def baseline_identity(report: Report) -> str | None:
+    return _baseline_tags(report).get(BASELINE)
+
+
+def winners(report: Report) -> set[str]:
+    """The identities of the winner's run and of the one above it. A mean over seeds has only the latter."""
+    if (winner := report.winner) is None:
+        return set()
+    own = set() if winner.seeds else {system_identity(report.record, winner.name)}
+    group = winner.system.group
+    return own | ({identity(report.record.experiment, group)} if winner.seeds or winner.name != group else set())
 
 
 def _system_run(report: Report, result: Result, is_live: bool, origin: Mapping[str, str]) -> RunContent:
     system, steps = result.system, report.steps
     is_running = is_live and result.state == "unfinished"
     manifests = [manifest for key in own_steps(system) if (manifest := steps.manifest(key))]
-    files = _files(report, result)
+    files, tables = _files(report, result), _tables(report, result)
+    stamp = identity([*files, *tables], [manifest["finished"] for manifest in manifests], system.feature_names)
     run = RunContent(
         system_identity(report.record, result.name),
         result.name,
@@ -98,10 +93,11 @@ def _system_run(report: Report, result: Result, is_live: bool, origin: Mapping[s
         end=max((manifest["finished"] for manifest in manifests), default=None) if result.state == "finished" else None,
         settings=_settings(result),
         origin={**origin, "mlflow.note.content": findings.point(result)},
-        tags=_tags(report, result) | {"artifacts": identity([str(path) for path in files.values()])},
+        tags=_tags(report, result) | _score_tags(report, result) | {"artifacts": stamp},
         metrics=_scores(report, result) | numbers("summary", result.summary),
         curves=system.steps,
-        artifacts=partial(copy_files, files) if files else None,
+        artifacts=partial(write_files, files) if files else None,
+        tables=tables,
     )
     if not is_running:
         run.metrics |= numbers("compute", asdict(result.compute))
@@ -117,127 +113,162 @@ def _settings(result: Result) -> dict[str, Any]:
 
 
 def _tags(report: Report, result: Result) -> dict[str, str]:
-    system = result.system
-    tags = {
-        "kind": system.kind,
-        "state": result.state,
-        "parents": ", ".join(system.parents),
-        "step_key": ", ".join(system.steps or own_steps(system)[:1]),
-        "baseline": report.record.baseline,
-        "tuned_on": system.tuned_on,
-        "trial_rank": system.trial and system.trial.rank,
-        "failure": result.failure,
-        "verdict": result is report.winner and WINNER,
-    }
-    for name, output in result.outputs.items():
-        signatures = {key: value for key, value in output.scores.items() if key.endswith("signature")}
-        tags |= {f"{key_part(name)}/{metric_key(key)}": value for key, value in signatures.items()}
+    system, record = result.system, report.record
+    made = system_provenance(report.steps, system)
+    return _filled(
+        {
+            "kind": system.kind,
+            "state": result.state,
+            "parents": ", ".join(system.parents),
+            PARENTS: " ".join(system_identity(record, name) for name in system.parents if name in record.systems),
+            "step_key": ", ".join(system.steps or own_steps(system)[:1]),
+            "trial_rank": system.trial and system.trial.rank,
+            "failure": result.failure,
+            "mlflow.source.git.commit": made.get("commit", [""])[0],
+        }
+        | {name: "; ".join(made.get(name, ())) for name in ("tutti", "commit", "libraries", "hardware", "threads")}
+    )
+
+
+def _filled(tags: Mapping[str, object]) -> dict[str, str]:
     return {key: str(value) for key, value in tags.items() if value}
 
 
+def _outputs(report: Report, result: Result) -> Iterator[tuple[ReportedSet, str, Output]]:
+    """With what sets a target-to-source system's keys apart from the others'."""
+    for part, prefix in ((report, ""), (report.reverse, "reverse_")):
+        if part and (found := part.find(result.name)):
+            yield from ((part.sets[name], prefix, output) for name, output in found.outputs.items())
+
+
+def set_key(found: ReportedSet, name: str, prefix: str = "") -> str:
+    """The key of a metric or a tag that belongs to a set, such as `test/unseen_bleu`."""
+    return f"{key_part(found.whole or found.name)}/{prefix}{'unseen_' * bool(found.whole)}{key_part(metric_key(name))}"
+
+
+def _score_tags(report: Report, result: Result) -> dict[str, str]:
+    """What a reader must know of its scores."""
+    tuned = [result.system.tuned_on, *(name for name, output in result.outputs.items() if output.is_tuned)]
+    tuned = [name for name in dict.fromkeys(tuned) if name and not report.sets[name].whole]
+    tags = _filled({"tuned_on": ", ".join(map(str, tuned)), "seeds": len(result.seeds)})
+    for found, prefix, output in _outputs(report, result):
+        if output.scores and found.name in report.sets:
+            tags[set_key(found, "digest")] = report.sets[found.name].digest
+        for name in () if found.whole else scored_metrics(output.scores):
+            tags[set_key(found, f"{name}_signature", prefix)] = output.scores[f"{name}_signature"]
+    return tags
+
+
 def _scores(report: Report, result: Result) -> dict[str, float]:
-    def of(output: Output) -> dict[str, float]:
-        scores = {name: output.scores[name] for name in SCORES}
-        if result.name == report.record.baseline:
+    metrics: dict[str, float] = {}
+    for found, prefix, output in _outputs(report, result):
+        names = [*scored_metrics(output.scores), f"{report.metric}_margin", "length_ratio"]
+        scores = {name: output.scores.get(name) for name in names}
+        scores |= {f"{name}_deviation": value for name, value in output.deviations.items()}
+        if output.scores and result.name in report.baselines:
             scores |= {"gain": 0.0, "p_value": 1.0}
-        for prefix, difference in (("", output.over_baseline), ("parent_", output.over_parent)):
+        for whose, difference in (("", output.over_baseline), ("parent_", output.over_parent)):
             if difference:
-                scores |= {f"{prefix}gain": difference.gain, f"{prefix}p_value": difference.p_value}
-        return scores | {f"unseen_{name}": value for name, value in output.unseen.items()}
+                scores |= {f"{whose}gain": difference.gain, f"{whose}p_value": difference.p_value}
+        metrics |= {
+            set_key(found, key, prefix): round(float(x), DECIMALS) for key, x in scores.items() if x is not None
+        }
+    return metrics
 
-    scored = {name: output for name, output in result.outputs.items() if output.scores}
-    metrics = {key: value for name, output in scored.items() for key, value in numbers(name, of(output)).items()}
-    return {key: round(value, DECIMALS) for key, value in metrics.items()}
 
-
-def _files(report: Report, result: Result) -> dict[str, Path]:
-    files = {f"translations/{key_part(name)}.txt": output.translations for name, output in result.outputs.items()}
+def _files(report: Report, result: Result) -> Files:
+    files: Files = {
+        f"translations/{prefix}{key_part(found.name)}.txt": output.translations
+        for found, prefix, output in _outputs(report, result)
+        if not found.whole
+    }
+    if result.summary:
+        files[SUMMARY] = partial(_json, result.summary)
     for key in result.system.steps:
-        held = report.steps.manifest(key).get("files", ())
-        files |= {name: report.steps.store.folder(key) / name for name in (TUNED, SUMMARY) if name in held}
+        if TUNED in report.steps.manifest(key).get("files", ()):
+            files[TUNED] = partial(_named_weights, report.steps.store.folder(key) / TUNED, result)
+    if result.summary.get("features"):
+        files["weights.svg"] = partial(_weights_plot, result)
     return files
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False)
+
+
+def _named_weights(path: Path, result: Result) -> str:
+    return _json(Weights.load(path).named(result.system.feature_names).model_dump(mode="json"))
+
+
+def _weights_plot(result: Result) -> str:
+    from tutti.orchestrator.reports.plots import weights_plot
+
+    return weights_plot(result, result.name).svg
+
+
+def _tables(report: Report, result: Result) -> dict[str, Callable[[], dict[str, list[Any]]]]:
+    """MLflow compares the tables that have one name, so the name tells apart sets that differ."""
+
+    def columns(found: ReportedSet, output: Output) -> dict[str, list[Any]]:
+        sources = read_lines(found.source)
+        references = {f"reference {n}".removesuffix(" 1"): read_lines(one) for n, one in enumerate(found.references, 1)}
+        # The line's number keeps a source that occurs twice from being merged.
+        lines = list(range(1, len(sources) + 1))
+        return {"source": sources, **references, "translation": read_lines(output.translations), "line": lines}
+
+    return {
+        f"{TABLES}/{prefix}{key_part(found.name)}-{found.digest[:6]}.json": partial(columns, found, output)
+        for found, prefix, output in _outputs(report, result)
+        if not (found.whole or result.is_losing_trial)
+    }
 
 
 def _group_run(
     report: Report, name: str, results: list[Result], runs: list[RunContent], is_live: bool, origin: Mapping[str, str]
 ) -> RunContent:
-    """It has the scores of its best member on dev, so that it sorts among the systems."""
-    best = next((result for result in results if not result.is_losing_trial), results[0])
-    is_open = name in report.record.undecided or any(result.state in ("unfinished", "not run") for result in results)
+    """It has scores of its own, so that it sorts among the systems."""
+    record = report.record
+    members = (one for part in (report, report.reverse) if part for one in part.contenders if one.system.group == name)
+    best = next(members, None) or next((result for result in results if not result.is_losing_trial), results[0])
+    is_open = name in record.undecided or any(result.state in ("unfinished", "not run") for result in results)
     has_failed = not is_open and any(ENDED.get(one.state) == "FAILED" for one in results if not one.is_losing_trial)
+    is_whole = name in record.only or not any(one.startswith(f"{name}/") for one in record.only)
     sort = "search" if best.system.trial else "grid"
-    tags = {"kind": f"{best.system.kind} {sort}", "best": best.name}
+    note = f"The scores of this {sort} are those of its best member on dev, or of its best mean over seeds."
     return RunContent(
-        identity(report.record.experiment, name),
+        identity(record.experiment, name),
         name,
         ("RUNNING" if is_live else "KILLED") if is_open else "FAILED" if has_failed else "FINISHED",
         start=min((run.start for run in runs if run.start), default=None),
         end=max((run.end for run in runs if run.end), default=None),
-        origin={**origin, "mlflow.note.content": f"The scores of this {sort} are those of its best member on dev."},
-        tags=tags | ({"verdict": WINNER} if best is report.winner else {}),
-        metrics=_scores(report, best),
+        origin={**origin, "mlflow.note.content": note},
+        tags={"kind": f"{best.system.kind} {sort}"}
+        | ({"best": best.name} | _score_tags(report, best) if is_whole else {}),
+        metrics=_scores(report, best) if is_whole else {},
     )
 
 
 def report_run(report: Report) -> RunContent:
+    """Each report is a new run, since MLflow's client can neither delete a run's files nor change its date."""
+
     def fill(folder: Path) -> None:
         from tutti.orchestrator.reports.page import as_html
         from tutti.orchestrator.reports.plots import plots_of
 
         plots = plots_of(report)
-        texts = {"report.html": as_html(report, plots), "report.md": markdown, "report.tex": as_latex(report)}
-        texts |= {f"plots/{key_part(plot.name)}.svg": plot.svg for plot in plots}
-        for name, text in texts.items():
-            (folder / name).parent.mkdir(exist_ok=True)
-            (folder / name).write_text(text, encoding="utf-8")
-        copy_files(data, folder)
+        files: Files = {"report.html": partial(as_html, report, plots), "report.md": lambda: markdown}
+        files |= {"report.tex": partial(as_latex, report), "report.csv": partial(as_csv, report)}
+        files |= {f"plots/{plot.file_name}.svg": partial(getattr, plot, "svg") for plot in plots}
+        write_files(files | data, folder)
 
-    markdown, store = as_markdown(report), report.steps.store
-    data = {
-        f"data/{key_part(title)}.json": store.folder(key) / SUMMARY
-        for title, key in report.record.data.items()
+    record, markdown = report.record, as_markdown(report)
+    data: Files = {
+        f"data/{key_part(title)}.json": report.steps.store.folder(key) / SUMMARY
+        for title, key in record.data.items()
         if report.steps.summary(key)
     }
-    stamp = identity(markdown, list(report.record.steps))
-    tags = {"kind": "report", "latest": "true", "artifacts": stamp, "mlflow.note.content": markdown.partition("\n")[0]}
-    return RunContent(identity(report.record.experiment), REPORT_RUN, "FINISHED", tags=tags, artifacts=fill)
-
-
-def copy_files(files: Mapping[str, Path], folder: Path) -> None:
-    for name, path in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        shutil.copyfile(path, folder / name)
-
-
-def numbers(section: str, values: Mapping[str, Any]) -> dict[str, float]:
-    """MLflow charts the metrics before one slash together."""
-    section = key_part(section)
-    return {
-        f"{section}/{key_part(key)}": float(value) for key, value in values.items() if isinstance(value, int | float)
-    }
-
-
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """Nested settings under dotted keys, as `--set` names them."""
-    flat: dict[str, str] = {}
-    for key, value in settings.items():
-        if isinstance(value, dict) and value:
-            flat |= _flattened(value, f"{prefix}{key_part(key)}.")
-        else:
-            flat[prefix + key_part(key)] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return flat
-
-
-def cut(values: Mapping[str, str]) -> dict[str, str]:
-    return {key: value[:LONGEST_VALUE] for key, value in values.items()}
-
-
-def milliseconds(seconds: float | None) -> int:
-    """None is now."""
-    return int(1000 * (seconds or time.time()))
-
-
-def key_part(name: str) -> str:
-    """A name in the characters that MLflow's keys allow. One that had to change stays apart from all others."""
-    part = re.sub(r"[^\w .-]|^\.", "_", name)[:100]
-    return part if part == name else f"{part}-{identity(name)[:4]}"
+    stamp = identity(markdown, list(record.steps))
+    tags = {"latest": "true", "level": "top", "artifacts": stamp}
+    origin = _filled({"kind": "report", "command": record.command, "mlflow.note.content": markdown.partition("\n")[0]})
+    key = identity(record.experiment, stamp, time.time())
+    return RunContent(key, REPORT_RUN, "FINISHED", origin=origin, tags=tags, artifacts=fill)

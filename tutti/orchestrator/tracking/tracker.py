@@ -110,7 +110,7 @@ def _follow(destination: Destination, run: str) -> None:
     while is_live:
         is_live = not has_ended_within(pause)
         try:
-            with mirror.writing() as state:
+            with mirror.writing(looks_again=not is_live) as state:
                 start = time.process_time()
                 record = load()
                 loading_seconds = time.process_time() - start

@@ -8,9 +8,9 @@ from typing import Any
 
 from tutti.jobs.files import checksum
 from tutti.orchestrator.store.steps import Store
+from tutti.orchestrator.tracking.content import Point, RunContent, numbers, write_files
 from tutti.orchestrator.tracking.destination import Destination, identity
 from tutti.orchestrator.tracking.mirror import Mirror
-from tutti.orchestrator.tracking.runs import Point, RunContent, copy_files, numbers
 
 TUNING = "tuning"
 
@@ -30,7 +30,7 @@ def track_tuning(
         origin={"code_version": version("tutti-mt")},
         tags={"kind": "tune", "artifacts": key},
         metrics=numbers("summary", summary),
-        artifacts=partial(copy_files, {path.name: path for path in artifacts}),
+        artifacts=partial(write_files, {path.name: path for path in artifacts}),
     )
     curves = {"curves/trial": summary.get("trials", ()), "curves/kth_best": summary.get("kth_best", ())}
     run.points = [
