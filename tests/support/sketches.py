@@ -41,6 +41,7 @@ class Sketch:
             status="finished",
             languages=languages,
             command="tutti run experiments.yaml",
+            content="settings",
             metric={},
             baseline=None,
             digests={"/data/train.en": "ab" * 32},

@@ -40,7 +40,7 @@ def test_the_usual_table_has_the_test_scores_with_seeds_as_one_row_and_the_best_
     for cell, metric in zip(rows["twins"], ("bleu", "ter", "chrf", "chrf++"), strict=True):
         assert cell == rf"{twins.scores[metric]:.2f}\,$\pm$\,{twins.deviations[metric]:.2f}"
     assert [name for name, cells in rows.items() for cell in cells if "textbf" in cell] == ["final"] * 4
-    assert all("$^*$" in cell for cell in rows["final"])
+    assert all("$^{*}$" in cell for cell in rows["final"])
 
 
 def test_rows_columns_and_labels_are_chosen(report):

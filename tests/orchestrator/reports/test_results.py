@@ -8,8 +8,11 @@ from tests.support.sketches import Sketch, pipeline
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.scoring import Scores, bootstrap
 from tutti.orchestrator.reports import findings
+from tutti.orchestrator.reports.choice import Choice
 from tutti.orchestrator.reports.json_report import as_json
 from tutti.orchestrator.reports.reporter import Reporter
+from tutti.orchestrator.reports.table import results_table
+from tutti.orchestrator.reports.tabular import as_columns
 
 
 @pytest.fixture(scope="module")
@@ -174,3 +177,18 @@ def test_the_report_says_what_made_it(sketch, systems):
         ["torch 2.13"],
         ["2"],
     )
+
+
+def test_broken_placeholders_and_numbers_are_counted_for_every_system_and_mean(tmp_path):
+    sketch = Sketch(tmp_path, sets=["dev"], lines=3)
+    whole = ["%s hat 12 Zeilen", "Hallo {name}", "Ende"]
+    sketch.add_set("test", sources=["%s has 12 lines", "Hello {name}", "End"], references=whole)
+    sketch.add("twins/seed=1", {"dev": 0.1, "test": whole})
+    sketch.add("twins/seed=2", {"dev": 0.1, "test": ["%s hat 13 Zeilen", "Hallo {Name}", "Ende"]})
+    report = sketch.add("theirs", {"dev": 0.5, "test": ["% hat 12 Zeilen", "Hallo", "Ende"]}, "external").report()
+    counts = as_json(report, {})["systems"]["twins/seed=2"]["sets"]["test"]["broken"]
+    assert counts == {"placeholders": {"broken": 1, "of": 2}, "numbers": {"broken": 1, "of": 1}}
+    table = results_table(report, Choice(rows=["twins,theirs"]))
+    shown = {column.title: [cell.text for cell in column.cells] for column in table.groups()["broken in test"]}
+    assert shown == {"placeholders": ["0.5/2", "2/2"], "numbers": ["0.5/1", "0/1"]}
+    assert as_columns(report, Choice(rows=["theirs"], columns=["broken_numbers"]))["test/broken_numbers"] == [0]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tutti.jobs.shipping.numerals import NUMERAL, Numbers
+from tutti.jobs.shipping.numerals import DIGIT, NUMERAL, Numbers
 from tutti.jobs.shipping.spans import Finder, Kind, broken_kinds
 
 TITLES: dict[Kind, str] = {
@@ -28,6 +28,8 @@ def count_broken(
     finder, numbers = Finder(), Numbers(source_language, language)
     broken, held = dict.fromkeys(TITLES, 0), dict.fromkeys(TITLES, 0)
     for source, translation in zip(sources, translations, strict=True):
+        if not (finder.may_find(source) or finder.may_find(translation) or DIGIT.search(source)):
+            continue  # Most lines, and a report counts for every system.
         wanted = finder.mark(source)
         found = finder.mark(translation, like=wanted)
         kinds, faults = {span.kind for span in wanted.spans + found.spans}, broken_kinds(wanted.spans, found.spans)

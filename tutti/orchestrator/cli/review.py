@@ -118,7 +118,7 @@ def compare(
         rows = human_evaluation.write_sheet(pair, sheet, size)
         typer.echo(f"Wrote {rows:,} sentences to {sheet}. Once they are judged, count them with --tally.", err=True)
     else:
-        print_comparison(pair, metric or pair.report.metric, top, Console())
+        print_comparison(pair, metric or pair.report.metric_on(pair.set_name), top, Console())
 
 
 def _located(system: str, usual: Path) -> tuple[Path, str]:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 from tutti.jobs.errors import InputError, suggestion
 from tutti.jobs.metrics.table import METRICS
+from tutti.jobs.shipping.counts import TITLES as KINDS
 from tutti.orchestrator.reports.results import Report, Result
 
-SETTINGS = "settings"
+SETTINGS, BROKEN = "settings", "broken_"
+OF_A_METRIC = ("", "_margin", "_gain", "_p_value")
 OF_A_SET = ("gain", "p_value", "parent_gain")
 OF_NO_SET = ("cpu_seconds", "gpu_seconds", "kind", "state")
 
@@ -56,9 +58,10 @@ def column_key(report: Report, set_name: str, name: str) -> str:
 
 def labelled(report: Report, entries: Sequence[str]) -> Report:
     """Each entry is `NAME=TEXT`, where the name may have an `=` of its own, as `twins/seed=2` has."""
-    scores = [*report.metrics, *METRICS, f"{report.metric}_margin", *OF_A_SET]
+    scores = [metric + ending for metric in (*report.metrics, *METRICS) for ending in OF_A_METRIC]
+    scores += [*OF_A_SET, *(BROKEN + kind for kind in KINDS.values())]
     known = {*report.results, *report.means, *report.best_trials, *report.sets, *scores, *OF_NO_SET, SETTINGS}
-    known |= {column_key(report, name, score) for name in report.scored_sets for score in scores}
+    known |= {column_key(report, name, score) for name in report.sets for score in scores}
     known |= {f"{SETTINGS}/{key}" for result in report.results.values() for key in result.system.point}
     labels = {}
     for entry in entries:

@@ -21,7 +21,7 @@ from tutti.orchestrator.reports.escaping import printable
 from tutti.orchestrator.reports.gains import difference
 from tutti.orchestrator.reports.results import Report, Result
 from tutti.orchestrator.reports.significance import Bootstrap, reported_metrics
-from tutti.orchestrator.reports.table import TUNED
+from tutti.orchestrator.reports.table import FAVOURED, FLATTERED, TUNED
 
 MOST_GROUPS = 12
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -97,7 +97,7 @@ def find(report: Report, name: str) -> Result:
 
 
 def shared_sets(report: Report, first: Result, second: Result) -> list[str]:
-    names = dict.fromkeys([*report.test_sets, *report.scored_sets, *report.sets])
+    names = sorted(dict.fromkeys([*report.test_sets, *report.sets]), key=lambda name: not report.sets[name].references)
     shared = [
         name for name in names if name in first.outputs and name in second.outputs and not report.sets[name].whole
     ]
@@ -129,7 +129,8 @@ def print_comparison(pair: Pair, name: str, top: int, console: Console) -> None:
     say(f"By sentence {title}, {b} is:")
     say("\n".join(shares(better, len(gains) - better - worse, worse)))
     say(f"{len(gains) - len(differing):,} translations are identical.")
-    _print_breakdowns(pair, name, sides, say)
+    if pair.references:
+        _print_breakdowns(pair, name, sides, say)
     for sign, count, heading in ((1, better, "gains"), (-1, worse, "losses")):
         if lines := np.argsort(-sign * gains, kind="stable")[: min(top, count)].tolist():
             say(f"\nLargest {heading}", "bold underline")
@@ -145,9 +146,9 @@ def _corpus_scores(pair: Pair, name: str) -> Iterator[str]:
     for found in (*parts, report.sets[pair.set_name]):
         outputs = first.outputs[found.name], second.outputs[found.name]
         scores = (
-            f"{one.scores[name]:.2f}{TUNED * one.is_tuned}"
+            f"{one.scores[name]:.2f}{TUNED * one.is_tuned}{FAVOURED * (name in result.system.favours)}"
             + (f" σ{one.deviations[name]:.2f}" if one.deviations else "")
-            for one in outputs
+            for one, result in zip(outputs, pair.results, strict=True)
         )
         test = difference(report, bootstrap, found.name, second, first, name)
         change = f"{outputs[1].scores[name] - outputs[0].scores[name]:+.2f}"
@@ -156,6 +157,8 @@ def _corpus_scores(pair: Pair, name: str) -> Iterator[str]:
         yield f"{metric_title(name)} {' → '.join(scores)} ({change}){where}"
     if any(one.is_tuned for one in outputs):
         yield f"{TUNED}: tuned on lines of this set, so optimistic."
+    if any(name in result.system.favours for result in pair.results):
+        yield f"{FAVOURED}: {FLATTERED}"
     if means := [f"{len(one.seeds)} seeds of {one.name}" for one in pair.results if one.seeds]:
         yield f"Scores are means over {' and '.join(means)}. The test resamples seeds as well as sentences."
 

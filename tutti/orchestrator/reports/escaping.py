@@ -18,6 +18,7 @@ LATEX = str.maketrans(
         "±": r"$\pm$",
         "σ": r"$\sigma$",
         "†": r"\dag{}",
+        "‡": r"\ddag{}",
     }
 )
 

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tutti.jobs.metrics.settings import SIGNIFICANT
 from tutti.jobs.metrics.table import metric_title
 from tutti.orchestrator.reports.provenance import described, provenance
-from tutti.orchestrator.reports.results import Report, Result, own_steps
+from tutti.orchestrator.reports.results import Output, Report, Result, own_steps
 from tutti.orchestrator.reports.sets import DEV, ReportedSet
 from tutti.orchestrator.reports.significance import Difference
 from tutti.orchestrator.reports.table import duration
@@ -25,8 +26,8 @@ def verdict(report: Report) -> list[str]:
     role = f", as the mean of {len(winner.seeds)} seeds" * bool(winner.seeds)
     role += ", the baseline" * (winner.name in report.baselines[:1])
     sentences = [f"Best on dev{scope}: {winner.name}{role}."]
-    scored = (report.sets[name] for name in report.judged_sets if winner.score(name, report.metric) is not None)
-    sentences += (_on_set(report, winner, found) for found in scored if not found.whole)
+    scored = [name for name in report.judged_sets if winner.score(name, report.metric_on(name)) is not None]
+    sentences += (_on_set(report, winner, report.sets[name]) for name in scored if not report.sets[name].whole)
     if not report.test_sets:
         sentences.append("That is the set that chose it: add a test set for a fair figure.")
     return sentences
@@ -40,7 +41,7 @@ def is_partial(record: RunRecord) -> bool:
 
 def _on_set(report: Report, winner: Result, whole: ReportedSet) -> str:
     """The fair figure comes first: that on the lines that the system has not met."""
-    score = f"{winner.score(whole.name, report.metric):.2f}"
+    score = f"{winner.score(whole.name, report.metric_on(whole.name)):.2f}"
     parts = [found for found in report.sets.values() if found.whole == whole.name and found.name in winner.outputs]
     if parts:
         fair = f"On the {parts[0].lines:,} unseen lines of {whole.name}: {_scored(report, winner, parts[0].name)}"
@@ -58,12 +59,23 @@ def _own_overlaps(report: Report, result: Result, whole: ReportedSet) -> dict[st
 
 
 def _scored(report: Report, result: Result, set_name: str) -> str:
-    output, metric = result.outputs[set_name], report.metric
+    output, metric = result.outputs[set_name], report.metric_on(set_name)
     gain, step = output.over_baseline, output.over_parent
     text = f"{output.scores[metric]:.2f} {metric_title(metric)}"
     text += f" (σ {output.deviations[metric]:.2f})" if output.deviations else ""
     text += f", {_described(gain)}." if gain else "."
-    return f"{text} That is {_described(step)}." if step and step != gain else text
+    text += f" That is {_described(step)}." if step and step != gain else ""
+    return f"{text} {_unflattered(report, result, output)}" if metric in result.system.favours else text
+
+
+def _unflattered(report: Report, result: Result, output: Output) -> str:
+    """A warning, and the score in a metric that the system was not built to please."""
+    favours, gain = result.system.favours, output.over_baseline
+    text = f"It was tuned, selected or decoded with {' and '.join(map(metric_title, favours))}, which flatters it."
+    if fair := next((name for name in report.metrics if name in output.scores and name not in favours), None):
+        text += f" In {metric_title(fair)}: {output.scores[fair]:.2f}"
+        text += f", {_described(replace(gain, metric=fair))}." if gain and fair in gain.gains else "."
+    return text
 
 
 def judgement(p_value: float) -> str:

@@ -13,17 +13,17 @@ def add_gains(report: Report, bootstrap: Bootstrap) -> None:
     for set_name in report.scored_sets:
         results = [one for one in (*report.translators, *report.means.values()) if set_name in one.outputs]
         bootstrap.resample(each for result in results for each in result.outputs[set_name].statistics)
-        baseline = report.baseline(set_name)
+        baseline, metric = report.baseline(set_name), report.metric_on(set_name)
         for result in results:
             output = result.outputs[set_name]
-            if output.scores and f"{report.metric}_margin" not in output.scores:
+            if output.scores and f"{metric}_margin" not in output.scores:
                 margins = bootstrap.margins(output.statistics)
                 output.scores = output.scores | {f"{name}_margin": value for name, value in margins.items()}
             # One seed is not set against a mean, where its luck would pass for a gain.
             rival = None if baseline and baseline.seeds and result.mean else baseline
             parent = report[result.parent] if result.parent else None
-            output.over_baseline = difference(report, bootstrap, set_name, result, rival, report.metric)
-            output.over_parent = difference(report, bootstrap, set_name, result, parent, report.metric)
+            output.over_baseline = difference(report, bootstrap, set_name, result, rival, metric)
+            output.over_parent = difference(report, bootstrap, set_name, result, parent, metric)
 
 
 def difference(

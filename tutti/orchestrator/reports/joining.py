@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tutti.jobs.errors import InputError
+from tutti.jobs.metrics.table import METRICS
 from tutti.orchestrator.reports.gains import add_gains
 from tutti.orchestrator.reports.results import Report, Result
 from tutti.orchestrator.reports.sets import DEV, ReportedSet, unseen_name
-from tutti.orchestrator.reports.significance import Bootstrap
+from tutti.orchestrator.reports.significance import Bootstrap, scored_metrics
 
 
 def joined(reports: Sequence[Report]) -> Report:
@@ -31,6 +32,7 @@ def experiment_names(reports: Sequence[Report]) -> list[str]:
 
 
 def _joined(reports: Mapping[str, Report]) -> Report:
+    _check_neural_names(reports)
     first, (sets, set_names) = next(iter(reports.values())), _shared_sets(reports)
     whole = Report(first.record, first.steps, sets, {}, joined=dict(reports))
     results: dict[str, Result] = {}
@@ -44,6 +46,18 @@ def _joined(reports: Mapping[str, Report]) -> Report:
     if reverse := {experiment: report.reverse for experiment, report in reports.items() if report.reverse}:
         whole.reverse = _joined(reverse)
     return whole
+
+
+def _check_neural_names(reports: Mapping[str, Report]) -> None:
+    """Their scores would share a column. A signature names the model after the number of references."""
+    seen: dict[str, tuple[str, str]] = {}
+    for experiment, report in reports.items():
+        for output in (output for result in report.translators for output in result.outputs.values()):
+            for name in set(scored_metrics(output.scores)) - METRICS.keys():
+                model = output.scores[f"{name}_signature"].partition("|")[2]
+                other, theirs = seen.setdefault(name, (experiment, model))
+                if theirs != model:
+                    raise InputError(f"'{name}' is one metric in {other} and another in {experiment}. Rename one.")
 
 
 def _shared_sets(reports: Mapping[str, Report]) -> tuple[dict[str, ReportedSet], dict[str, dict[str, str]]]:

@@ -67,6 +67,7 @@ def _system(report: Report, result: Result, run_id: str | None) -> dict[str, Any
         "folders": [str(steps.store.folder(key)) for key in system.steps if steps.is_done(key)],
         "summary": result.summary,
         "feature_names": system.feature_names,
+        "favours": system.favours,
     }
     if system.sets:
         described["sets"] = _sets(report, result)
@@ -83,12 +84,17 @@ def _sets(report: Report, result: Result) -> dict[str, Any]:
                 sets[found.whole]["unseen"] = {"lines": found.lines} | _figures(report, output)
             continue
         sets[name] = _figures(report, output) | {"tuned": output.is_tuned, "unseen": None} if output.scores else {}
-        sets[name] |= {
+        sets[name] |= _broken(output) | {
             "translations": str(output.translations),
             "source": str(found.source),
             "references": list(map(str, found.references)),
         }
     return sets
+
+
+def _broken(output: Output) -> dict[str, Any]:
+    counts = {kind: {"broken": broken, "of": held} for kind, (broken, held) in output.broken.items()}
+    return {"broken": counts} if counts else {}
 
 
 def _figures(report: Report, output: Output) -> dict[str, Any]:
@@ -98,12 +104,14 @@ def _figures(report: Report, output: Output) -> dict[str, Any]:
 
 def _differences(report: Report, output: Output) -> dict[str, float | None]:
     def of(difference: Difference | None) -> dict[str, float | None]:
-        p_values = difference.p_values if difference else {}
+        gains, p_values = (difference.gains, difference.p_values) if difference else ({}, {})
         return {
             "gain": difference.gain if difference else None,
             "gain_margin": difference.margin if difference else None,
-            "p_value": p_values.get(report.metric),
-        } | {f"{name}_p_value": p_values.get(name) for name in report.metrics}
+            "p_value": difference.p_value if difference else None,
+            **{f"{name}_gain": gains.get(name) for name in report.metrics},
+            **{f"{name}_p_value": p_values.get(name) for name in report.metrics},
+        }
 
     return of(output.over_baseline) | {f"parent_{key}": value for key, value in of(output.over_parent).items()}
 
@@ -115,7 +123,7 @@ def _mean(report: Report, mean: Result) -> dict[str, Any]:
             metric: {"mean": output.scores[metric], "deviation": output.deviations[metric]}
             for metric in reported_metrics(output.scores)
         }
-        figures |= _differences(report, output)
+        figures |= _differences(report, output) | _broken(output)
         if whole := report.sets[name].whole:
             sets[whole]["unseen"] = figures
         else:

@@ -8,9 +8,9 @@ from rich.cells import cell_len
 from tutti.orchestrator.reports import escaping, findings
 from tutti.orchestrator.reports.choice import USUAL, Choice
 from tutti.orchestrator.reports.results import Report
-from tutti.orchestrator.reports.table import REAL, TUNED, Cell, Table, results_table, results_tables
+from tutti.orchestrator.reports.table import FAVOURED, TUNED, Cell, Table, results_table, results_tables
 
-LATEX_MARKS = {"": "", REAL: r"\rlap{$^*$}", TUNED: r"\rlap{$^\dagger$}"}
+LATEX_MARKS = str.maketrans({TUNED: r"\dagger", FAVOURED: r"\ddagger"})
 ONE_COLUMN = 30
 """About how many digits of figures fit beside the names in one of a paper's two columns."""
 
@@ -87,6 +87,7 @@ def _latex_cell(cell: Cell, column_has_spread: bool) -> str:
     """A score without a deviation leaves room for one, so that the digits of a column line up."""
     text = re.sub("^[-+]", r"$\g<0>$", escaping.latex(cell.text))
     text = rf"\textbf{{{text}}}" if cell.is_best else text
+    mark = rf"\rlap{{$^{{{cell.mark.translate(LATEX_MARKS)}}}$}}" if cell.mark else ""
     if cell.deviation is not None:
-        return rf"{text}\,$\pm$\,{cell.deviation:.2f}{LATEX_MARKS[cell.mark]}"
-    return text + LATEX_MARKS[cell.mark] + (r"\phantom{\,$\pm$\,0.00}" if column_has_spread and text else "")
+        return rf"{text}\,$\pm$\,{cell.deviation:.2f}{mark}"
+    return text + mark + (r"\phantom{\,$\pm$\,0.00}" if column_has_spread and text else "")

@@ -38,7 +38,7 @@ def _of_kind(results: Sequence[Result], *kinds: str) -> list[Result]:
 
 def _sets(report: Report, rows: int) -> list[tuple[str, str, list[float]]]:
     """For dev and a few test sets: the name, the colour, and a height in each row that no other set has."""
-    names = [DEV, *report.test_sets[:3]]
+    names = [DEV, *[name for name in report.test_sets if report.metric_on(name) == report.metric][:3]]
     shifts = [(index - (len(names) - 1) / 2) * 0.7 / len(names) for index in range(len(names))]
     return [
         (name, colour, [row + shift for row in range(rows)])

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
+from tutti.jobs.lines import read_lines
 from tutti.jobs.nbest import TRANSLATIONS
 from tutti.jobs.reranking.names import named_summary
+from tutti.jobs.shipping.counts import Count, count_broken
 from tutti.orchestrator.reports.gains import add_gains
 from tutti.orchestrator.reports.results import Output, Report, Result, State, own_steps
 from tutti.orchestrator.reports.seeds import means_of
@@ -23,6 +26,7 @@ class Reporter:
         self._store, self._steps = store, Steps(store)
         self._sets, self._bootstrap = SetReader(self._steps), Bootstrap()
         self._summary = cache(lambda statistics: statistics.load().summary())
+        self._broken = cache(_broken)
 
     def report(self, record: RunRecord) -> Report:
         self._steps.refresh()
@@ -63,6 +67,9 @@ class Reporter:
                 continue
             is_tuned = not tuned_on.isdisjoint([found.whole or name, *found.overlaps])
             output = Output(self._store.folder(evaluation.translations) / TRANSLATIONS, (), {}, is_tuned)
+            if found.role == "test" and found.digest and not found.whole:
+                finished = self._steps.manifest(evaluation.translations)["finished"]
+                output.broken = self._broken(found.source, output.translations, found.languages, finished)
             if (key := evaluation.score) and (scores := self._steps.summary(key)):
                 statistics = Statistics(self._store.folder(key), self._steps.manifest(key)["finished"], found.rows)
                 scores = self._summary(statistics) if found.whole else scores
@@ -80,6 +87,10 @@ class Reporter:
             is_own = any(key in own or record.steps[key].label.startswith(f"{name}: ") for key in failed)
             return "failed" if is_own else "skipped"
         return "unfinished" if any(map(self._steps.has_begun, own)) else "not run"
+
+
+def _broken(source: Path, translations: Path, languages: tuple[str, str], _finished: float) -> dict[str, Count]:
+    return count_broken(read_lines(source), read_lines(translations), *languages)
 
 
 def _baselines(report: Report) -> list[str]:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
-from tutti.jobs.metrics.table import REPORTED, lower_is_better
+from tutti.jobs.metrics.table import METRICS, REPORTED, lower_is_better
 from tutti.orchestrator.reports.sets import DEV, ReportedSet
 from tutti.orchestrator.reports.significance import Difference, Seeds, reported_metrics
 from tutti.orchestrator.reports.steps import Compute, Steps
@@ -24,13 +25,15 @@ class Output:
     translations: Path
     """For a mean, those of its first seed."""
     statistics: Seeds
-    """One for each seed. Empty until the set is scored, and for a set without references."""
+    """One for each seed. Empty until the set is scored, which one without references may never be."""
     scores: dict[str, Any]
     """The summary of its `score` step."""
     is_tuned: bool
     """Whether the system's weights were fitted, or its settings searched, on lines of this set."""
     deviations: dict[str, float] = field(default_factory=dict)
     """For a mean: each metric's sample standard deviation over the seeds."""
+    broken: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """For placeholders, tags, numbers and the like: how many lines break one, and how many hold one."""
     over_baseline: Difference | None = None
     over_parent: Difference | None = None
 
@@ -80,16 +83,35 @@ class Report:
     labels: Mapping[str, str] = field(default_factory=dict)
     """What tables and plots call a system, a set or a column, if not by its name."""
 
-    @property
+    @cached_property
     def metric(self) -> str:
         """The one that ranks the systems, and in which gains are given."""
-        return str(self.record.metric.get("rank_by", USUAL_METRIC))
+        names = {part.record.metric.get("rank_by", USUAL_METRIC) for part in self.experiments.values()}
+        return str(names.pop()) if len(names) == 1 else USUAL_METRIC
 
     @cached_property
     def metrics(self) -> list[str]:
         """Those that get a column, with the one that ranks first."""
-        outputs = (output for result in self.translators for output in result.outputs.values())
-        return list(dict.fromkeys([self.metric, *(name for one in outputs for name in reported_metrics(one.scores))]))
+        names = dict.fromkeys([self.metric, *chain.from_iterable(self._metrics_on.values())])
+        return sorted(names, key=lambda name: (name != self.metric, name in METRICS))
+
+    @cached_property
+    def _metrics_on(self) -> dict[str, dict[str, None]]:
+        found: dict[str, dict[str, None]] = {name: {} for name in self.sets}
+        for result in self.translators:
+            for name, output in result.outputs.items():
+                found[name].update(dict.fromkeys(reported_metrics(output.scores)))
+        return found
+
+    def metric_on(self, set_name: str) -> str:
+        """The one in which gains are given. A set without references has only the metrics that need none."""
+        names = self._metrics_on[set_name]
+        return self.metric if self.sets[set_name].references or self.metric in names else next(iter(names), self.metric)
+
+    def tested_metrics(self, set_name: str) -> list[str]:
+        """Those whose interval, gain and p-value are shown unasked: that one, and the neural ones."""
+        neural = (name for name in self._metrics_on[set_name] if name not in METRICS)
+        return list(dict.fromkeys([self.metric_on(set_name), *neural]))
 
     @property
     def experiments(self) -> dict[str, "Report"]:
@@ -101,17 +123,19 @@ class Report:
 
     @cached_property
     def scored_sets(self) -> list[str]:
-        return [name for name, found in self.sets.items() if found.references]
+        return [name for name, found in self.sets.items() if found.references or self._metrics_on[name]]
 
     @cached_property
     def test_sets(self) -> list[str]:
-        """Those with references, and their unseen lines."""
+        """Those that are scored, and their unseen lines."""
         return [name for name in self.scored_sets if self.sets[name].role == "test"]
 
     @cached_property
     def judged_sets(self) -> list[str]:
         """Dev ranks the systems, but the evidence for a gain comes from the test sets, unless there are none."""
-        return self.test_sets or [name for name in self.scored_sets if self.sets[name].role == "dev"]
+        if any(self.sets[name].references for name in self.test_sets):
+            return self.test_sets
+        return [name for name in self.scored_sets if self.sets[name].role != "tune"]
 
     def unseen(self, set_name: str) -> str | None:
         """The name of a set's unseen lines, if some but not all of them are."""
@@ -163,7 +187,7 @@ class Report:
 
     def baseline(self, set_name: str) -> Result | None:
         baselines = (self[name] for name in self.baselines)
-        return next((one for one in baselines if one.score(set_name, self.metric) is not None), None)
+        return next((one for one in baselines if one.score(set_name, self.metric_on(set_name)) is not None), None)
 
     def label(self, name: str) -> str:
         return self.labels.get(name, name)

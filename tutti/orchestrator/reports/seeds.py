@@ -47,8 +47,10 @@ def _mean(seeds: list[Result]) -> Result:
 
 def _mean_output(outputs: list[Output]) -> Output:
     first = outputs[0]
-    metrics = [name for name in scored_metrics(first.scores) if all(name in one.scores for one in outputs)]
-    values = {name: [one.scores[name] for one in outputs] for name in (*metrics, "length_ratio")}
+    names = [name for name in first.scores if all(name in one.scores for one in outputs)]
+    metrics = [name for name in scored_metrics(first.scores) if name in names]
+    values = {name: [one.scores[name] for one in outputs] for name in (*metrics, "length_ratio") if name in names}
+    counts = {kind: [each.broken.get(kind, (0, 0)) for each in outputs] for one in outputs for kind in one.broken}
     return Output(
         first.translations,
         statistics=tuple(each for one in outputs for each in one.statistics),
@@ -56,6 +58,7 @@ def _mean_output(outputs: list[Output]) -> Output:
         | {f"{name}_signature": first.scores[f"{name}_signature"] for name in metrics},
         is_tuned=any(one.is_tuned for one in outputs),
         deviations={name: stdev(values[name]) for name in metrics},
+        broken={kind: (fmean(n for n, _ in each), fmean(n for _, n in each)) for kind, each in counts.items()},
     )
 
 

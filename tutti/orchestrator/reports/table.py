@@ -3,17 +3,19 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from tutti.jobs.errors import InputError, suggestion
 from tutti.jobs.metrics.settings import SIGNIFICANT
 from tutti.jobs.metrics.table import lower_is_better, metric_title
-from tutti.orchestrator.reports.choice import SETTINGS, USUAL, Choice, column_key, listed, named_systems
+from tutti.jobs.shipping.counts import TITLES as KINDS
+from tutti.orchestrator.reports.choice import BROKEN, SETTINGS, USUAL, Choice, column_key, listed, named_systems
 from tutti.orchestrator.reports.results import Output, Report, Result
-from tutti.orchestrator.reports.significance import Difference, scored_metrics
+from tutti.orchestrator.reports.significance import scored_metrics
 
-TUNED, REAL = "†", "*"
+TUNED, FAVOURED, REAL = "†", "‡", "*"
+FLATTERED = "tuned, selected or decoded with this metric, which flatters it."
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,9 @@ def results_table(report: Report, choice: Choice = USUAL) -> Table:
     rows = _rows(report, choice)
     results = [row.result for row in rows]
     columns = [*_setting_columns(report, results, choice)]
-    columns += (column for name in report.scored_sets for column in _set_columns(report, name, results, choice))
+    for name in report.sets:
+        columns += _set_columns(report, name, results, choice) if name in report.scored_sets else ()
+        columns += _broken_columns(report, name, results, choice)
     columns += _other_columns(results, choice)
     if choice.columns:
         columns = _chosen_columns(report, columns, choice.columns)
@@ -122,11 +126,11 @@ def _rows(report: Report, choice: Choice) -> list[Row]:
 def _chosen_columns(report: Report, columns: list[Column], keys: Sequence[str]) -> list[Column]:
     """By key. A set's name stands for its usual columns, and a metric's for its column on every test set."""
     known: dict[str, list[Column]] = {}
-    for name in report.scored_sets:
+    for name in dict.fromkeys(column.set_name for column in columns if column.set_name):
         own = [column for column in columns if column.set_name == name]
         usual = [column for column in own if column.is_usual and any(cell.text for cell in column.cells)]
         known[name] = usual or [column for column in own if column.name in report.metrics]
-        for column in own if name in report.judged_sets else ():
+        for column in own if name in report.judged_sets or report.sets[name].role == "test" else ():
             known.setdefault(column.name.removeprefix("unseen_"), []).append(column)
     known |= {column.key: [column] for column in columns}
     chosen: dict[str, Column] = {}
@@ -139,42 +143,70 @@ def _chosen_columns(report: Report, columns: list[Column], keys: Sequence[str]) 
 
 def _set_columns(report: Report, name: str, results: list[Result], choice: Choice) -> Iterator[Column]:
     outputs = [output if (output := result.outputs.get(name)) and output.scores else None for result in results]
-    whole, main = report.sets[name].whole, report.metric
-    group = report.labels.get(name) or (name.replace(whole, report.label(whole), 1) if whole else name)
+    whole, main = report.sets[name].whole, report.metric_on(name)
     is_judged, is_full = name in report.judged_sets, not choice.for_paper
 
-    def column(key: str, title: str, cell: Callable[[Output], Cell], is_usual: bool) -> Column:
-        cells = [cell(output) if output else Cell() for output in outputs]
-        return Column(column_key(report, name, key), group, title, cells, name, is_usual)
+    def column(key: str, title: str, cell: Callable[[Output, Result], Cell], is_usual: bool) -> Column:
+        cells = [cell(output, result) if output else Cell() for output, result in zip(outputs, results, strict=True)]
+        return Column(column_key(report, name, key), _set_label(report, name), title, cells, name, is_usual)
 
-    def score(metric: str) -> Column:
+    scored = (metric for output in outputs if output for metric in scored_metrics(output.scores))
+    for metric in dict.fromkeys([main, *report.metrics, *scored]):
         is_usual = metric in report.metrics and (is_judged or is_full) and (metric == main or not whole)
-        found = column(metric, metric_title(metric), lambda output: _score(output, metric, choice.for_paper), is_usual)
-        return _with_best(found, results, min if lower_is_better(metric) else max)
-
-    def margin(output: Output) -> Cell:
-        value = output.scores.get(f"{main}_margin")
-        return Cell() if value is None else Cell(f"±{value:.2f}", value)
-
-    def p_value(output: Output) -> Cell:
-        value = output.over_baseline and output.over_baseline.p_value
-        return Cell() if value is None else Cell(f"{value:.3f}", value)
-
-    yield score(main)
-    yield column(f"{main}_margin", "", margin, is_judged and is_full)
-    yield column("gain", "Gain", lambda output: _gain(output, output.over_baseline), is_full)
-    yield column("p_value", "p", p_value, is_judged and is_full)
-    yield column("parent_gain", "Parent", lambda one: _gain(one, one.over_parent), is_judged and is_full and not whole)
-    others = [*report.metrics, *(metric for output in outputs if output for metric in scored_metrics(output.scores))]
-    yield from map(score, list(dict.fromkeys(others))[1:])
+        scores = column(metric, metric_title(metric), partial(_score, metric, choice.for_paper), is_usual)
+        yield _with_best(scores, results, min if lower_is_better(metric) else max)
+        is_tested = is_usual and is_judged and is_full and metric in report.tested_metrics(name)
+        prefix = "" if metric == main else f"{metric}_"
+        yield column(f"{metric}_margin", "", partial(_margin, metric), is_tested)
+        yield column(f"{prefix}gain", "Gain", partial(_gain, metric, False), is_tested or (is_full and metric == main))
+        yield column(f"{prefix}p_value", "p", partial(_p_value, metric), is_tested)
+        if metric == main:
+            yield column("parent_gain", "Parent", partial(_gain, metric, True), is_tested and not whole)
 
 
-def _score(output: Output, metric: str, shows_significance: bool) -> Cell:
+def _set_label(report: Report, name: str) -> str:
+    whole = report.sets[name].whole
+    return report.labels.get(name) or (name.replace(whole, report.label(whole), 1) if whole else name)
+
+
+def _score(metric: str, shows_significance: bool, output: Output, result: Result) -> Cell:
     if (value := output.scores.get(metric)) is None:
         return Cell()
     is_real = shows_significance and output.over_baseline and output.over_baseline.verdict(metric)
-    mark = TUNED if output.is_tuned else REAL if is_real else ""
+    mark = (TUNED if output.is_tuned else REAL if is_real else "") + FAVOURED * (metric in result.system.favours)
     return Cell(f"{value:.2f}", value, mark, deviation=output.deviations.get(metric))
+
+
+def _margin(metric: str, output: Output, _: Result) -> Cell:
+    value = output.scores.get(f"{metric}_margin")
+    return Cell() if value is None else Cell(f"±{value:.2f}", value)
+
+
+def _gain(metric: str, is_over_parent: bool, output: Output, _: Result) -> Cell:
+    difference = output.over_parent if is_over_parent else output.over_baseline
+    if difference is None or (value := difference.gains.get(metric)) is None:
+        return Cell()
+    tone = "" if output.is_tuned else difference.verdict(metric)
+    return Cell(f"{value:+.2f}", value, REAL if tone else "", tone)
+
+
+def _p_value(metric: str, output: Output, _: Result) -> Cell:
+    value = output.over_baseline and output.over_baseline.p_values.get(metric)
+    return Cell() if value is None else Cell(f"{value:.3f}", value)
+
+
+def _broken_columns(report: Report, name: str, results: list[Result], choice: Choice) -> Iterator[Column]:
+    counts = [output.broken if (output := result.outputs.get(name)) else None for result in results]
+    group = f"broken in {_set_label(report, name)}"
+    for kind in KINDS.values():
+        if any(one and kind in one for one in counts):
+            cells = [Cell() if one is None else _count(*one.get(kind, (0, 0))) for one in counts]
+            yield Column(column_key(report, name, f"{BROKEN}{kind}"), group, kind, cells, name, not choice.for_paper)
+
+
+def _count(broken: float, held: float) -> Cell:
+    """A mean over seeds has fractions."""
+    return Cell(f"{round(broken, 1):g}/{held:.0f}", broken)
 
 
 def _with_best(column: Column, results: list[Result], best: Callable[[list[float]], float]) -> Column:
@@ -187,13 +219,6 @@ def _with_best(column: Column, results: list[Result], best: Callable[[list[float
         replace(cell, is_best=True) if shown.get(row, "") == top else cell for row, cell in enumerate(column.cells)
     ]
     return replace(column, cells=cells)
-
-
-def _gain(output: Output, difference: Difference | None) -> Cell:
-    if difference is None:
-        return Cell()
-    tone = "" if output.is_tuned else difference.verdict(difference.metric)
-    return Cell(f"{difference.gain:+.2f}", difference.gain, REAL if tone else "", tone)
 
 
 def _other_columns(results: list[Result], choice: Choice) -> Iterator[Column]:
@@ -238,24 +263,30 @@ def _legend(report: Report, columns: list[Column], choice: Choice) -> list[str]:
     """Only for what the table shows."""
     title, names = metric_title(report.metric), {column.name.removeprefix("unseen_") for column in columns}
     cells = [cell for column in columns for cell in column.cells]
-    marks, has_seeds = {cell.mark for cell in cells}, any(cell.deviation is not None for cell in cells)
+    marks, has_seeds = "".join({cell.mark for cell in cells}), any(cell.deviation is not None for cell in cells)
     sets = list(dict.fromkeys(column.set_name for column in columns if column.set_name))
     over = {name: report.label(found.name) for name in sets if (found := report.baseline(name))}
     baseline = ", and ".join(
         name + (f" on {', '.join(key for key in over if over[key] == name)}" if len(set(over.values())) > 1 else "")
         for name in dict.fromkeys(over.values())
     )
+    gains = [column for column in columns if column.name.endswith("gain")]
+    is_one_metric = {report.metric_on(column.set_name) for column in gains} == {report.metric}
+    is_one_metric &= all(column.name.removeprefix("unseen_") in ("gain", "parent_gain") for column in gains)
+    measure = title if is_one_metric else "in the metric to its left,"
     test = "paired bootstrap" + (" of sentences and seeds" if has_seeds else "")
     counts = " or ".join(map(str, sorted({len(mean.seeds) for mean in report.means.values()})))
     entries = {
         f"Ranked by {title} on dev.": report.winner is not None and not (choice.for_paper or choice.rows),
-        f"Gain: {title} over {baseline}.": "gain" in names and bool(baseline),
-        f"Parent: {title} over the system that it builds on, or an ensemble's best member.": "parent_gain" in names,
-        "±: 95% interval.": f"{report.metric}_margin" in names,
+        f"Gain: {measure} over {baseline}.": bool(baseline) and any("parent_" not in one.name for one in gains),
+        "Parent: the gain over the system that it builds on, or an ensemble's best member.": "parent_gain" in names,
+        "±: 95% interval.": any(name.endswith("_margin") for name in names),
         f"p: {test}; {REAL} is p < {SIGNIFICANT}.": not choice.for_paper and ("p_value" in names or REAL in marks),
         "Bold is best in its column.": choice.for_paper and any(cell.is_best for cell in cells),
         f"{REAL}: differs from {baseline} ({test}, p < {SIGNIFICANT}).": choice.for_paper and REAL in marks,
         f"{TUNED}: tuned on lines of this set, so optimistic.": TUNED in marks,
+        f"{FAVOURED}: {FLATTERED}": FAVOURED in marks,
+        "Broken: lines that lose, change or invent one, of the lines that hold one.": any(BROKEN in n for n in names),
         f"Mean ± standard deviation over {counts} seeds.": has_seeds and choice.for_paper,
         "Seeds: their mean, and their standard deviation σ.": has_seeds and not choice.for_paper,
         "Unseen: the lines that are not in the training data, dev or tune.": any(report.sets[n].whole for n in sets),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tutti.orchestrator.reports.choice import USUAL, Choice
 from tutti.orchestrator.reports.escaping import spreadsheet
 from tutti.orchestrator.reports.results import Report
-from tutti.orchestrator.reports.table import TUNED, results_table
+from tutti.orchestrator.reports.table import FAVOURED, TUNED, results_table
 
 if TYPE_CHECKING:
     import pandas
@@ -27,7 +27,9 @@ def as_columns(report: Report, choice: Choice = USUAL) -> dict[str, list[Any]]:
         columns[key] = [cell.value for cell in column.cells]
         if any(cell.deviation is not None for cell in column.cells):
             columns[f"{key}_deviation"] = [cell.deviation for cell in column.cells]
-        if any(cell.mark == TUNED for cell in column.cells):
+        if any(FAVOURED in cell.mark for cell in column.cells):
+            columns[f"{key}_favoured"] = [FAVOURED in cell.mark for cell in column.cells]
+        if any(TUNED in cell.mark for cell in column.cells):
             outputs = (result.outputs.get(column.set_name) for result in results)
             columns[f"{column.key.rpartition('/')[0]}/tuned"] = [bool(one and one.is_tuned) for one in outputs]
     return columns

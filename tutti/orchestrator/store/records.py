@@ -74,6 +74,8 @@ class SystemRecord(BaseModel):
     """For a target-to-source system: its translations of each set's first reference, scored against the source."""
     translator: dict[str, Any] | None = None
     """The spec that `tutti translate` loads, as JSON."""
+    favours: list[str] = []
+    """The neural metrics with which it, or a system that it rests on, was tuned, selected or decoded."""
 
 
 class RunRecord(BaseModel):

@@ -15,7 +15,7 @@ Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
 LONGEST_VALUE = 5000
 TABLES = "tables"
-PASSING_TAGS = {"failure", "trial_rank", "tuned_on", "seeds", "differs"}
+PASSING_TAGS = {"failure", "trial_rank", "tuned_on", "favours", "seeds", "differs"}
 """Those that a run can lose again."""
 
 

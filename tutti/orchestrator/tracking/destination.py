@@ -110,10 +110,12 @@ def identity(*parts: object) -> str:
 
 
 def system_identity(record: RunRecord, name: str) -> str:
-    """A system keeps its MLflow run until a setting changes what it computes. A new test set adds to that run."""
+    """A system keeps its MLflow run until a setting changes what it computes. A new set or metric adds to it."""
     system = record.systems[name]
     first = next(iter(system.sets.values()), None)
-    return identity(record.experiment, name, system.steps, first and [first.translations, first.score])
+    # In format 1, whose records have no `content`, other scoring made another run.
+    keys = first and ([first.translations] if record.content else [first.translations, first.score])
+    return identity(record.experiment, name, system.steps, keys)
 
 
 def run_ids(store: Store, record: RunRecord) -> dict[str, str]:

@@ -12,7 +12,10 @@ from tutti.orchestrator.tracking.destination import identity, system_identity
 from tutti.orchestrator.tracking.runs import BASELINE, DATA, PARENTS, baseline_identity, set_key, winners
 
 SYSTEM, GIVEN_NAME = "system", "tutti.name"
-SCORE = re.compile(r"(?P<set>[^/]+)/(reverse_)?(?P<unseen>unseen_)?(?P<name>.+)")
+SCORE = re.compile(
+    r"(?P<set>[^/]+)/(reverse_)?(?P<unseen>unseen_)?(?P<name>(?P<metric>.+?)(_margin|_deviation|_gain|_p_value)?)"
+)
+GAIN = re.compile(r"(?!parent_)(.+_)?(gain|p_value)")
 LONGEST_DIFFERENCE = 60
 
 
@@ -29,17 +32,26 @@ def name_tags(logged: LoggedRun | None, name: str) -> dict[str, str]:
 def set_aside_scores(experiment: MlflowExperiment, report: Report, runs: Sequence[RunContent]) -> None:
     """Call it before `runs` are written. MLflow cannot delete a metric, so one that no longer holds becomes NaN."""
     digests = {set_key(found, "digest"): found.digest for found in report.sets.values()}
+    signatures = {tag: value for run in runs for tag, value in run.tags.items() if tag.endswith("_signature")}
     baseline, wanted = baseline_identity(report), {run.identity: run for run in runs}
     for key, logged in experiment.runs.items():
         has_other_baseline = baseline is not None and logged.tags.get(BASELINE, baseline) != baseline
         run = wanted.get(key)
         changes: dict[str, float] = {}
+        # A metric's name may have passed to another model, or to another version of sacreBLEU.
+        remeasured = {
+            tag.removesuffix("_signature"): identity(value)
+            for tag, value in logged.tags.items()
+            if signatures.get(tag, value) != value
+        }
         for metric, value in logged.metrics.items():
             if math.isnan(value) or not (parts := SCORE.fullmatch(metric)) or not digests.get(f"{parts['set']}/digest"):
                 continue
-            tag, is_gain = f"{parts['set']}/{parts['unseen'] or ''}digest", parts["name"] in ("gain", "p_value")
+            tag, is_gain = f"{parts['set']}/{parts['unseen'] or ''}digest", bool(GAIN.fullmatch(parts["name"]))
             if tag in logged.tags and logged.tags[tag] != digests.get(tag):
                 changes |= {metric: math.nan, f"earlier {logged.tags[tag][:6]} {metric}": value}
+            elif signature := remeasured.get(f"{parts['set']}/{parts['metric']}"):
+                changes |= {metric: math.nan, f"earlier {signature[:6]} {metric}": value}
             elif not (run and metric in run.metrics):
                 is_outdated = is_gain and has_other_baseline
                 is_dropped = run is not None and tag in run.tags and not (is_gain and baseline is None)

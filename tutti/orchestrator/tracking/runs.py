@@ -14,6 +14,7 @@ from tutti.jobs.reranking.settings import TUNED
 from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.reports import findings
+from tutti.orchestrator.reports.choice import BROKEN
 from tutti.orchestrator.reports.markup import as_latex, as_markdown
 from tutti.orchestrator.reports.provenance import system_provenance
 from tutti.orchestrator.reports.results import Output, Report, Result, own_steps
@@ -63,7 +64,7 @@ def _baseline_tags(report: Report) -> dict[str, str]:
         return {}
     baseline = report[report.baselines[0]]
     identities = [system_identity(report.record, one.name) for one in baseline.seeds or [baseline]]
-    return {"baseline": baseline.name, BASELINE: identity(identities)}
+    return {"baseline": baseline.name, BASELINE: identity(identities, report.metric)}
 
 
 def baseline_identity(report: Report) -> str | None:
@@ -150,9 +151,10 @@ def _score_tags(report: Report, result: Result) -> dict[str, str]:
     """What a reader must know of its scores."""
     tuned = [result.system.tuned_on, *(name for name, output in result.outputs.items() if output.is_tuned)]
     tuned = [name for name in dict.fromkeys(tuned) if name and not report.sets[name].whole]
-    tags = _filled({"tuned_on": ", ".join(map(str, tuned)), "seeds": len(result.seeds)})
+    favours = ", ".join(result.system.favours)
+    tags = _filled({"tuned_on": ", ".join(map(str, tuned)), "favours": favours, "seeds": len(result.seeds)})
     for found, prefix, output in _outputs(report, result):
-        if output.scores and found.name in report.sets:
+        if (output.scores or output.broken) and found.name in report.sets:
             tags[set_key(found, "digest")] = report.sets[found.name].digest
         for name in () if found.whole else scored_metrics(output.scores):
             tags[set_key(found, f"{name}_signature", prefix)] = output.scores[f"{name}_signature"]
@@ -162,14 +164,18 @@ def _score_tags(report: Report, result: Result) -> dict[str, str]:
 def _scores(report: Report, result: Result) -> dict[str, float]:
     metrics: dict[str, float] = {}
     for found, prefix, output in _outputs(report, result):
-        names = [*scored_metrics(output.scores), f"{report.metric}_margin", "length_ratio"]
+        main, *neural = (report.reverse if prefix and report.reverse else report).tested_metrics(found.name)
+        names = [*scored_metrics(output.scores), *(f"{name}_margin" for name in (main, *neural)), "length_ratio"]
         scores = {name: output.scores.get(name) for name in names}
         scores |= {f"{name}_deviation": value for name, value in output.deviations.items()}
-        if output.scores and result.name in report.baselines:
-            scores |= {"gain": 0.0, "p_value": 1.0}
-        for whose, difference in (("", output.over_baseline), ("parent_", output.over_parent)):
-            if difference:
-                scores |= {f"{whose}gain": difference.gain, f"{whose}p_value": difference.p_value}
+        scores |= {f"{BROKEN}{kind}": count for kind, (count, _) in output.broken.items()}
+        for name, key in ((main, ""), *((name, f"{name}_") for name in neural)):
+            if name in output.scores and result.name in report.baselines:
+                scores |= {f"{key}gain": 0.0, f"{key}p_value": 1.0}
+            elif over := output.over_baseline:
+                scores |= {f"{key}gain": over.gains.get(name), f"{key}p_value": over.p_values.get(name)}
+        if over := output.over_parent:
+            scores |= {"parent_gain": over.gain, "parent_p_value": over.p_value}
         metrics |= {
             set_key(found, key, prefix): round(float(x), DECIMALS) for key, x in scores.items() if x is not None
         }

@@ -21,8 +21,9 @@ def view_tags(report: Report) -> dict[str, str]:
     ranking = metrics(DEV, report.metric) if DEV in report.sets else {}
     judged = sorted(report.judged_sets, key=lambda name: not report.sets[name].whole)
     columns = {"tags.`verdict`": 100} | ranking | {"tags.`tuned_on`": 100}
+    columns |= {"tags.`favours`": 100} if any(one.system.favours for one in report.translators) else {}
     for name in judged:
-        columns |= metrics(name, report.metric, "gain") | {"tags.`baseline`": 100} | metrics(name, "p_value")
+        columns |= metrics(name, report.metric_on(name), "gain") | {"tags.`baseline`": 100} | metrics(name, "p_value")
     columns |= {"tags.`seeds`": 80} if report.means else {}
     for name in judged:
         columns |= {} if report.sets[name].whole else metrics(name, *report.metrics)
