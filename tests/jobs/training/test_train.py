@@ -1,5 +1,6 @@
 import os
 import signal
+import threading
 from dataclasses import dataclass
 
 import pytest
@@ -93,6 +94,33 @@ def test_a_resumed_run_ends_with_the_same_files(lesson, tmp_path, threads, polit
     assert [int(path.stem) for path in checkpoints(broken)] == [9, 12]
     for path in (WEIGHTS, "summary.json", checkpoints(whole)[0].relative_to(whole)):
         assert (broken / path).read_bytes() == (whole / path).read_bytes()
+
+
+def test_on_a_gpu_a_run_is_saved_and_resumes_to_the_same_loss(lesson, tmp_path, booked):
+    changes = {"updates": 4, "checkpoint_every": 2, "keep_checkpoints": 2, "select": "loss"}
+    whole = lesson.train(tmp_path / "whole", **changes)
+    with pytest.raises(CrashError):
+        lesson.train(Interrupted(tmp_path, at=3), **changes)
+    assert "Resumed at update 2" in notes(lesson.train(tmp_path, **changes))
+    assert summary(tmp_path)["dev_loss"] == pytest.approx(summary(whole)["dev_loss"], abs=0.01)
+
+
+def test_training_goes_on_while_a_checkpoint_is_written_and_a_failed_write_fails_the_run(lesson, tmp_path, monkeypatch):
+    class Observed(Work):
+        def progress(self, done, *_):
+            if done == 4:
+                moved_on.set()
+
+    def slow(folder, update, weights, keep):
+        before = {name: weight.clone() for name, weight in weights.items()}
+        assert moved_on.wait(60)
+        torch.testing.assert_close(weights, before, atol=0, rtol=0)
+        raise OSError("full")
+
+    moved_on = threading.Event()
+    monkeypatch.setattr("tutti.jobs.training.loop.add_checkpoint", slow)
+    with pytest.raises(OSError, match="full"):
+        lesson.train(Observed(tmp_path), updates=4, checkpoint_every=2, keep_checkpoints=1)
 
 
 def test_the_seed_changes_the_result(lesson, tmp_path):

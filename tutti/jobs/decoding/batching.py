@@ -8,6 +8,7 @@ from typing import TypeVar
 import torch
 
 from tutti.jobs.models.device import Device
+from tutti.jobs.models.memory import in_halves
 
 T = TypeVar("T")
 
@@ -15,20 +16,23 @@ T = TypeVar("T")
 def map_batches(
     function: Callable[[list[int]], T], sizes: Sequence[int], budget: int, device: Device, half: bool
 ) -> list[T]:
-    """Call `function` on batches of indices of like size, each of about the budget or less."""
+    """Call `function` on batches of indices of like size, each of about the budget or less.
+
+    A batch for which the memory does not suffice is taken again in smaller ones.
+    """
     threads = device.threads
     batches = plan_batches(sizes, budget, threads)
 
-    def run(batch: list[int]) -> T:
+    def run(batch: list[int]) -> list[T]:
         with device.inference(half):
-            return function(batch)
+            return in_halves(function, batch)
 
     if threads == 1 or len(batches) < 2:
-        return [run(batch) for batch in batches]
+        return [result for batch in batches for result in run(batch)]
     torch.set_num_threads(1)
     try:
         with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(run, batches))
+            return [result for results in pool.map(run, batches) for result in results]
     finally:
         torch.set_num_threads(threads)
 

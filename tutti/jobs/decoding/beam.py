@@ -21,22 +21,22 @@ class Beam:
 
     def __init__(self, ensemble: Ensemble, sentences: int, width: int) -> None:
         self.ensemble, self.width, self.eos = ensemble, width, ensemble.eos
-        self.room = torch.full((sentences,), width, device=ensemble.device.place)
+        self.sentences, self.places = (
+            torch.arange(count, device=ensemble.device.place) for count in (sentences, width)
+        )
+        self.room = torch.full_like(self.sentences, width)
 
     def extend(self, states: list[Tensor], rows: Rows) -> Extensions:
-        best = self._best(states, rows)
-        self.room -= ((best.tokens == self.eos) & (best.logprobs > -torch.inf)).sum(1)
-        return best
-
-    def _best(self, states: list[Tensor], rows: Rows) -> Extensions:
         each = min(self.width, self.ensemble.allowed.shape[1])
         proposals = self.ensemble.propose(states, rows.rules, lambda _, logprobs: logprobs.topk(each, sorted=False)[1])
         table = rows.logprobs.new_full((len(self.room), self.width, each), -torch.inf)
         table[rows.owners, places_in_groups(rows.owners)] = rows.logprobs[:, None] + proposals.logprobs
         logprobs, cells = table.flatten(1).topk(self.width)
-        firsts = torch.searchsorted(rows.owners, torch.arange(len(self.room), device=cells.device))
-        filled = (torch.arange(self.width, device=cells.device) < self.room[:, None]) & (logprobs > -torch.inf)
-        return proposals.take(rows, (firsts[:, None] + cells // each) * filled, cells % each, filled)
+        firsts = torch.searchsorted(rows.owners, self.sentences)
+        filled = (self.places < self.room[:, None]) & (logprobs > -torch.inf)
+        best = proposals.take(rows, (firsts[:, None] + cells // each) * filled, cells % each, filled)
+        self.room -= ((best.tokens == self.eos) & filled).sum(1)
+        return best
 
 
 class FusedBeam(Beam):

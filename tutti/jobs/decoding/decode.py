@@ -1,13 +1,14 @@
 """The job that translates a text in shards."""
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 
 from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.decoding.translator import Translator
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import write_lines
+from tutti.jobs.models.devices.choice import resident
 from tutti.jobs.nbest import NBEST, TRANSLATIONS, join_outputs
 from tutti.jobs.work import SUMMARY, Work
 
@@ -58,7 +59,6 @@ def _decode_shard(system: Decoder, text: Path, count: int, folder: Path, span: t
     write_json(folder / SUMMARY, {"lines": len(lines), "parts": len(lists), "truncated": truncated})
 
 
-@lru_cache(maxsize=1)
+@resident
 def _load(system: Decoder) -> Translator:
-    """A worker keeps the models of its last shard."""
     return system.load()

@@ -1,16 +1,18 @@
 """Forced scoring: the log probability of given candidates under one member."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import pairwise
+from itertools import batched, groupby, pairwise
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
-from tutti.jobs.arrays import Floats, IdLists
+from tutti.jobs.arrays import Floats, IdLists, offsets_of
 from tutti.jobs.decoding.batching import map_batches
+from tutti.jobs.models.devices.choice import resident
 from tutti.jobs.models.loading import load_member
 from tutti.jobs.models.member import Member
+from tutti.jobs.models.memory import in_halves
 from tutti.jobs.nbest import NBest
 
 
@@ -35,26 +37,27 @@ class Scorer:
 
     def score(self, sources: IdLists, lists: Sequence[IdLists]) -> Floats:
         """`Member.log_probabilities` in batches. A list that outgrows the budget is scored in several pieces."""
-        pieces, sizes = [], []
-        for source, candidates in zip(sources, lists, strict=True):
+        pieces, sizes, flat = [], [], [ids for each in lists for ids in each]
+        offsets, logprobs = offsets_of([len(each) for each in lists]).tolist(), np.empty(len(flat))
+        for owner, (source, candidates) in enumerate(zip(sources, lists, strict=True)):
             longest = max(map(len, candidates), default=0) + 1
-            most = max(1, self.budget // longest)
-            for start in range(0, len(candidates), most):
-                pieces.append((source, candidates[start : start + most]))
-                sizes.append(len(source) + 1 + longest * len(pieces[-1][1]))
-        starts = np.cumsum([0, *(len(candidates) for _, candidates in pieces)])
-        logprobs = np.empty(starts[-1])
+            for rows in batched(range(offsets[owner], offsets[owner + 1]), max(1, self.budget // longest)):
+                pieces.append((owner, rows))
+                sizes.append(len(source) + 1 + longest * len(rows))
+
+        def score(pairs: list[tuple[int, int]]) -> None:
+            """Each is a piece and one of its rows."""
+            groups = [(piece, [flat[row] for _, row in own]) for piece, own in groupby(pairs, itemgetter(0))]
+            given, scored = [sources[pieces[piece][0]] for piece, _ in groups], [each for _, each in groups]
+            logprobs[[row for _, row in pairs]] = self.member.log_probabilities(given, scored).cpu().numpy()
 
         def run(batch: list[int]) -> None:
-            given, scored = zip(*(pieces[index] for index in batch), strict=True)
-            rows = [row for index in batch for row in range(starts[index], starts[index + 1])]
-            logprobs[rows] = self.member.log_probabilities(given, scored).cpu().numpy()
+            in_halves(score, [(piece, row) for piece in batch for row in pieces[piece][1]])
 
         map_batches(run, sizes, self.budget, self.member.device, half=True)
         return logprobs
 
 
-@lru_cache(maxsize=1)
+@resident
 def load_scorer(member: Path, fast: bool) -> Scorer:
-    """A worker keeps the model of its last shard."""
     return Scorer(load_member(member), fast)

@@ -35,7 +35,7 @@ class DecodeSettings(Settings):
     shortlist: bool = False
     """With `fast`: search only the tokens that came with the source's in training. It suits a large vocabulary."""
     bf16: bool = True
-    """On a GPU, multiply in bfloat16."""
+    """On a GPU, multiply in bfloat16, or in float16 on a card without it."""
     batch_tokens: Annotated[PositiveInt | Literal["auto"], UNKEYED] = "auto"
     """Source tokens times beam width in a batch, which bounds the memory. By default it suits the device and model."""
 

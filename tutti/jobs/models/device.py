@@ -28,7 +28,11 @@ class Device:
     """The most weights that Muon orthogonalises together."""
     logits_at_once = 1 << 20
     rough_dtype = torch.float32
-    """For arithmetic that needs few digits."""
+    """For arithmetic that needs few digits. Where it is float16, mixed precision scales the loss."""
+
+    def describe(self) -> dict[str, Any]:
+        """For a report on the machine: what it is, and how it will compute."""
+        return {"device": "CPU", "precision": "float32", "attention": "padded"}
 
     def search_tokens(self, cache_width: int) -> int:
         """The target tokens in a batch of a search, if each takes `cache_width` numbers of the KV cache."""
@@ -51,8 +55,13 @@ class Device:
         """Move a network here, and give it faster layers. Its parameters keep their names."""
         network.to(self.place)
 
-    def compile(self, network: nn.Module) -> None:
-        """Use compiled code in training mode, where the device gains by it."""
+    def compile(self, network: nn.Module) -> str | None:
+        """Use compiled code in training mode, where the device gains by it. If it would and cannot, say why."""
+        return None
+
+    def stop_compiling(self, network: nn.Module, error: Exception) -> bool:
+        """If the error is the compiler's, undo `compile` and return true."""
+        return False
 
     def freeze(self, network: nn.Module, output: nn.Module, fast: bool, half: bool) -> tuple[nn.Module, nn.Module]:
         """Copies for inference, in which linear layers hold their weights as they are now."""
@@ -60,7 +69,7 @@ class Device:
         memo: dict[int, Any] = {id(weight): weight for each in (network, output) for weight in each.parameters()}
         for layer in {*network.modules(), *output.modules()}:
             if isinstance(layer, nn.Linear):
-                memo[id(layer)] = self._frozen_linear(layer, fast, half, gives_logits=layer is output)
+                memo[id(layer)] = self._frozen_linear(layer, fast, half, gives_logits=layer in output.modules())
         return deepcopy(network, memo).eval(), deepcopy(output, memo).eval()
 
     def _frozen_linear(self, layer: nn.Linear, fast: bool, half: bool, gives_logits: bool) -> nn.Module:
@@ -87,11 +96,15 @@ class Device:
         """`beta * start + alpha * left @ right` for stacks of matrices, or without a start `left @ right`."""
         return left @ right if start is None else torch.baddbmm(start, left, right, beta=beta, alpha=alpha)
 
+    def logits(self, states: Tensor, output: nn.Module) -> Tensor:
+        """In float32."""
+        return output.forward(states).float()
+
     def cross_entropy(
         self, states: Tensor, output: nn.Module, labels: Tensor, smoothing: float
     ) -> tuple[Tensor, Tensor]:
         """The summed loss of the logits `output(states)`, with label smoothing and without."""
-        logits = output(states).float()
+        logits = self.logits(states, output)
         plain = F.cross_entropy(logits.detach(), labels, reduction="sum")
         return F.cross_entropy(logits, labels, reduction="sum", label_smoothing=smoothing), plain
 
@@ -102,7 +115,7 @@ class Device:
         chunks, terms = self.chunks(len(states), size), []
         places, wanted = self.upload(np.stack([rows, tokens]))
         for chunk, part in zip(chunks, states.split([each.stop - each.start for each in chunks]), strict=True):
-            own, logits = slice(*np.searchsorted(rows, [chunk.start, chunk.stop])), output(part).float()
+            own, logits = slice(*np.searchsorted(rows, [chunk.start, chunk.stop])), self.logits(part, output)
             logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(1)
             terms.append(logprobs[places[own] - chunk.start, wanted[own]])
         return torch.cat(terms)

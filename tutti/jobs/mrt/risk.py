@@ -123,9 +123,11 @@ def in_passes(objective: Callable[[Tensor], Tensor], member: Member, parts: Sequ
         logprobs = [part().requires_grad_() for part in parts]
     value = objective(torch.cat(logprobs))
     slopes = torch.autograd.grad(value, logprobs)
+    # Slopes this small would vanish in float16. A power of two rounds nothing.
+    scale = torch.cat(slopes).abs().max().clamp_min(1e-30).log2().ceil().exp2()
     weights = list(member.parameters())
     total = [torch.zeros_like(weight) for weight in weights]
     for part, slope in zip(parts, slopes, strict=True):
-        torch._foreach_add_(total, torch.autograd.grad(part(), weights, slope, materialize_grads=True))
+        torch._foreach_add_(total, torch.autograd.grad(part(), weights, slope / scale, materialize_grads=True))
     terms = [((weight - weight.detach()) * gradient).sum() for weight, gradient in zip(weights, total, strict=True)]
-    return value.detach() + torch.stack(terms).sum()
+    return value.detach() + scale * torch.stack(terms).sum()

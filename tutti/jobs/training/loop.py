@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -15,7 +15,16 @@ from torch import Tensor
 from tutti.jobs.errors import JobError
 from tutti.jobs.models.member import Member
 from tutti.jobs.training.batches import Batch, Batches
-from tutti.jobs.training.checkpoints import RunState, add_checkpoint, drop_checkpoints_after, load_state, save_state
+from tutti.jobs.training.checkpoints import (
+    Groups,
+    RunState,
+    Writer,
+    add_checkpoint,
+    drop_checkpoints_after,
+    load_state,
+    on_host,
+    save_state,
+)
 from tutti.jobs.training.gradients import Gradients, TrainingLoss
 from tutti.jobs.training.optimizer import Optimizer
 from tutti.jobs.training.ranks import gathered, joined
@@ -72,28 +81,29 @@ class Loop:
         self.batches, self.recipe, self.validate = batches, recipe, validate
         self.leads = work.group.rank == 0
         self.weights, self.optimizer = member.weights(), Optimizer(member, recipe)
-        self.best = {name: weight.to("cpu", copy=True) for name, weight in self.weights.items() if self.leads}
+        self.best = on_host(self.weights) if self.leads else {}
         self.state_path = work.scratch / "state.safetensors"
-        self.state, self.sums = RunState(), CurveSums()
+        self.state, self.sums, self.writer = RunState(), CurveSums(), Writer()
         self.saved_at = time.monotonic()
 
     @property
-    def tensors(self) -> dict[str, dict[str, Tensor]]:
+    def tensors(self) -> Groups:
         """The live tensors that a resumed run needs."""
         return {"weights": self.weights, "optimizer": self.optimizer.state, "best": self.best}
 
     def run(self, terminated: threading.Event, keep: int) -> RunState:
         self._start()
-        while self.state.updates < self.recipe.updates and not self.state.stopped:
-            self.update(self.batches[self.state.updates])
-            self._after_update(terminated, keep)
+        with self.writer:
+            while self.state.updates < self.recipe.updates and not self.state.stopped:
+                self.update(self.batches[self.state.updates])
+                self._after_update(terminated, keep)
         if self.leads:
             self.member.load_weights(self.best)
         self.network.eval()
         return self.state
 
     def update(self, batch: Batch) -> None:
-        """Nothing here waits for the device."""
+        """Nothing here waits for the device, unless the loss is scaled."""
         update = self.state.updates + 1
         for name, value in self.gradients.compute(batch, update).items():
             self.sums.totals[name] += value
@@ -126,11 +136,10 @@ class Loop:
         self._log()
         if checks:
             self._check_dev()
-        if self.leads and (keeps or self.state.stopped) and keep:
-            add_checkpoint(self.work.folder, update, self.weights, keep)
-        if leaves or overdue or (keeps and time.monotonic() - self.saved_at >= recipe.seconds_between_states):
-            self._save()
+        saves = leaves or overdue or (keeps and time.monotonic() - self.saved_at >= recipe.seconds_between_states)
+        self._save(keep if keeps or self.state.stopped else 0, saves)
         if leaves:
+            self.writer.wait()
             gathered(None, self.work.group)  # Nobody leaves before the state is on disk.
             raise SystemExit(128 + signal.SIGTERM)
         self.sums = CurveSums()
@@ -181,10 +190,19 @@ class Loop:
         if state.checks_since_best == self.recipe.patience and state.updates < self.recipe.updates:
             raise StopTraining(f"Dev did not improve in {state.checks_since_best} checks.")
 
-    def _save(self) -> None:
-        if self.leads:
-            save_state(self.state_path, self.state, self.tensors)
-        self.saved_at = time.monotonic()
+    def _save(self, keep: int, resumable: bool) -> None:
+        """A checkpoint if any are kept, and then the state from which the run would resume."""
+        state = replace(self.state)
+
+        def write(groups: Groups) -> None:
+            if keep:
+                add_checkpoint(self.work.folder, state.updates, groups["weights"], keep)
+            if resumable:
+                save_state(self.state_path, state, groups)
+
+        if self.leads and (keep or resumable):
+            self.writer.start(write, self.tensors if resumable else {"weights": self.weights})
+        self.saved_at = time.monotonic() if resumable else self.saved_at
 
 
 @contextmanager

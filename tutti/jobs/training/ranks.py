@@ -26,6 +26,10 @@ def joined(group: Group, device: Device) -> Iterator[None]:
     distributed.init_process_group(device.backend, store=store, rank=group.rank, world_size=group.size, timeout=TIMEOUT)
     try:
         yield
+    except BaseException:
+        # Under NCCL a clean end waits for the other workers, which may be waiting for this one.
+        distributed.group.WORLD.abort()  # type: ignore[union-attr]
+        raise
     finally:
         distributed.destroy_process_group()
 

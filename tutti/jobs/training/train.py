@@ -10,6 +10,7 @@ from tutti.jobs.data.tokens import Tokens
 from tutti.jobs.data.vocabulary import Vocabulary
 from tutti.jobs.files import write_json
 from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.models.device import Device
 from tutti.jobs.models.devices.choice import default_device
 from tutti.jobs.models.loading import load_member
 from tutti.jobs.models.member import Member
@@ -17,6 +18,7 @@ from tutti.jobs.models.native.member import NativeMember, build_network
 from tutti.jobs.models.settings import Card
 from tutti.jobs.training import defaults
 from tutti.jobs.training.batches import Batches, Examples
+from tutti.jobs.training.gradients import UNCOMPILED
 from tutti.jobs.training.likelihood import Likelihood
 from tutti.jobs.training.loop import fit
 from tutti.jobs.training.recipe import Recipe
@@ -45,12 +47,15 @@ def train(
     direction = (parent or settings).direction if isinstance(settings, TrainSettings) else None
     examples = Examples(Tokens.load(tokens), direction, settings.max_length)
     examples.note_left_out(work)
-    member = parent or new_member(settings, examples, Vocabulary.load(vocabulary))
+    member = parent or new_member(settings, examples, Vocabulary.load(vocabulary), default_device())
     rows = examples.rows(0, 0)
     sides = examples.source_lengths, examples.target_lengths
     member.note_lengths(*(math.ceil(np.percentile(lengths[rows], 99)) for lengths in sides))
     validation, size = Validation(member, dev_source, dev_references, metric), _size(member)
     batches, recipe, dropout = prepare(settings, member, examples, validation.batch.tokens, continues=bool(parent))
+    long = 6 * size * recipe.updates * examples.tokens / batches.per_epoch > defaults.COMPILE_FLOPS
+    if defaults.given(settings.compile, long) and (reason := member.device.compile(member.network)):
+        work.note(f"{UNCOMPILED} {reason}")
     keep = defaults.choose_kept_checkpoints(settings, size, needed_checkpoints)
     state = fit(work, member, Likelihood(member, settings.label_smoothing), batches, recipe, validation, keep)
     if work.group.rank == 0:
@@ -72,7 +77,7 @@ def train(
         write_json(work.folder / SUMMARY, summary)
 
 
-def new_member(settings: LanguageModelSettings, examples: Examples, vocabulary: Vocabulary) -> Member:
+def new_member(settings: LanguageModelSettings, examples: Examples, vocabulary: Vocabulary, device: Device) -> Member:
     sizes = [vocabulary.source.size, vocabulary.target.size]
     source_size, target_size = reversed(sizes) if examples.direction == "target-to-source" else sizes
     shape = defaults.choose_shape(settings, examples.tokens, None if vocabulary.joint else source_size, target_size)
@@ -80,7 +85,7 @@ def new_member(settings: LanguageModelSettings, examples: Examples, vocabulary: 
     network = build_network(shape)
     network.initialise(settings.init)
     card = Card(shape=shape, direction=examples.direction or "left-to-right", source_length=0, target_length=0)
-    return NativeMember(network, card, vocabulary, default_device())
+    return NativeMember(network, card, vocabulary, device)
 
 
 def prepare(
@@ -96,8 +101,6 @@ def prepare(
     updates = defaults.choose_updates(settings, epochs, batches.per_epoch)
     dropout = defaults.choose_dropout(settings, updates / batches.per_epoch, updates, tokens, size)
     member.set_dropout(dropout)
-    if defaults.given(settings.compile, 6 * size * updates * batch_tokens > defaults.COMPILE_FLOPS):
-        member.device.compile(member.network)
     recipe = defaults.choose_recipe(
         settings,
         member.width,

@@ -1,8 +1,11 @@
 """A member's loss and BLEU on dev."""
 
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.decoding.settings import DecodeSettings
@@ -11,6 +14,7 @@ from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import metric
 from tutti.jobs.models.member import Member
+from tutti.jobs.models.memory import in_halves
 from tutti.jobs.training.batches import Batch
 
 GREEDY = DecodeSettings(beam=1)
@@ -44,8 +48,13 @@ class Validation:
     @torch.no_grad()
     def loss(self) -> float:
         """Nats for each token of the first reference."""
-        total = sum(self.member.loss(part.sources, part.targets, 0.0)[0] for part in self.batch.within(PART_TOKENS))
+        parts = self.batch.within(PART_TOKENS)
+        total = sum(loss for part in parts for loss in in_halves(partial(self._loss, part), range(len(part))))
         return float(total) / self.batch.tokens
+
+    def _loss(self, batch: Batch, rows: list[int]) -> Tensor:
+        part = batch.take(np.array(rows))
+        return self.member.loss(part.sources, part.targets, 0.0)[0]
 
     def bleu(self) -> float:
         bleu = metric("bleu", self.scoring)

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 class Product(Protocol):
     """Multiplies by one matrix, outside autograd."""
 
+    matrix: Tensor
+
     def __call__(self, left: Tensor, out: Tensor, add: bool = False) -> Tensor:
         """`left @ matrix`, written or added to a contiguous `out`."""
 
@@ -47,7 +49,7 @@ class CrossEntropy(torch.autograd.Function):
             probabilities = torch.softmax(logits, 1, out=logits)
             hits.append(probabilities.gather(1, wanted))
             if differentiate:
-                errors = probabilities.scatter_(1, wanted, hits[-1] - (1 - smoothing))
+                errors = probabilities.scatter_(1, wanted, hits[-1] - (1 - smoothing)).to(back.matrix.dtype)
                 back(errors, to_states[start : start + rows])
                 times(chunk)(errors.T, to_weight, add=start > 0)
         plain, mean = -torch.cat(hits).clamp_min(1e-37).log().sum(), weight.mean(0)

@@ -40,10 +40,13 @@ class Cache(Prefixes):
         self.source = KeyLists.of_sentences(self.memory.source, owners, most_rows=self.width)
         self.fresh = slice(self.used, self.used + len(tokens))
         self.used = self.fresh.stop
+        return self.compute()
+
+    def compute(self) -> Tensor:
         return self.decode(self)
 
     def remember(self, layer: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        keys, values = self.room(layer, key)
+        keys, values = self.room(layer, key, self.used)
         keys[self.fresh], values[self.fresh] = key, value
         return keys, values
 
@@ -52,11 +55,11 @@ class Cache(Prefixes):
         self.states = step(inputs, self.owners, self.states.index_select(0, self.parents))
         return self.states
 
-    def room(self, layer: int, like: Tensor) -> tuple[Tensor, Tensor]:
-        """A layer's keys and values, grown if need be to hold the slots that are `used`."""
+    def room(self, layer: int, like: Tensor, slots: int) -> tuple[Tensor, Tensor]:
+        """A layer's keys and values, grown if need be to hold so many slots."""
         old = self.layers.get(layer) or (like[:0], like[:0])
-        if len(old[0]) < self.used:
-            shape, device = (max(self.expected, self.used * 3 // 2), *like.shape[1:]), self.memory.source.device
+        if len(old[0]) < slots:
+            shape, device = (max(self.expected, slots * 3 // 2), *like.shape[1:]), self.memory.source.device
             keys, values = self.layers[layer] = device.empty(shape, like.dtype), device.empty(shape, like.dtype)
             keys[: len(old[0])], values[: len(old[1])] = old
         return self.layers[layer]

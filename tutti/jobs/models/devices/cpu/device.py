@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -40,6 +41,10 @@ class Cpu(Device):
     @property
     def threads(self) -> int:  # type: ignore[override]
         return torch.get_num_threads()
+
+    def describe(self) -> dict[str, Any]:
+        precision = "float32, and 16-bit integers" if linear.has_fast_integers() else "float32"
+        return {"device": "CPU", "threads": self.threads, "precision": precision, "attention": "SIMD kernels"}
 
     def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         """Fresh small pages are slow to touch. NumPy asks for huge ones, but does not align its arrays to a vector."""

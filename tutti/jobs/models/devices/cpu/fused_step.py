@@ -75,7 +75,9 @@ class FusedCache(Cache):
         self.ancestors = np.concatenate([self.ancestors[parents.numpy()], (rows + used)[:, None]], axis=1)
         self.used += len(rows)
         if self.capacity < self.used:
-            self.own_arrays = [arrays(*self.room(layer, keys)) for layer, keys in enumerate(self.memory.keys)]
+            self.own_arrays = [
+                arrays(*self.room(layer, keys, self.used)) for layer, keys in enumerate(self.memory.keys)
+            ]
             self.capacity = len(self.own_arrays[0][0])
         past = self.ancestors, rows, np.full(len(rows), position + 1)
         source = self.source_slots, groups, self.memory.source.lengths[groups]

@@ -14,9 +14,14 @@ INTEGERS = ContextVar("integers", default=False)
 """Whether this thread's forward pass multiplies them."""
 
 
+def has_fast_integers() -> bool:
+    """On ARM, and with AVX-512 but no VNNI, they are no faster than float32."""
+    return has("avx512vnni" if has("avx512f") else "avx2")
+
+
 def gains_by_integers() -> bool:
-    """The kernel has one thread. On ARM, and with AVX-512 but no VNNI, integers are no faster than float32."""
-    return torch.get_num_threads() == 1 and has("avx512vnni" if has("avx512f") else "avx2")
+    """The kernel has one thread."""
+    return torch.get_num_threads() == 1 and has_fast_integers()
 
 
 class Multiplier:

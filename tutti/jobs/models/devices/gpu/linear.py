@@ -1,0 +1,54 @@
+"""Matrix multiplication of 16-bit operands whose result keeps float32. In bfloat16, logits would be off by tenths."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def widening(dtype: torch.dtype) -> dict[str, Any]:
+    """The options of `mm` and `addmm` for operands of this type."""
+    return {} if dtype == torch.float32 else {"out_dtype": torch.float32}
+
+
+class Multiplier:
+    """A `Product` of operands in `dtype`."""
+
+    def __init__(self, matrix: Tensor, dtype: torch.dtype) -> None:
+        self.matrix = matrix.detach().to(dtype)
+
+    def __call__(self, left: Tensor, out: Tensor, add: bool = False) -> Tensor:
+        left, options = left.to(self.matrix.dtype), widening(self.matrix.dtype) | {"out": out}
+        return torch.addmm(out, left, self.matrix, **options) if add else torch.mm(left, self.matrix, **options)
+
+
+class WideProduct(torch.autograd.Function):
+    """`x @ weight.T`, for which torch has no gradient when the result is wider than the operands."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return torch.mm(x, weight.T, out_dtype=torch.float32)
+
+    @staticmethod
+    def backward(ctx: Any, to_out: Tensor) -> tuple[Tensor, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        to_out = to_out.to(x.dtype)
+        return to_out @ weight, to_out.T @ x if ctx.needs_input_grad[1] else None
+
+
+class FrozenLinear(nn.Module):
+    """A linear layer that is cast once."""
+
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype, gives_logits: bool) -> None:
+        super().__init__()
+        self.weight = layer.weight.detach().to(dtype)
+        self.widens = gives_logits and dtype != torch.float32
+        self.bias = None if layer.bias is None else layer.bias.detach().to(torch.float32 if self.widens else dtype)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.weight.dtype)
+        if not self.widens:
+            return nn.functional.linear(x, self.weight, self.bias)
+        logits = torch.mm(x.flatten(0, -2), self.weight.T, out_dtype=torch.float32).view(*x.shape[:-1], -1)
+        return logits if self.bias is None else logits.add_(self.bias)
