@@ -1,13 +1,17 @@
 PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
 
-.PHONY: run test check package install
+.PHONY: run test test-gpu check package install
 
 run: install
 	$(BIN)/tutti run experiments.yaml
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# With the Python that is at hand, such as that of a GPU host's image. It needs neither Ray nor MLflow.
+test-gpu:
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu.everything gpu.json
 
 check: install
 	$(BIN)/ruff check .
