@@ -1,6 +1,7 @@
 """Language codes, however they are spelt, and how each language is written."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -74,6 +75,13 @@ def lowercased(texts: Iterable[str], code: str | None) -> list[str]:
     if code and canonical(code) in WITH_DOTLESS_I:
         texts = (DOTLESS_CAPITAL.sub("ı", text.replace("I\u0307", "i").replace("İ", "i")) for text in texts)
     return [text.lower() for text in texts]
+
+
+def uppercased(text: str, code: str) -> str:
+    """Unicode's uppercase, with its rule for Turkish, and without the accents that Greek leaves off capitals."""
+    if canonical(code) == "el":
+        return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).replace("\u0301", "").upper())
+    return (text.replace("i", "İ") if canonical(code) in WITH_DOTLESS_I else text).upper()
 
 
 @cache

@@ -93,7 +93,7 @@ def test_blank_lines_give_blank_lines():
     system = translator(make_member())
     lists = system.nbest(["", SOURCES[0], " \t\u3000", SOURCES[1], ""], 3)
     first, second = system.nbest(SOURCES[:2], 3).lists()
-    assert lists.lists() == [[""], first, [""], second, [""]]
+    assert lists.lists() == [[""], first, [" \t\u3000"], second, [""]]
     assert system.translate([""]) == [""]
     assert system.nbest([], 3).features.keys() == lists.features.keys()
 

@@ -4,6 +4,7 @@ import random
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.support.toy import HEAD, Toy
 from tutti.jobs.errors import InputError
 from tutti.orchestrator.planning.plan import open_plan
 from tutti.orchestrator.planning.snapshot import current_record, record_of
+from tutti.orchestrator.planning.systems import DECODE
 from tutti.orchestrator.store import records
 
 FIRST = HEAD.count("\n") + 1
@@ -180,6 +182,25 @@ def test_a_setting_that_changes_no_result_changes_no_key(toy):
 def test_scoring_without_case_retrains_nothing(toy):
     before, after = keys(toy), keys(toy, "scoring={lowercase: true, ter_case_sensitive: true}")
     assert {label.split()[1] for label in before if before[label] != after[label]} == {"score"}
+
+
+def test_what_is_protected_reruns_no_fine_tuning(toy):
+    toy.set_systems(BASE + "mean: {kind: average, of: base, last: auto}\nrisk: {kind: mrt, of: mean}")
+    before, after = keys(toy), keys(toy, "defaults.decode={protect_patterns: Acme, recase: false}")
+    assert {label.split()[1] for label in before if before[label] != after[label]} == {"decode", "score"}
+
+
+def test_a_new_version_of_decoding_keeps_studies_and_translated_corpora(toy, monkeypatch):
+    def planned():
+        plan = open_plan(toy.file, ["data.corpora.more={monolingual: train.de, translated_by: reverse}"], None)
+        return {step.key for step in plan.steps() if step.job.kind == "train"}, plan.planner.searches["sweep"].key
+
+    sweep = "sweep: {kind: train, search: {trials: 2, space: {seed: [1, 2]}}}"
+    toy.set_systems(BASE + "more: {kind: train, corpora: [train, more]}\n" + sweep)
+    before, old = planned(), keys(toy, "systems.more.corpora=train")
+    monkeypatch.setattr("tutti.orchestrator.planning.systems.DECODE", replace(DECODE, version=99))
+    assert planned() == before
+    assert keys(toy, "systems.more.corpora=train") != old
 
 
 def test_a_reranker_samples_without_the_shortlist(toy):

@@ -86,7 +86,8 @@ def _segmented(text: str, language: str) -> str:
 
 
 def _joined(lines: Sequence[str]) -> str:
-    return "\n".join([*lines, ""])
+    text = "\n".join([*lines, ""])
+    return text if text.count("\n") == len(lines) else _joined([line.replace("\n", " ") for line in lines])
 
 
 def _lines(codes: NDArray[np.uint32]) -> list[str]:

@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from tutti.jobs.arrays import Floats, IdLists, offsets_of
+from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.decoding.batching import map_batches
 from tutti.jobs.models.devices.choice import resident
 from tutti.jobs.models.loading import load_member
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.memory import in_halves
 from tutti.jobs.nbest import NBest
+from tutti.jobs.shipping.placement import by_unit
 
 
 class Scorer:
@@ -56,6 +58,27 @@ class Scorer:
 
         map_batches(run, sizes, self.budget, self.member.device, half=True)
         return logprobs
+
+
+def unit_log_probabilities(
+    member: Member, sources: Sequence[str], translations: Sequence[Sequence[str]], budget: int, half: bool
+) -> list[Floats]:
+    """Under a frozen member, for each of the pieces of text, such as words, that make up each translation."""
+    given, wanted = member.source.encode(sources), member.target_ids(["".join(units) for units in translations])
+
+    def run(batch: list[int]) -> list[tuple[int, Floats]]:
+        targets = Sentences.of([wanted[index] for index in batch])
+        states = member.force(Sentences.of([given[index] for index in batch]), targets)
+        rows = np.delete(np.arange(len(states)), np.cumsum(targets.lengths + 1) - 1)
+        terms = member.device.log_probabilities(
+            states, member.output, member.target.size, rows, targets.ids.astype(np.int64), 1
+        )
+        return list(zip(batch, np.split(terms.float().cpu().numpy(), targets.offsets[1:-1]), strict=True))
+
+    sizes = [len(source) + len(target) + 2 for source, target in zip(given, wanted, strict=True)]
+    by_token = dict(pair for found in map_batches(run, sizes, budget, member.device, half) for pair in found)
+    order = -1 if member.direction == "right-to-left" else 1
+    return [by_unit(by_token[index][::order], units, member.target.encode) for index, units in enumerate(translations)]
 
 
 @resident

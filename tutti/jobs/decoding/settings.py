@@ -5,11 +5,12 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from tutti.jobs.settings import UNKEYED, Settings
+from tutti.jobs.shipping.settings import HandlingSettings
 
 Combine = Literal["probabilities", "log-probabilities"]
 
 
-class DecodeSettings(Settings):
+class DecodeSettings(HandlingSettings):
     """How a member or an ensemble finds its candidates."""
 
     search: Literal["beam", "sample"] = "beam"
@@ -28,8 +29,6 @@ class DecodeSettings(Settings):
     """For sampling. A sentence's samples depend on this and on the sentence alone."""
     max_length_ratio: PositiveFloat = 3.0
     """A candidate has at most this many tokens for each source token, and ten more."""
-    split_above: PositiveInt | Literal["auto"] = "auto"
-    """A source of more tokens is split at sentence ends. By default, half as long again as long training sentences."""
     fast: bool = False
     """On a CPU, do less work: multiply 16-bit integers, and prune the beam."""
     shortlist: bool = False

@@ -5,20 +5,20 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tutti.jobs.arrays import Floats, IdLists, Indices, offsets_of
-from tutti.jobs.data.normalisation import plain_characters
 from tutti.jobs.decoding.batching import map_batches
 from tutti.jobs.decoding.beam import Beam, FusedBeam, Narrowed, Pruned
 from tutti.jobs.decoding.ensemble import Ensemble
 from tutti.jobs.decoding.sampling import Sampler
+from tutti.jobs.decoding.scoring import unit_log_probabilities
 from tutti.jobs.decoding.search import Hypotheses, Strategy, search
 from tutti.jobs.decoding.settings import Combine, DecodeSettings
-from tutti.jobs.decoding.splitting import split
 from tutti.jobs.errors import InputError, JobError
-from tutti.jobs.language import sentence_separator
 from tutti.jobs.models.member import Member
 from tutti.jobs.nbest import NBest
+from tutti.jobs.shipping.handling import Handling
 
 SPARE_TOKENS = 10
 """What a candidate may have beyond its share of the source's length."""
@@ -47,67 +47,56 @@ class Translator:
         self.ensemble = Ensemble(frozen, weights or [1] * len(members), combine)
         usual = first.device.search_tokens(sum(member.cache_width for member in members))
         self.budget = usual if settings.batch_tokens == "auto" else settings.batch_tokens
+        self.languages = first.source.language, first.target.language
+        self.source_length, self.encode = min(member.source_length for member in members), first.source.encode
 
     def translate(self, sources: Sequence[str]) -> list[str]:
         """One line for each."""
         return self.nbest(sources, 1).translations()
 
     def nbest(self, sources: Sequence[str], count: int) -> NBest:
-        """Up to `count` distinct texts for each line, or for each part of a long line.
+        """Up to `count` distinct texts for each line, or for each part of a line that has several sentences.
 
         The columns are `score`, by which they are ranked, `logprob`, `length` in tokens with EOS, each member's own log
         probability from `member0` on, and `truncated`, which is 1 where the length limit ended a candidate.
         """
-        parts, joints, ids = self._parts(sources)
-        filled = np.flatnonzero([bool(part.strip()) for part in parts])
-        readings = [
-            ids if member.source == self.members[0].source else member.source.encode(parts) for member in self.members
-        ]
-        owners, tokens, features = self._search([[each[part] for part in filled] for each in readings], count)
+        return Handling(self, self.settings).nbest(sources, count)
 
-        # A blank line's one candidate is blank, with zero in every column.
-        blanks = np.setdiff1d(np.arange(len(parts)), filled)
-        owners = np.concatenate([filled[owners], blanks])
-        texts = self.members[0].target_texts(tokens) + [""] * len(blanks)
-        order = np.argsort(owners, kind="stable")
+    def search(self, sources: Sequence[str], count: int, whole_beam: Sequence[bool]) -> NBest:
+        """The same for plain sentences, as they are. A list with `whole_beam` has every candidate that was found."""
+        ids = self.encode(sources)
+        readings = [
+            ids if each.source == self.members[0].source else each.source.encode(sources) for each in self.members
+        ]
+        owners, tokens, features = self._search(readings, count, np.array(whole_beam, np.bool_) | (count > 1))
         firsts: dict[tuple[int, str], int] = {}
-        for row, owner in zip(order.tolist(), owners[order].tolist(), strict=True):
-            firsts.setdefault((owner, texts[row]), row)
+        for row, found in enumerate(zip(owners.tolist(), self.members[0].target_texts(tokens), strict=True)):
+            firsts.setdefault(found, row)
         rows = np.fromiter(firsts.values(), np.int64)
-        features = {name: np.pad(values, (0, len(blanks)))[rows] for name, values in features.items()}
-        offsets = offsets_of(np.bincount(owners[rows], minlength=len(parts)))
-        return NBest(parts, [text for _, text in firsts], offsets, features, joints).top(count)
+        offsets = offsets_of(np.bincount(owners[rows], minlength=len(sources)))
+        columns = {name: values[rows] for name, values in features.items()}
+        return NBest(list(sources), [text for _, text in firsts], offsets, columns, [None] * len(sources))
+
+    def score_units(self, sources: Sequence[str], translations: Sequence[Sequence[str]]) -> list[Floats]:
+        return unit_log_probabilities(self.ensemble.members[0], sources, translations, self.budget, self.settings.bf16)
 
     def candidates(self, sources: IdLists, count: int) -> list[list[list[int]]]:
         """Up to `count` distinct sequences of ids for each source, best first, as the members read and write them.
 
         Those that the length limit ended come last.
         """
-        owners, tokens, _ = self._search([sources] * len(self.members), count, keep_truncated=True)
+        owners, tokens, _ = self._search(
+            [sources] * len(self.members), count, np.full(len(sources), count > 1), keep_truncated=True
+        )
         return [tokens[start:end][:count] for start, end in pairwise(offsets_of(np.bincount(owners)).tolist())]
 
-    def _parts(self, lines: Sequence[str]) -> tuple[list[str], list[str | None], list[list[int]]]:
-        """The lines with the long ones split, what joins each part to the one before, and the first member's ids."""
-        first, limit = self.members[0], self.settings.split_above
-        if limit == "auto":
-            limit = max(20, min(member.source_length for member in self.members) * 3 // 2)
-        joint = sentence_separator(first.target.language)
-        lines, language = list(map(plain_characters, lines)), first.source.language
-        parts: list[str] = []
-        joints: list[str | None] = []
-        ids: list[list[int]] = []
-        for line, tokens in zip(lines, first.source.encode(lines), strict=True):
-            whole = len(tokens) <= limit
-            pieces = [line] if whole else split(line, language, limit, lambda text: len(first.source.encode([text])[0]))
-            parts += pieces
-            joints += [None, *[joint] * (len(pieces) - 1)]
-            ids += [tokens] if whole else first.source.encode(pieces)
-        return parts, joints, ids
-
     def _search(
-        self, readings: Sequence[IdLists], count: int, keep_truncated: bool = False
+        self, readings: Sequence[IdLists], count: int, several: NDArray[np.bool_], keep_truncated: bool = False
     ) -> tuple[Indices, list[list[int]], dict[str, Floats]]:
-        """The owners, ids and columns of the ranked candidates, given the sentences as each member reads them."""
+        """The owners, ids and columns of the ranked candidates, given the sentences as each member reads them.
+
+        A sentence gets only its best, unless it is marked in `several`.
+        """
         width = self.settings.width(count)
         lengths = np.array([[len(ids) for ids in each] for each in readings], np.int64).max(axis=0)
         limits = length_limits(lengths, self.settings.max_length_ratio)
@@ -125,7 +114,7 @@ class Translator:
         if len(np.unique(found.owners)) < len(lengths):
             raise JobError("The search found no candidate, so a member's weights are probably not finite numbers.")
         features = self._columns(found, limits)
-        rows = _ranking(found.owners, features, only_best=count == 1, keep_truncated=keep_truncated)
+        rows = _ranking(found.owners, features, several, keep_truncated)
         columns = {name: values[rows] for name, values in features.items()}
         return found.owners[rows], [found.tokens[row] for row in rows.tolist()], columns
 
@@ -152,9 +141,10 @@ class Translator:
         }
 
 
-def _ranking(owners: Indices, features: dict[str, Floats], only_best: bool, keep_truncated: bool) -> Indices:
+def _ranking(owners: Indices, features: dict[str, Floats], several: NDArray[np.bool_], keep_truncated: bool) -> Indices:
     """The rows by sentence and score. Truncated ones, usually loops, come last, or only where no other ended."""
     truncated = features["truncated"]
     order = np.lexsort((-features["score"], truncated, owners))
-    best = order[np.flatnonzero(np.diff(owners[order], prepend=-1))]
-    return best if only_best else order[keep_truncated | (truncated[order] == truncated[best][owners[order]])]
+    is_best = np.diff(owners[order], prepend=-1) > 0
+    as_good = keep_truncated | (truncated[order] == truncated[order[is_best]][owners[order]])
+    return np.asarray(order[is_best | (as_good & several[owners[order]])])

@@ -18,6 +18,7 @@ class RerankingTranslator:
 
     def __init__(self, spec: "Reranker") -> None:
         self.systems = [[(search.system.load(), search.count) for search in searches] for searches in spec.systems]
+        self.languages: tuple[str, str] = self.systems[0][0][0].languages
         self.features = [feature.load() for feature in spec.features]
         self.weights = Weights.load(spec.weights)
 

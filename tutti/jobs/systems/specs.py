@@ -17,6 +17,10 @@ SystemSpec = Annotated[Decoder | Reranker, Field(discriminator="kind")]
 class Engine(Protocol):
     """What a spec's `load()` gives."""
 
+    @property
+    def languages(self) -> tuple[str, str]:
+        """What it reads and what it writes."""
+
     def nbest(self, sources: Sequence[str], count: int) -> "NBest":
         """A list for each line, or for each part of a long line."""
 

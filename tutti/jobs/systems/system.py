@@ -14,8 +14,13 @@ CHUNK_CHARACTERS = 1 << 19
 class System:
     engine: Engine
 
+    @property
+    def languages(self) -> tuple[str, str]:
+        """What it reads and what it writes."""
+        return self.engine.languages
+
     def translate(self, lines: Iterable[str]) -> list[str]:
-        """The best translation of each line."""
+        """The best translation of each line. White space around it, and line breaks within it, are kept."""
         return [text for lists in self.stream(lines) for text in lists.texts]
 
     def nbest(self, lines: Iterable[str], count: int) -> NBest:
@@ -34,7 +39,7 @@ class System:
 def _chunks(lines: Iterable[str], characters: int) -> Iterator[list[str]]:
     chunk, size = [], 0
     for line in lines:
-        chunk.append(line.strip())
+        chunk.append(line)
         if (size := size + len(line) + 16) >= characters:  # A short line still costs some tokens.
             yield chunk
             chunk, size = [], 0

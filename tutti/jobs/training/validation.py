@@ -61,4 +61,5 @@ class Validation:
         return bleu.score(bleu.statistics(self.translate(), self.references))
 
     def translate(self) -> list[str]:
-        return Translator([self.member], self.decode).translate(self.sources)
+        """Weights are judged by what the model itself writes, unmended."""
+        return Translator([self.member], self.decode.unaided(self.member.source_length)).translate(self.sources)

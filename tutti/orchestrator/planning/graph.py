@@ -4,6 +4,7 @@ A step's key is known before it runs, and so is the folder that it will publish.
 paths around: one inside the store makes a dependency, and any other is an outside file, known by its contents.
 """
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -121,10 +122,14 @@ class Graph:
         return self.steps.get(self.store.key_of(path) or "")
 
     def first_key(self, path: Path) -> str:
-        """The key that the step of `path` had at version 1 of its job."""
+        """The key that the step of `path` had at version 1 of its job, and of the decoding that it reads."""
         step = self.step_of(path)
         assert step is not None
-        return step_key(step.job.kind, 1, step.identity)
+        identity = json.dumps(step.identity)
+        for need in step.needs:
+            if need.job.kind == "decode":
+                identity = identity.replace(need.key, step_key(need.job.kind, 1, need.identity))
+        return step_key(step.job.kind, 1, json.loads(identity))
 
     def closure(self, paths: Iterable[Path]) -> list[Step]:
         """The steps that make these paths and all that they need, each after its own needs."""

@@ -37,7 +37,7 @@ class Search:
     def __post_init__(self) -> None:
         self._samples = self._cover_space()
         # The samples' keys cover the data, every setting outside the space, and all that the space names.
-        # They leave out the scoring job's version, so that a finished search outlives a new metric.
+        # They leave out the versions of decoding and scoring, so that a finished search outlives an upgrade.
         keys = [sample.objective and self.graph.first_key(sample.objective) for sample in self._samples]
         self.key = key_for(json.dumps([keys, self.settings.model_dump(include={"space", "metric", "seed", "prune"})]))
         """Its study's. The budget is no part of it."""

@@ -1,6 +1,7 @@
 """Turns an experiments file into systems and the steps that build and score them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,11 @@ from tutti.orchestrator.planning.kinds.table import KINDS
 from tutti.orchestrator.planning.searches import Search
 from tutti.orchestrator.store.steps import Store
 
-DECODE = Job("decode", "tutti.jobs.decoding.decode:decode", neural=True)
+DECODE = Job("decode", "tutti.jobs.decoding.decode:decode", version=2, neural=True)
 SCORE = Job("score", "tutti.jobs.metrics.scoring:score", version=2)
 LIKELIHOOD = Job("likelihood", "tutti.jobs.metrics.likelihood:likelihood", neural=True)
 
+A_CORPUS = "a corpus"
 MAX_CHAIN = 100
 
 
@@ -192,7 +194,7 @@ class Planner:
         return self._translator(name)[1]
 
     def describe(self, text: Path) -> str:
-        return self._set_names.get(text, "a corpus")
+        return self._set_names.get(text, A_CORPUS)
 
 
 class _Context:
@@ -229,6 +231,8 @@ class _Context:
     def decoding(self, translator: SystemSpec) -> Callable[[Path, int], Path]:
         def decode(text: Path, count: int) -> Path:
             action = f"decode {self.describe(text)}" + (f", {count}-best" if count > 1 else "")
-            return self.add(DECODE, action, cost=5 + count, system=translator, text=text, count=count)
+            # A corpus that is translated already stays, whatever the version: members have been trained on it.
+            job = DECODE if self.describe(text) != A_CORPUS else replace(DECODE, version=1)
+            return self.add(job, action, cost=5 + count, system=translator, text=text, count=count)
 
         return decode

@@ -44,7 +44,7 @@ def plan_mrt(context: Context, entry: Mrt) -> Product:
         dev_source=dev.source,
         dev_references=dev.references,
         metric=context.metric,
-        decode=entry.decode,
+        decode=entry.decode.for_dev_checks(),
     )
     return member_product(context, replace(parent, folder=folder, corpora=corpora, has_checkpoints=False), entry.decode)
 

@@ -82,7 +82,7 @@ def plan_average(context: Context, entry: Average) -> Product:
         checkpoints=entry.needed,
         member=parent.folder,
         settings=entry.only(AverageSettings),
-        decode=entry.decode if searches else DecodeSettings(),
+        decode=entry.decode.for_dev_checks() if searches else DecodeSettings(),
         **_dev(context, parent.settings),
         metric=context.metric,
     )

@@ -1,4 +1,4 @@
-"""Cutting a line that is too long for a model into parts that it can translate."""
+"""Cutting a line into its sentences, and a sentence that is too long for a model into pieces."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
@@ -28,7 +28,7 @@ def split(line: str, language: str, limit: int, length: Callable[[str], int]) ->
 
 def _pieces(text: str, language: str, limit: int, length: Callable[[str], int]) -> Iterator[str]:
     """Cut at the best pause near the middle, until each piece is short enough."""
-    if len(text) < 2 or length(text) <= limit:
+    if len(text) < 2 or len(text.encode()) < limit or length(text) <= limit:
         yield text
         return
     margin = max(1, len(text) // 5)

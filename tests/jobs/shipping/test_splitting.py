@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tutti.jobs.decoding.splitting import PATIENCE, split
+from tutti.jobs.shipping.splitting import PATIENCE, split
 
 
 def test_an_endless_sentence_is_cut_at_its_best_pause():
