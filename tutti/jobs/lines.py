@@ -97,17 +97,19 @@ def _not_text(head: bytes, fault: str, fix: str = "") -> str:
     )
 
 
-def iter_blocks(file: Path | BinaryIO, encoding: str = "utf-8", nuls: bool = True) -> Iterator[list[str]]:
-    """Lines without their ends and trailing spaces, as many at a time as have arrived."""
+def iter_blocks(
+    file: Path | BinaryIO, encoding: str = "utf-8", nuls: bool = True, trailing: str = " \r"
+) -> Iterator[list[str]]:
+    """Lines without their ends and any `trailing` characters, as many at a time as have arrived."""
     unfinished, end = list[str](), "\r"  # Only in a file without any LF does CR end a line.
     for text in iter_text(file, encoding, nuls):
         unfinished.append(text)
         if "\n" in text:
             *lines, rest = "".join(unfinished).split("\n")
             unfinished, end = [rest], "\n"
-            yield [line.rstrip(" \r") for line in lines]
+            yield [line.rstrip(trailing) for line in lines]
     if (last := "".join(unfinished)).rstrip(" \r"):
-        yield [line.rstrip(" \r") for line in last.rstrip(" ").removesuffix(end).split(end)]
+        yield [line.rstrip(trailing) for line in re.sub(rf"{end} *\Z", "", last).split(end)]
 
 
 def iter_lines(file: Path | BinaryIO, encoding: str = "utf-8", nuls: bool = True) -> Iterator[str]:

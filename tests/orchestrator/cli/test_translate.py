@@ -1,7 +1,9 @@
 import gzip
+import re
 import subprocess
 import sys
 
+import polib
 import pytest
 from typer.testing import CliRunner
 
@@ -64,6 +66,8 @@ def test_truncation_is_reported_by_line():
         ("translate ./store", b"", "not an exported system"),
         ("translate model --set a=1", b"", "--set changes an experiments file"),
         ("translate model", b"men\nM\xe4nner\n", ":2: these bytes are not UTF-8"),
+        ("translate model --protect (", b"", "not a regular expression"),
+        ("translate model -o absent/out", b"", "a folder that exists"),
         ("export model store", b"", "exists already"),
     ],
 )
@@ -80,3 +84,21 @@ def test_an_export_answers_each_line_as_it_comes_without_ray_or_mlflow():
             print(line, file=process.stdin, flush=True)
             assert process.stdout.readline() == f"{expected}\n"
     assert process.returncode == 0
+
+
+def test_a_catalogue_is_filled_in_place_and_refused_on_standard_input(tmp_path):
+    (path := tmp_path / "de.po").write_text('msgid "a %(name)s dog runs\\n"\nmsgstr ""\n')
+    with pytest.raises(InputError, match="this is a gettext catalogue"):
+        run("translate model", path.read_bytes())
+    assert "Filled 1 untranslated entry" in run("translate model de.po --output de.po").stderr
+    (entry,) = polib.pofile(str(path))
+    assert entry.fuzzy
+    assert [entry.msgstr] == tutti.load("model").translate([entry.msgid])
+    assert re.fullmatch(r"[^%]*%\(name\)s[^%]*\n", entry.msgstr)
+
+
+def test_a_text_file_keeps_its_spaces_and_what_is_to_be_protected(tmp_path):
+    (tmp_path / "in.txt").write_text("  a cat Zed %s \r\n")
+    run("translate model in.txt -o out.txt --protect Z.d")
+    assert re.fullmatch(r"  (?=.*Zed)(?=.*%s)\S.*\S \n", (tmp_path / "out.txt").read_text())
+    assert "%s" not in run("translate model in.txt --no-protect").stdout

@@ -2,46 +2,87 @@
 
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
+from tutti.orchestrator.cli.documents import fill, is_document, refuse_document, writing
 from tutti.orchestrator.cli.options import EXPERIMENTS, FileOption, Overrides, RunOption, StoreOption, open_built
 
 if TYPE_CHECKING:
     from tutti.jobs.nbest import NBest
     from tutti.jobs.systems.specs import SystemSpec
+    from tutti.jobs.systems.system import System
 
 SystemArgument = Annotated[str, typer.Argument(metavar="SYSTEM", help="A system's name, or an exported folder.")]
 
 
 def translate(
     system: SystemArgument,
+    source: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Text, a .po catalogue or XLIFF. By default standard input.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write here, not to standard output.")
+    ] = None,
     nbest: Annotated[
         int | None, typer.Option(min=1, max=10_000, metavar="N", help="Write N-best lists in Moses' format.")
     ] = None,
     beam: Annotated[int | None, typer.Option(min=1, max=1000, help="Another width than the system's own.")] = None,
     fast: Annotated[bool, typer.Option("--fast", help="On a CPU, translate up to twice as fast, not exactly.")] = False,
+    protect: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REGEX", help="Also carry over what this matches. Repeat it for several."),
+    ] = None,
+    no_protect: Annotated[
+        bool, typer.Option("--no-protect", help="Leave placeholders, tags, links, emoji and numbers to the model.")
+    ] = False,
     file: FileOption = EXPERIMENTS,
     overrides: Overrides = None,
     store: StoreOption = None,
     run: RunOption = None,
 ) -> None:
-    """Translate standard input to standard output, line for line."""
-    from tutti.jobs.lines import iter_blocks
-    from tutti.jobs.reranking.formats import moses_lines
+    """Translate text line for line, or fill the untranslated entries of a .po or XLIFF file."""
+    from tutti.jobs.errors import InputError
+    from tutti.jobs.shipping.settings import checked_pattern
     from tutti.jobs.systems.specs import map_decoders
     from tutti.jobs.systems.system import System
 
-    changes = {name: value for name, value in {"beam": beam, "fast": fast}.items() if value}
-    spec = map_decoders(_spec(system, file, overrides, store, run), lambda decoder: decoder.searching(**changes), fast)
+    if nbest and is_document(source):
+        raise InputError("An entry of a .po or XLIFF file holds one translation. Leave --nbest out.")
+    if protect and no_protect:
+        raise InputError("Give --protect or --no-protect, not both.")
+    try:
+        patterns = tuple(map(checked_pattern, protect or ()))
+    except ValueError as error:
+        raise InputError(f"--protect: {error}") from None
+    changes: dict[str, object] = {name: value for name, value in {"beam": beam, "fast": fast}.items() if value}
+    changes |= {"protect": not no_protect} if protect or no_protect else {}
+    spec = map_decoders(
+        _spec(system, file, overrides, store, run),
+        lambda decoder: decoder.searching(**changes, protect_patterns=decoder.decode.protect_patterns + patterns),
+        fast,
+    )
     gc.disable()  # Importing torch makes many lasting objects. Sweeping them takes a quarter of the start-up.
     loaded = System(spec.load())
     gc.freeze()
     gc.enable()
-    output, done = typer.get_binary_stream("stdout"), 0
-    for block in iter_blocks(typer.get_binary_stream("stdin")):
-        for lists in loaded.stream(block, nbest or 1):
+    with writing(output) as stream:
+        if source and is_document(source):
+            fill(loaded, source, stream)
+        else:
+            _translate_lines(loaded, None if str(source) == "-" else source, stream, nbest)
+
+
+def _translate_lines(system: "System", source: Path | None, output: BinaryIO, nbest: int | None) -> None:
+    from tutti.jobs.lines import iter_blocks
+    from tutti.jobs.reranking.formats import moses_lines
+
+    done = 0
+    for block in iter_blocks(source or typer.get_binary_stream("stdin"), trailing="\r"):
+        if not done:
+            refuse_document(block, str(source or "standard input"))
+        for lists in system.stream(block, nbest or 1):
             lines = moses_lines(lists, first_id=done) if nbest else lists.texts
             output.write("".join(f"{line}\n" for line in lines).encode())
             output.flush()
