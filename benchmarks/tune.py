@@ -8,6 +8,7 @@ from benchmarks.harness import data, seconds
 from benchmarks.lists import FEATURE_NAMES, GERMAN, multi30k_lists, references
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.tuning_metric import TuningMetric
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.formats import read_nbest
 from tutti.jobs.reranking.restarts import SavedRestarts
@@ -15,7 +16,6 @@ from tutti.jobs.reranking.search import search
 from tutti.jobs.reranking.selection import prepared, reranked
 from tutti.jobs.reranking.settings import TuneSettings
 from tutti.jobs.reranking.tuning import fit_weights
-from tutti.jobs.reranking.tuning_metric import TuningMetric
 from tutti.jobs.reranking.tuning_set import TuningSet
 
 

@@ -20,7 +20,7 @@ def files(tmp_path, monkeypatch):
 
 
 def test_outputs_may_have_the_segments_that_are_not_scored_or_lack_them():
-    outputs, references = read_scored([Path("four"), Path("three"), XML], [XML], "de")
+    outputs, references, _ = read_scored([Path("four"), Path("three"), XML], [XML], "de")
     assert [output.name for output in outputs] == ["four", "three", "a.xml#good", "a.xml#poor"]
     assert [output.lines for output in outputs[:3]] == [list("abd"), list("abd"), REFERENCE_A]
     assert [reference.lines for reference in references] == [REFERENCE_A, REFERENCE_B]
@@ -30,7 +30,7 @@ def test_outputs_may_have_the_segments_that_are_not_scored_or_lack_them():
 
 def test_a_workbook_gives_its_output_and_its_reference_by_their_headers():
     Path("a.xlsx").write_bytes(workbook(S=[["Source", "MT", "Reference"], ["a", None, "c"], ["d", "e", "f"]]))
-    [output], [reference] = read_scored([Path("a.xlsx")], [Path("a.xlsx")], "de")
+    [output], [reference], _ = read_scored([Path("a.xlsx")], [Path("a.xlsx")], "de")
     assert (output.lines, reference.lines) == (["", "e"], ["c", "f"])
     assert read_source(Path("a.xlsx"), 2, Path("list")) == ["a", "d"]
 

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tutti.jobs.decoding.batching import plan_batches
+from tutti.jobs.models.batching import plan_batches
 
 
 @settings(derandomize=True, deadline=None)

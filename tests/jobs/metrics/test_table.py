@@ -46,6 +46,9 @@ def test_a_new_metric_is_one_module_and_one_entry(tmp_path):
         ("nist", "NIST", False),
         ("ter-bleu", "(TER - BLEU) / 2", True),
         ("logprob", "Log probability", False),
+        ("comet", "comet", False),
+        ("2*comet + chrf+++0.5*ter", "2 comet + chrF++ - 0.5 TER", False),
+        ("ter+my-qe", "- TER + my-qe", False),
     ],
 )
 def test_titles_and_directions(name, title, falls):

@@ -7,6 +7,10 @@ import torch
 from pydantic import ValidationError
 
 from tutti.jobs.errors import JobError
+from tutti.jobs.files import read_json
+from tutti.jobs.metrics.neural.recognition import recognise
+from tutti.jobs.metrics.neural.specs import NeuralSettings
+from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.models.member import WEIGHTS
 from tutti.jobs.mrt.dev_check import collapse
 from tutti.jobs.mrt.finetune import mrt
@@ -47,6 +51,18 @@ def test_any_member_improves(toy, tmp_path, member):
     assert summary["dev_bleu"] > summary["start"]["dev_bleu"] + 2
 
 
+def test_a_neural_metric_is_a_loss_and_chooses_the_weights(toy, tmp_path):
+    function = plugin(
+        tmp_path, "[sum(map(str.__eq__, t, r)) / len(s.split()) for s, t, r in zip(sources, translations, references)]"
+    )
+    metric = MetricSettings(language="zh", neural={"hits": recognise(NeuralSettings(function=function))})
+    arguments = toy.arguments(updates=10)
+    settings = arguments["settings"].model_copy(update={"loss": "hits"})
+    mrt(Work(tmp_path), **arguments | {"settings": settings, "metric": metric})
+    summary = read_json(tmp_path / "summary.json")
+    assert -summary["dev_task_loss"] == summary["dev_hits"] > summary["start"]["dev_hits"]
+
+
 def test_a_users_loss_is_what_the_model_learns(toy, tmp_path):
     loss = plugin(
         tmp_path, "[('three' in s and '三' in r) * t.count('三') for s, t, r in zip(sources, translations, references)]"
@@ -57,7 +73,7 @@ def test_a_users_loss_is_what_the_model_learns(toy, tmp_path):
 
 @pytest.mark.parametrize(
     ("expression", "message"),
-    [("0.5", "list of numbers"), ("[0.5]", "returned 1 losses for"), ("[float('nan')] * len(sources)", "finite")],
+    [("0.5", "list of numbers"), ("[0.5]", "returned 1 numbers for"), ("[float('nan')] * len(sources)", "finite")],
 )
 def test_a_users_bad_losses_are_refused(toy, tmp_path, expression, message):
     with pytest.raises(JobError, match=f"mine.py:loss .*{message}"):

@@ -40,7 +40,7 @@ def test_lists_reach_shards_as_files_and_give_what_they_give_whole(tmp_path, mon
     (tmp_path / "weights").write_text(weights.model_dump_json())
     scoring, selecting = (WeighedWork(tmp_path / name) for name in "ab")
     for work in (scoring, selecting):
-        work.folder.mkdir()
+        work.folder.mkdir(exist_ok=True)
     feature = TextFeature(name="length", metric=ENGLISH)
     features.compute_feature(scoring, feature=feature, lists=path)
     reranker.rerank(selecting, lists=path, features=(scoring.folder / FEATURES,), weights=tmp_path / "weights", count=3)

@@ -7,15 +7,18 @@ import sacrebleu
 
 from tests.support.lists import corrupted
 from tutti.jobs.errors import InputError
+from tutti.jobs.metrics.neural.recognition import recognise
+from tutti.jobs.metrics.neural.specs import NeuralSettings
 from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.tuning_metric import TuningMetric
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking import search
 from tutti.jobs.reranking.linear import pairs
 from tutti.jobs.reranking.restarts import SavedRestarts
 from tutti.jobs.reranking.selection import prepared, reranked
 from tutti.jobs.reranking.settings import MbrSettings, TuneSettings
+from tutti.jobs.reranking.split_lines import SplitLines
 from tutti.jobs.reranking.tuning import choose_weighting, fit_weights
-from tutti.jobs.reranking.tuning_metric import TuningMetric
 from tutti.jobs.reranking.tuning_set import TuningSet
 from tutti.jobs.reranking.weights import Weights
 
@@ -196,3 +199,13 @@ def test_mbr_takes_the_weighting_that_is_best_on_dev(utility):
 def test_mbr_refuses_a_weighting_that_the_lists_cannot_give():
     with pytest.raises(InputError, match="lack the scores for weighting 'per-token'"):
         choose_weighting(*corrupted(), MbrSettings(weighting="per-token"), ENGLISH)
+
+
+def test_a_neural_score_of_a_split_line_adds_up_what_its_parts_gain(tmp_path):
+    (tmp_path / "own.py").write_text("def size(sources, texts, references):\n    return map(len, texts)\n")
+    settings = MetricSettings(
+        language="de", neural={"size": recognise(NeuralSettings(function=f"{tmp_path}/own.py:size"))}
+    )
+    lists = replace(NBest.of([["a"], ["b", "bbb"], ["c", "cc"]]), joints=[None, None, " "])
+    lines = SplitLines(lists, [["a", "bbb cc"]], TuningMetric("size+chrf", settings))
+    assert lines.measure.sentence(lines.statistics([(2, 4)])) == pytest.approx([100 * len("bbb cc") + 100])

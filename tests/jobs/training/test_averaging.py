@@ -62,7 +62,7 @@ def test_auto_finds_the_window_in_which_the_noise_cancels(run, average, lesson, 
     curve = {int(window): score for window, score in summary["curve"].items()}
     assert list(curve) == [1, 2, 3, 5, 7]
     assert summary["window"] == 3
-    assert Validation(result, *lesson.dev.values()).bleu() == curve[3] > curve[1]
+    assert Validation(result, *lesson.dev.values()).score("bleu") == curve[3] > curve[1]
 
 
 def test_auto_is_never_worse_than_a_member_whose_best_weights_were_not_its_last(run, average, tmp_path):

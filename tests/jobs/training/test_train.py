@@ -55,7 +55,7 @@ class Interrupted(Work):
 def test_it_learns_to_translate(lesson, tmp_path, changes):
     lesson.train(tmp_path, **{"updates": 120, "dropout": 0.0} | changes)
     assert summary(tmp_path)["dev_bleu"] > 70
-    assert Validation(load_member(tmp_path), *lesson.dev.values()).bleu() == summary(tmp_path)["dev_bleu"]
+    assert Validation(load_member(tmp_path), *lesson.dev.values()).score("bleu") == summary(tmp_path)["dev_bleu"]
 
 
 def test_it_learns_the_other_way_with_a_vocabulary_for_each_side(tmp_path):

@@ -78,7 +78,7 @@ def test_bad_input_is_refused(command, message):
 def test_a_small_set_compiles_nothing_and_loads_nothing_heavy():
     code = (
         "import sys; from pathlib import Path; from tutti.orchestrator.cli.evaluate import evaluate;"
-        "evaluate([Path('hyp')], [Path('ref')], 'zh', as_json=True);"
+        "evaluate([Path('hyp')], 'zh', [Path('ref')], as_json=True);"
         "assert not {'numba', 'torch', 'ray', 'mlflow'} & set(sys.modules)"
     )
     (row,) = json.loads(subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout)

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from tutti.jobs.data.corpus import Languages, TextShard, sample
-from tutti.jobs.data.settings import FilterSettings, Side
+from tutti.jobs.data.settings import SIDES, FilterSettings, Side
 from tutti.jobs.data.words import Fingerprints, count_words, fingerprints, tokenized
+from tutti.jobs.metrics.neural.specs import NeuralModel
 from tutti.jobs.work import Work
 
 RULES = (
@@ -25,11 +26,14 @@ RULES = (
     "duplicates",
     "min_aligned",
     "drop_worst_perplexity",
+    "min_score",
 )
 """A pair's verdict is an index into these."""
 
 SAMPLE_BYTES = 16 << 20
 """The text from which the aligner, or a pair of language models, learns. It bounds their memory."""
+NEURAL_PAIRS = 2000
+"""In a shard of a neural metric."""
 
 Verdicts = NDArray[np.uint8]
 
@@ -106,7 +110,9 @@ def drop_unaligned(work: Work, shards: list[JudgedShard], settings: FilterSettin
 
     aligner = train_aligner(work, partial(_sample, shards), shards[0].shard.languages, min_count=2)
     folders = work.map("align", partial(_aligned_ratios, model=aligner), shards)
-    [folder] = work.map("unaligned", partial(_below, shards=shards, least=settings.min_aligned), [folders])
+    [folder] = work.map(
+        "unaligned", partial(_below, shards=shards, least=settings.min_aligned, rule="min_aligned"), [folders]
+    )
     return _with_verdicts_in(shards, folder)
 
 
@@ -117,8 +123,8 @@ def _aligned_ratios(folder: Path, judged: JudgedShard, model: Path) -> None:
     np.save(folder / "scores.npy", Aligner.load(model).align(sources, targets).aligned_ratio)
 
 
-def _below(folder: Path, scored: list[Path], shards: list[JudgedShard], least: float) -> None:
-    _write_verdicts(folder, shards, _scores(scored) < least, "min_aligned")
+def _below(folder: Path, scored: list[Path], shards: list[JudgedShard], least: float, rule: str) -> None:
+    _write_verdicts(folder, shards, _scores(scored) < least, rule)
 
 
 def drop_unlikely(work: Work, shards: list[JudgedShard], settings: FilterSettings) -> list[JudgedShard]:
@@ -158,6 +164,29 @@ def _worst(folder: Path, scored: list[Path], shards: list[JudgedShard], share: f
     worst = np.zeros(len(scores), bool)
     worst[np.argsort(-scores, kind="stable")[: round(share * len(scores))]] = True
     _write_verdicts(folder, shards, worst, "drop_worst_perplexity")
+
+
+def drop_low_scores(
+    work: Work, shards: list[JudgedShard], model: NeuralModel, least: float, stage: str
+) -> list[JudgedShard]:
+    from tutti.jobs.metrics.neural.steps import note_cut
+
+    parts = [(judged, start) for judged in shards for start in range(0, len(judged.rows), NEURAL_PAIRS)]
+    folders = work.map(stage, partial(_neural_scores, model=model), parts)
+    [folder] = work.map(f"{stage}-low", partial(_below, shards=shards, least=least, rule="min_score"), [folders])
+    note_cut(work, folders)
+    return _with_verdicts_in(shards, folder)
+
+
+def _neural_scores(folder: Path, part: tuple[JudgedShard, int], model: NeuralModel) -> None:
+    from tutti.jobs.metrics.neural.metric import NeuralMetric
+    from tutti.jobs.metrics.neural.steps import write_cut
+
+    (judged, start), measure = part, NeuralMetric(model)
+    sources, targets = (judged.shard.read(side, judged.rows[start : start + NEURAL_PAIRS]) for side in SIDES)
+    segments, _ = measure.segments(targets, (), None, sources)
+    np.save(folder / "scores.npy", measure.scores(segments))
+    write_cut(folder, measure, segments)
 
 
 def _sample(shards: list[JudgedShard]) -> dict[Side, list[str]]:

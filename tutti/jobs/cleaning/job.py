@@ -11,6 +11,7 @@ from tutti.jobs.cleaning.filters import (
     RULES,
     JudgedShard,
     drop_duplicates,
+    drop_low_scores,
     drop_unaligned,
     drop_unlikely,
     judge_each_pair,
@@ -20,12 +21,21 @@ from tutti.jobs.data.leaks import set_fingerprints
 from tutti.jobs.data.settings import FilterSettings
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import write_json
+from tutti.jobs.metrics.neural.specs import NeuralModel
 from tutti.jobs.work import SUMMARY, Work
 
 EXAMPLES = 5
 
 
-def clean(work: Work, *, corpus: Path, settings: FilterSettings, held_out: tuple[Path, ...]) -> None:
+def clean(
+    work: Work,
+    *,
+    corpus: Path,
+    settings: FilterSettings,
+    held_out: tuple[Path, ...],
+    least_scores: tuple[tuple[NeuralModel, float], ...] = (),
+) -> None:
+    """`least_scores` is the filter's `min_score`, with each metric's model."""
     shards = judge_each_pair(work, shards_of(corpus), settings, set_fingerprints(held_out))
     languages = shards[0].shard.languages
     for wanted, rule in (
@@ -35,6 +45,9 @@ def clean(work: Work, *, corpus: Path, settings: FilterSettings, held_out: tuple
     ):
         if wanted and _tally(shards)["kept"]:
             shards = rule(work, shards, settings)
+    for index, (model, least) in enumerate(least_scores):
+        if _tally(shards)["kept"]:
+            shards = drop_low_scores(work, shards, model, least, f"neural{index}")
     dropped = _tally(shards)
     kept = dropped.pop("kept")
     losses = ", ".join(f"{count:,} by `{rule}`" for rule, count in dropped.items())

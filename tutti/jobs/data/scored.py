@@ -28,17 +28,22 @@ def read_texts(files: Sequence[Given], role: Role, language: str = "") -> list[N
 
 
 def read_scored(
-    files: Sequence[Given], references: Sequence[Given], language: str = ""
-) -> tuple[list[NamedText], list[NamedText]]:
-    """The systems' outputs and the references, lined up, without the segments that WMT does not score."""
-    outputs, (first, *others) = read_texts(files, "output", language), read_texts(references, "target", language)
-    first = first.kept()
+    files: Sequence[Given], references: Sequence[Given], language: str = "", source: Given | None = None
+) -> tuple[list[NamedText], list[NamedText], list[str]]:
+    """The systems' outputs, the references and any source, lined up, without the segments that WMT does not score."""
+    outputs, targets = read_texts(files, "output", language), read_texts(references, "target", language)
+    sources = [readers.only(read_texts([source], "source"))] if source else []
+    first = [*targets, *sources][0].kept()
     if not first.has_ids:
         first = replace(first, lines=trimmed(first.lines, min(len(output.lines) for output in outputs)))
-    _refuse_empty(first)
+    _refuse_empty(first, "reference" if targets else "source")
     return (
         [NamedText(output.name, output.lined_up(first)) for output in outputs],
-        [first, *(NamedText(other.name, other.lined_up(first, gaps=True)) for other in others)],
+        [
+            NamedText(other.name, other.lined_up(first, gaps=True)) if index else first
+            for index, other in enumerate(targets)
+        ],
+        sources[0].lined_up(first) if sources else [],
     )
 
 
@@ -73,6 +78,6 @@ def read_source(file: Given, count: int, other: Path) -> list[str]:
     return readers.only(read_texts([file], "source")).counted(count, f"{other} has {count:,}")
 
 
-def _refuse_empty(reference: NamedText) -> None:
-    if not any(map(str.strip, reference.lines)):
-        raise InputError("This reference is empty.", reference.name)
+def _refuse_empty(text: NamedText, role: str = "reference") -> None:
+    if not any(map(str.strip, text.lines)):
+        raise InputError(f"This {role} is empty.", text.name)

@@ -196,6 +196,8 @@ class FilterSettings(Settings):
     """Drop a pair if fast_align finds a translation for a smaller share of its words."""
     drop_worst_perplexity: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Drop this share of the pairs: those that an n-gram model finds least likely."""
+    min_score: dict[str, float] = Field(default={})
+    """Drop a pair that a neural metric scores lower, as `{meaning: 40}`. The metric must need no reference."""
     exclude: OneOrMore[str] = ()
     """Test sets whose lines are removed from training too. Changing this retrains."""
 

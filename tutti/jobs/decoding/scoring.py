@@ -9,7 +9,7 @@ import numpy as np
 
 from tutti.jobs.arrays import Floats, IdLists, offsets_of
 from tutti.jobs.data.tokens import Sentences
-from tutti.jobs.decoding.batching import map_batches
+from tutti.jobs.models.batching import map_batches
 from tutti.jobs.models.devices.choice import resident
 from tutti.jobs.models.loading import load_member
 from tutti.jobs.models.member import Member

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tutti.jobs.arrays import Floats, IdLists, Indices, offsets_of
-from tutti.jobs.decoding.batching import map_batches
 from tutti.jobs.decoding.beam import Beam, FusedBeam, Narrowed, Pruned
 from tutti.jobs.decoding.ensemble import Ensemble
 from tutti.jobs.decoding.sampling import Sampler
@@ -16,6 +15,7 @@ from tutti.jobs.decoding.scoring import unit_log_probabilities
 from tutti.jobs.decoding.search import Hypotheses, Strategy, search
 from tutti.jobs.decoding.settings import Combine, DecodeSettings
 from tutti.jobs.errors import InputError, JobError
+from tutti.jobs.models.batching import map_batches
 from tutti.jobs.models.member import Member
 from tutti.jobs.nbest import NBest
 from tutti.jobs.shipping.handling import Handling

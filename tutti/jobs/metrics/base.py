@@ -31,31 +31,24 @@ class Metric(ABC):
     columns: ClassVar[int]
     """How many statistics a sentence has."""
 
-    def __init__(self, settings: MetricSettings) -> None:
-        self.settings = settings
-
     def informed_by(self, corpus: Iterable[str]) -> "Metric":
         """For scoring a few sentences at a time: a metric that weighs n-grams takes their weights from `corpus`."""
         return self
 
-    def statistics(self, texts: Sequence[str], references: References, owners: Indices | None = None) -> Floats:
-        """[texts, columns]. Text `i` translates line `owners[i]`, by default line `i`."""
-        lines = {len(reference) for reference in references}
-        if len(lines) != 1 or (len(texts) not in lines if owners is None else len(texts) != len(owners)):
-            raise ValueError(f"{len(texts)} texts do not fit references of {sorted(lines)} lines")
-        owners = np.arange(len(texts)) if owners is None else owners
-        statistics, start = np.empty((len(texts), self.columns)), 0
-        for block in blocks(texts, len):
-            rows = slice(start, start := start + len(block))
-            needed, local = np.unique(owners[rows], return_inverse=True)
-            theirs = [[reference[line] for line in needed.tolist()] for reference in references]
-            statistics[rows] = self._against_present(block, theirs, local)
-        return statistics
+    @abstractmethod
+    def statistics(
+        self, texts: Sequence[str], references: References, owners: Indices | None = None, sources: Sequence[str] = ()
+    ) -> Floats:
+        """[texts, columns]. Text `i` translates line `owners[i]` of `sources`, by default line `i`."""
 
-    def pairwise(self, lists: Iterable[Sequence[str]]) -> Iterator[Floats]:
-        """For each list, [size, size]: at `[i, j]`, the sentence score of candidate `i` with `j` as its reference."""
-        for block in blocks(lists, lambda texts: sum(map(len, texts))):
-            yield from self._pairwise(block)
+    @abstractmethod
+    def expected(
+        self, lists: Sequence[Sequence[str]], weights: Iterable[Floats], sources: Sequence[str]
+    ) -> Iterator[Floats]:
+        """For each list, the mean sentence score of each candidate with the list's candidates as its references.
+
+        A list's `weights` [candidates, weightings] add up to one in each column. Its result has the same shape.
+        """
 
     def score(self, statistics: Floats) -> float:
         """The corpus score of sentences with these statistics [sentences, columns]."""
@@ -72,6 +65,38 @@ class Metric(ABC):
     @abstractmethod
     def signature(self, reference_count: int) -> str:
         """All that it takes to repeat the score."""
+
+
+class StringMetric(Metric):
+    """It compares the characters or words of a translation with those of the references."""
+
+    def __init__(self, settings: MetricSettings) -> None:
+        self.settings = settings
+
+    def statistics(
+        self, texts: Sequence[str], references: References, owners: Indices | None = None, sources: Sequence[str] = ()
+    ) -> Floats:
+        lines = {len(reference) for reference in references}
+        if len(lines) != 1 or (len(texts) not in lines if owners is None else len(texts) != len(owners)):
+            raise ValueError(f"{len(texts)} texts do not fit references of {sorted(lines)} lines")
+        owners = np.arange(len(texts)) if owners is None else owners
+        statistics, start = np.empty((len(texts), self.columns)), 0
+        for block in blocks(texts, len):
+            rows = slice(start, start := start + len(block))
+            needed, local = np.unique(owners[rows], return_inverse=True)
+            theirs = [[reference[line] for line in needed.tolist()] for reference in references]
+            statistics[rows] = self._against_present(block, theirs, local)
+        return statistics
+
+    def expected(
+        self, lists: Sequence[Sequence[str]], weights: Iterable[Floats], sources: Sequence[str]
+    ) -> Iterator[Floats]:
+        return map(np.matmul, self.pairwise(lists), weights)
+
+    def pairwise(self, lists: Iterable[Sequence[str]]) -> Iterator[Floats]:
+        """For each list, [size, size]: at `[i, j]`, the sentence score of candidate `i` with `j` as its reference."""
+        for block in blocks(lists, lambda texts: sum(map(len, texts))):
+            yield from self._pairwise(block)
 
     @abstractmethod
     def _statistics(self, texts: list[str], references: list[list[str]], owners: Indices) -> Floats:
@@ -118,6 +143,8 @@ def missing_references(references: References) -> NDArray[np.bool_]:
 
 def count_references(references: References) -> int:
     """How many each line has, for a signature."""
+    if not references:
+        return 0
     counts = np.unique((~missing_references(references)).sum(axis=0))
     return int(counts[0]) if len(counts) == 1 else VARIABLE
 

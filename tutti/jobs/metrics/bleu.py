@@ -7,14 +7,14 @@ import numpy as np
 from sacrebleu import BLEU
 
 from tutti.jobs.arrays import Floats, Indices
-from tutti.jobs.metrics.base import Metric, sacrebleu_signature
+from tutti.jobs.metrics.base import StringMetric, sacrebleu_signature
 from tutti.jobs.metrics.ngrams import Comparison, ngram_totals, pairwise_matches
 from tutti.jobs.metrics.tokens import SymbolIds
 
 ORDER = 4
 
 
-class Bleu(Metric):
+class Bleu(StringMetric):
     """The statistics are the length, the closest reference's length, four counts of matches and four of n-grams."""
 
     columns = 2 + 2 * ORDER

@@ -10,7 +10,7 @@ import numpy as np
 from sacrebleu import CHRF
 
 from tutti.jobs.arrays import Floats, Indices
-from tutti.jobs.metrics.base import Metric, sacrebleu_signature
+from tutti.jobs.metrics.base import StringMetric, sacrebleu_signature
 from tutti.jobs.metrics.ngrams import Comparison, ngram_totals, pairwise_matches
 from tutti.jobs.metrics.tokens import SymbolIds
 
@@ -18,7 +18,7 @@ ORDER = 6
 BETA = 2
 
 
-class Chrf(Metric):
+class Chrf(StringMetric):
     """The statistics are, for each order, the text's n-grams, the reference's, and the matches."""
 
     word_order: ClassVar[int] = 0

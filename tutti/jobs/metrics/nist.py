@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from tutti.jobs.arrays import Floats, Indices
-from tutti.jobs.metrics.base import VARIABLE, Metric, References
+from tutti.jobs.metrics.base import VARIABLE, References, StringMetric
 from tutti.jobs.metrics.ngrams import Comparison, ngram_totals
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.tokens import SymbolIds
@@ -18,7 +18,7 @@ BETA = math.log(0.5) / math.log(1.5) ** 2
 """Makes the brevity penalty one half at two thirds of the reference's length."""
 
 
-class Nist(Metric):
+class Nist(StringMetric):
     """The statistics are the length, the reference's, five sums of matched information and five counts of n-grams."""
 
     columns = 2 + 2 * ORDER
@@ -36,7 +36,9 @@ class Nist(Metric):
     def informed_by(self, corpus: Iterable[str]) -> "Nist":
         return Nist(self.settings, corpus)
 
-    def statistics(self, texts: Sequence[str], references: References, owners: Indices | None = None) -> Floats:
+    def statistics(
+        self, texts: Sequence[str], references: References, owners: Indices | None = None, sources: Sequence[str] = ()
+    ) -> Floats:
         if not self._has_corpus:
             return self.informed_by(chain(*references)).statistics(texts, references, owners)
         try:

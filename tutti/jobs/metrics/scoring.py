@@ -1,7 +1,7 @@
 """Whole files against their references: the `score` job, and what `tutti evaluate` prints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -29,6 +29,8 @@ class Scores:
     reference_count: int
     statistics: dict[MetricName, Floats]
     """[sentences, columns] for each metric."""
+    signatures: dict[MetricName, str] = field(default_factory=dict)
+    """Of the neural metrics, for stored scores, whose settings name no model."""
 
     def sentence(self, name: MetricName) -> Floats:
         return metric(name, self.settings).sentence(self.statistics[name])
@@ -39,23 +41,25 @@ class Scores:
     def summary(self) -> dict[str, Any]:
         summary: dict[str, Any] = {name: self.corpus(name) for name in self.statistics}
         for name in self.statistics:
-            summary[f"{name}_signature"] = metric(name, self.settings).signature(self.reference_count)
+            signature = self.signatures.get(name) or metric(name, self.settings).signature(self.reference_count)
+            summary[f"{name}_signature"] = signature
         if "bleu" in self.statistics:
             length, reference_length = self.statistics["bleu"][:, :2].sum(axis=0)
             summary["length_ratio"] = length / max(reference_length, 1)
         return summary
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, **more: object) -> None:
         tables: dict[str, Any] = {str(name): table for name, table in self.statistics.items()}
         np.savez_compressed(folder / STATISTICS, **tables)
         recipe = {"settings": self.settings.model_dump(), "reference_count": self.reference_count}
-        write_json(folder / SUMMARY, self.summary() | bootstrap([self])[0] | recipe)
+        write_json(folder / SUMMARY, self.summary() | bootstrap([self])[0] | recipe | more)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         summary = read_json(folder / SUMMARY)
         with np.load(folder / STATISTICS) as tables:
-            return cls(MetricSettings(**summary["settings"]), summary["reference_count"], dict(tables))
+            signatures = {name: summary[f"{name}_signature"] for name in tables if name not in METRICS}
+            return cls(MetricSettings(**summary["settings"]), summary["reference_count"], dict(tables), signatures)
 
 
 def score(work: Work, *, translations: Path, references: tuple[Path, ...], settings: MetricSettings) -> None:
@@ -70,11 +74,12 @@ def score_systems(
     references: References,
     settings: MetricSettings,
     names: Sequence[MetricName] = tuple(METRICS),
+    sources: Sequence[str] = (),
 ) -> list[Scores]:
     # Line by line and not file by file, so that each reference is prepared once.
     texts = list(chain.from_iterable(zip(*systems, strict=True)))
     owners = np.arange(len(texts)) // len(systems)
-    tables = {name: metric(name, settings).statistics(texts, references, owners) for name in names}
+    tables = {name: metric(name, settings).statistics(texts, references, owners, sources) for name in names}
     count = count_references(references)
     return [
         Scores(settings, count, {name: table[index :: len(systems)] for name, table in tables.items()})

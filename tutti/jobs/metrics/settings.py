@@ -3,9 +3,10 @@
 from importlib.util import find_spec
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from tutti.jobs.language import Language, canonical, uses_spaces
+from tutti.jobs.metrics.neural.specs import NeuralModel
 from tutti.jobs.settings import Settings
 
 TokenizerName = Literal[
@@ -29,6 +30,8 @@ class Scoring(Settings):
 class MetricSettings(Scoring):
     language: Language
     """The language of the translations."""
+    neural: dict[str, NeuralModel] = Field(default={}, exclude=True, repr=False)
+    """The neural metrics that may be asked for, by name. Results leave them out, since a store can move."""
 
     @property
     def tokenizer(self) -> TokenizerName:

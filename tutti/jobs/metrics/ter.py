@@ -9,7 +9,7 @@ from sacrebleu import TER
 from sacrebleu.metrics.lib_ter import translation_edit_rate
 
 from tutti.jobs.arrays import Floats, Indices
-from tutti.jobs.metrics.base import Metric, sacrebleu_signature
+from tutti.jobs.metrics.base import StringMetric, sacrebleu_signature
 from tutti.jobs.metrics.ngrams import Comparison
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.tokens import SymbolIds
@@ -19,7 +19,7 @@ UNCOMPILED_WORK = 4e6
 sacreBLEU's own function as fits into that half second: some 2,000 short sentences."""
 
 
-class Ter(Metric):
+class Ter(StringMetric):
     """The statistics are the fewest edits to any reference, and the references' mean length."""
 
     columns = 2

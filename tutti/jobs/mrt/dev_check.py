@@ -7,7 +7,7 @@ import numpy as np
 
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.metrics.scoring import score_systems
-from tutti.jobs.metrics.table import METRICS
+from tutti.jobs.metrics.table import lower_is_better
 from tutti.jobs.mrt.losses import SentenceLoss
 from tutti.jobs.mrt.settings import MrtSettings
 from tutti.jobs.plugins import Plugin
@@ -46,12 +46,12 @@ class DevCheck:
 
     def _scores(self, texts: list[str]) -> dict[str, float]:
         loss, dev = self.settings.loss, self.validation
-        names = [name for name in METRICS if name in ("bleu", loss)]
-        summary = score_systems([texts], dev.references, dev.scoring, names)[0].summary()
+        names = ["bleu"] if isinstance(loss, Plugin) or loss == "bleu" else ["bleu", loss]
+        summary = score_systems([texts], dev.references, dev.scoring, names, dev.sources)[0].summary()
         if isinstance(loss, Plugin):
             criterion = self.delta(texts, np.arange(len(texts)), dev.sources, dev.references).mean()
         else:
-            criterion = -summary[loss] if METRICS[loss].higher_is_better else summary[loss]
+            criterion = summary[loss] if lower_is_better(loss) else -summary[loss]
         return {f"dev_{name}": float(summary[name]) for name in [*names, "length_ratio"]} | {
             CRITERION: float(criterion)
         }

@@ -6,10 +6,10 @@ from typing import Protocol
 import numpy as np
 
 from tutti.jobs.arrays import Floats, Indices
-from tutti.jobs.errors import JobError
 from tutti.jobs.metrics.base import References
+from tutti.jobs.metrics.neural.scorer import one_number_each
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import METRICS, MetricName, metric
+from tutti.jobs.metrics.table import MetricName, entry, metric
 from tutti.jobs.plugins import Plugin
 
 
@@ -22,11 +22,11 @@ class MetricLoss:
     def __init__(self, name: MetricName, settings: MetricSettings, corpus: Iterable[str], length_credit: float) -> None:
         """A batch is too small to say how informative an n-gram is, so NIST learns that from `corpus`."""
         self.metric = metric(name, settings).informed_by(corpus)
-        self.scale = (-1 if METRICS[name].higher_is_better else 1) / METRICS[name].scale
+        self.scale = (-1 if entry(name).higher_is_better else 1) / entry(name).scale
         self.length_credit = length_credit if name == "bleu" else 0.0
 
     def __call__(self, texts: Sequence[str], owners: Indices, sources: Sequence[str], references: References) -> Floats:
-        statistics = self.metric.statistics(texts, references, owners)
+        statistics = self.metric.statistics(texts, references, owners, sources)
         losses = self.scale * self.metric.sentence(statistics)
         if not self.length_credit:
             return losses
@@ -43,12 +43,4 @@ class UserLoss:
 
     def __call__(self, texts: Sequence[str], owners: Indices, sources: Sequence[str], references: References) -> Floats:
         returned = self.function([sources[line] for line in owners], list(texts), [references[0][i] for i in owners])
-        try:
-            losses = np.fromiter(map(float, returned), np.float64)
-        except (TypeError, ValueError):
-            raise JobError(f"{self.name} must return a list of numbers, but returned {returned!r:.80}.") from None
-        if len(losses) != len(texts):
-            raise JobError(f"{self.name} returned {len(losses)} losses for {len(texts)} translations.")
-        if len(bad := np.flatnonzero(~np.isfinite(losses))):
-            raise JobError(f"{self.name} returned {losses[bad[0]]} for {texts[bad[0]]!r}. Every loss must be finite.")
-        return losses
+        return one_number_each(returned, texts, self.name)

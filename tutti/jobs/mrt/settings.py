@@ -1,6 +1,6 @@
 """How a member is fine-tuned by minimum risk training."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     Field,
@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from tutti.jobs.errors import suggestion
-from tutti.jobs.metrics.table import MetricName
+from tutti.jobs.metrics.table import METRICS, MetricName, neural_names
 from tutti.jobs.models.settings import Auto
 from tutti.jobs.plugins import Plugin
 from tutti.jobs.settings import UNKEYED
@@ -56,9 +56,10 @@ class MrtSettings(OptimizerSettings):
     @classmethod
     def _metric_or_function(cls, value: Any, info: ValidationInfo) -> Any:
         """One message for a mistake, where the union would give one for each of its sides."""
-        if isinstance(value, dict | Plugin) or value in get_args(MetricName):
+        names = [*METRICS, *neural_names(info)]
+        if isinstance(value, dict | Plugin) or value in names:
             return value
         if isinstance(value, str) and (":" in value or value.endswith(".py")):
             return Plugin.model_validate(value, context=info.context)
-        fix = suggestion(str(value).lower(), get_args(MetricName))
+        fix = suggestion(str(value).lower(), names)
         raise ValueError(f"'{value}' is neither a metric nor a file.py:function. {fix}")

@@ -9,6 +9,7 @@ import numpy as np
 
 from tutti.jobs.arrays import Floats
 from tutti.jobs.errors import InputError
+from tutti.jobs.metrics.base import Metric
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import TunableName, lower_is_better, metric
 from tutti.jobs.nbest import NBest
@@ -72,18 +73,21 @@ def linear_scores(lists: NBest, weights: dict[str, float]) -> Floats:
 
 
 def expected_utility(lists: NBest, log_weights: Floats, utility: TunableName, settings: MetricSettings) -> Floats:
-    """For each y, the sum over y' of utility(y, y') * p(y' | x): the Bayes risk with its sign turned.
+    expected = expectation(lists, log_weights, metric(utility, settings))
+    return -expected if lower_is_better(utility) else expected
+
+
+def expectation(lists: NBest, log_weights: Floats, measure: Metric) -> Floats:
+    """For each y, the sum over y' of measure(y, y') * p(y' | x): the Bayes risk with its sign turned.
 
     `log_weights` [candidates, weightings] gives p by a softmax within each list. The result has the same shape.
     """
     if "votes" in lists.features:  # A pooled candidate counts once for each system that proposed it.
         log_weights = log_weights + np.log(np.maximum(lists.features["votes"], 1))[:, None]
-    measure, expected = metric(utility, settings), np.empty_like(log_weights)
-    for rows, agreement in zip(list_rows(lists), measure.pairwise(lists.lists()), strict=True):
-        weights = np.exp(log_weights[rows] - log_weights[rows].max(axis=0))
-        expected[rows] = agreement @ (weights / weights.sum(axis=0))
+    weights = (np.exp(log_weights[rows] - log_weights[rows].max(axis=0)) for rows in list_rows(lists))
+    expected = measure.expected(lists.lists(), (each / each.sum(axis=0) for each in weights), lists.sources)
     # Rounded, so that the order of a sum cannot break a tie: of equals, the earlier candidate wins.
-    return np.round(-expected if lower_is_better(utility) else expected, 9)
+    return np.round(np.vstack([log_weights[:0], *expected]), 9)
 
 
 def list_rows(lists: NBest) -> Iterator[slice]:

@@ -1,5 +1,6 @@
 """The specs of features and of a whole reranker. Each is quick to import, and `load()` makes it work."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -7,10 +8,11 @@ from pydantic import Field, PositiveInt
 
 from tutti.jobs.alignment.settings import SmtScore
 from tutti.jobs.decoding.specs import Decoder, ModelScore
+from tutti.jobs.metrics.neural.specs import NeuralModel
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.ngram.settings import NgramScore
 from tutti.jobs.plugins import Plugin
-from tutti.jobs.reranking.settings import TextFeatureName
+from tutti.jobs.reranking.settings import TextFeatureName, WeightingSettings
 from tutti.jobs.settings import UNKEYED, Settings
 
 if TYPE_CHECKING:
@@ -45,7 +47,29 @@ class FunctionFeature(Settings):
         return function_feature(self.function)
 
 
-FeatureSpec = Annotated[ModelScore | NgramScore | SmtScore | TextFeature | FunctionFeature, Field(discriminator="kind")]
+class NeuralFeature(Settings):
+    """A neural metric's score against the source, or with `mbr` its expectation against the other candidates."""
+
+    kind: Literal["neural"] = "neural"
+    model: NeuralModel
+    mbr: WeightingSettings | None = None
+
+    @classmethod
+    def of(cls, model: NeuralModel) -> "NeuralFeature":
+        """A metric that needs a reference weighs the candidates as the feature `mbr` does."""
+        return cls(
+            model=model, mbr=WeightingSettings(weighting="rank", temperature=2) if model.reference == "needed" else None
+        )
+
+    def load(self) -> "Feature":
+        from tutti.jobs.reranking.neural import neural_columns
+
+        return partial(neural_columns, self.model, self.mbr)
+
+
+FeatureSpec = Annotated[
+    ModelScore | NgramScore | SmtScore | TextFeature | FunctionFeature | NeuralFeature, Field(discriminator="kind")
+]
 
 
 class Reranker(Settings):

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from tutti.jobs.data.scored import read_source
 from tutti.jobs.errors import InputError
 from tutti.jobs.lines import iter_bytes, iter_text
+from tutti.jobs.metrics.neural.specs import NeuralModel
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.ngram.settings import NgramScore
@@ -21,6 +22,7 @@ from tutti.jobs.reranking.external import read_scores
 from tutti.jobs.reranking.formats import may_be_sparse, read_nbest
 from tutti.jobs.reranking.selection import prepared, reranked
 from tutti.jobs.reranking.settings import TextFeatureName
+from tutti.jobs.reranking.specs import NeuralFeature
 from tutti.jobs.reranking.text_features import text_feature
 from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.settings import Settings
@@ -46,6 +48,8 @@ class FeatureSet(Settings):
     own: tuple[str, ...]
     """The features of the n-best list itself."""
     added: tuple[TextFeatureName, ...] = ()
+    neural: dict[str, str] = Field(default={})
+    """The origin of each neural metric that is a feature. No file of weights can have a model loaded or code run."""
     source: bool = False
     source_language: str | None = None
     language_models: tuple[LanguageModel, ...] = ()
@@ -53,6 +57,7 @@ class FeatureSet(Settings):
 
     def apply(self, lists: NBest, metric: MetricSettings, scores: Sequence[Path]) -> NBest:
         features = dict[str, Columns](zip(self.added, self._text_features(lists, metric), strict=True))
+        features |= {name: NeuralFeature.of(metric.neural[name]).load()(lists) for name in self.neural}
         for number, model in enumerate(self.language_models, 1):
             features[f"kenlm{number}"] = NgramScore(model=model.path).load()(lists)
         for number, path in enumerate(scores, 1):
@@ -97,11 +102,19 @@ def read_candidates(path: Path, source: Path | None) -> NBest:
 
 
 def rerank_file(
-    path: Path, weights_path: Path, source: Path | None, language_models: Sequence[Path], scores: Sequence[Path]
+    path: Path,
+    weights_path: Path,
+    source: Path | None,
+    language_models: Sequence[Path],
+    scores: Sequence[Path],
+    neural: dict[str, NeuralModel] | None = None,
 ) -> NBest:
     """Refuses inputs that would give other features than the weights were tuned on."""
     tuned = WeightsFile.read(weights_path)
     recipe = _with_models(tuned.recipe, language_models, weights_path)
+    for name, origin in recipe.neural.items():
+        if not (neural and name in neural and neural[name].origin == origin):
+            raise InputError(f"These weights were tuned with {origin}. Give it as --neural {name}=MODEL.", weights_path)
     if recipe.source and not source:
         raise InputError("These weights were tuned with the source text. Give it with --source.", weights_path)
     if len(scores) != recipe.score_files:
@@ -111,7 +124,7 @@ def rerank_file(
     if not all(map(may_be_sparse, lists.features.keys() ^ recipe.own)):
         found, wanted = (", ".join(list(names)[:20]) or "none" for names in (lists.features, recipe.own))
         raise InputError(f"This list has the features {found}, but {weights_path} was tuned on {wanted}.", path, 1)
-    lists = recipe.apply(lists, tuned.metric, scores)
+    lists = recipe.apply(lists, tuned.metric.model_copy(update={"neural": neural or {}}), scores)
     if unknown := sorted(tuned.weights.keys() - prepared(lists).features.keys() - {*recipe.own, *(tuned.sparse or ())}):
         message = f"There is a weight for '{unknown[0]}', but these inputs have no such feature."
         raise InputError(message, weights_path, _line_of(f'"{unknown[0]}"', weights_path))

@@ -11,18 +11,18 @@ from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.files import checksum, read_json, write_json
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import lower_is_better
+from tutti.jobs.metrics.table import METRICS, lower_is_better, metric_key
+from tutti.jobs.metrics.tuning_metric import TuningMetric
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.columns import load_with_features
 from tutti.jobs.reranking.line_search import winners
 from tutti.jobs.reranking.linear import pairwise_rank, regression
-from tutti.jobs.reranking.mbr import weightings
+from tutti.jobs.reranking.mbr import choices
 from tutti.jobs.reranking.names import feature_of
 from tutti.jobs.reranking.restarts import SavedRestarts
 from tutti.jobs.reranking.search import search
 from tutti.jobs.reranking.selection import expected_utility, linear_scores, prepared, sparse_columns
 from tutti.jobs.reranking.settings import TUNED, EarlierStudies, MbrSettings, TuneSettings
-from tutti.jobs.reranking.tuning_metric import TuningMetric
 from tutti.jobs.reranking.tuning_set import TuningSet
 from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.work import SUMMARY, Work
@@ -57,17 +57,28 @@ def tune(
         lambda done, total: work.progress(done, total, "fits"),
     )
     for trial, score in improvements(summary):
-        work.log(trial, **{f"dev_{settings.metric.replace('-', '_')}": score})
+        work.log(trial, **{f"dev_{metric_key(settings.metric).replace('-', '_')}": score})
     selected = {"selected_members": {system: read_json(path)["members"] for system, path in selections.items()}}
     write_json(work.folder / TUNED, weights.model_dump() | selected)
     write_json(work.folder / SUMMARY, summary | selected)
 
 
 def tune_mbr(
-    work: Work, *, lists: Path, references: tuple[Path, ...], settings: MbrSettings, metric: MetricSettings
+    work: Work,
+    *,
+    lists: Path,
+    references: tuple[Path, ...],
+    settings: MbrSettings,
+    metric: MetricSettings,
+    features: tuple[Path, ...] = (),
 ) -> None:
     """Writes `weights.json` and `summary.json`."""
-    weights, summary = choose_weighting(NBest.load(lists), [read_lines(path) for path in references], settings, metric)
+    weights, summary = choose_weighting(
+        load_with_features(lists, features) if features else NBest.load(lists),
+        [read_lines(path) for path in references],
+        settings,
+        metric,
+    )
     write_json(work.folder / TUNED, weights.model_dump())
     write_json(work.folder / SUMMARY, summary)
 
@@ -128,9 +139,10 @@ def choose_weighting(
 ) -> tuple[Weights, Summary]:
     """The weighting whose choices have the best corpus score, in the utility's own metric."""
     lists, measure = prepared(lists), TuningMetric(settings.utility, metric)
-    tried, dev = weightings(settings, lists), TuningSet.of(lists, references, measure)
-    columns = np.column_stack([linear_scores(lists, weights) for weights in tried.values()])
-    expected = expected_utility(lists, columns, settings.utility, metric)
+    tried, dev = choices(settings, lists, metric), TuningSet.of(lists, references, measure)
+    expected = np.column_stack([linear_scores(lists, choice.weights) for choice in tried.values()])
+    if settings.utility in METRICS:
+        expected = expected_utility(lists, expected, settings.utility, metric)
     scores = [dev.score(winners(column, lists.offsets)) for column in expected.T.copy()]
     best = int(np.argmax(measure.sign * np.array(scores)))
     trials = [{"weighting": w, "temperature": t, "score": score} for (w, t), score in zip(tried, scores, strict=True)]
@@ -141,7 +153,7 @@ def choose_weighting(
         "temperature": trials[best]["temperature"],
         "weightings": trials,
     }
-    return Weights(weights=list(tried.values())[best], utility=settings.utility, metric=metric), summary
+    return list(tried.values())[best], summary
 
 
 def describe_lists(dev: TuningSet) -> Summary:

@@ -10,10 +10,10 @@ import numpy as np
 from xxhash import xxh3_64
 
 from tutti.jobs.arrays import Floats, Indices, offsets_of
+from tutti.jobs.metrics.tuning_metric import TuningMetric
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.line_search import winners
 from tutti.jobs.reranking.split_lines import SplitLines
-from tutti.jobs.reranking.tuning_metric import TuningMetric
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class TuningSet:
             features=np.asfortranarray(features / scales),
             offsets=lists.offsets,
             lines=lists.lines,
-            statistics=split_lines.candidate_statistics(),
+            statistics=split_lines.candidate_statistics,
             origins=np.arange(len(lists.texts)),
             split_lines=split_lines,
             measure=measure,

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json, write_json
+from tutti.jobs.hub import MODEL
 from tutti.jobs.reranking.specs import Reranker
 from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.settings import map_paths, paths_in
@@ -54,8 +55,8 @@ def export(spec: SystemSpec, folder: Path) -> None:
 
 
 def _left_behind(step: Path, folder: str, names: list[str]) -> tuple[str, ...]:
-    """Only at the top: further down, `checkpoints` may be a user's own."""
-    return LEFT_BEHIND if Path(folder) == step else ()
+    """Only at the top: further down, `checkpoints` may be a user's own. In a fetched model it is COMET's."""
+    return LEFT_BEHIND if Path(folder) == step and step.name != MODEL else ()
 
 
 def _rerankers(spec: SystemSpec) -> Iterator[Reranker]:

@@ -10,11 +10,12 @@ from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.errors import JobError
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.table import lower_is_better, metric_key
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.loading import load_member
 from tutti.jobs.models.member import WEIGHTS
 from tutti.jobs.training.checkpoints import checkpoints
-from tutti.jobs.training.settings import WINDOWS, AverageSettings, Measure
+from tutti.jobs.training.settings import WINDOWS, AverageSettings
 from tutti.jobs.training.validation import GREEDY, Validation
 from tutti.jobs.work import SUMMARY, Work
 
@@ -73,7 +74,7 @@ def running_means(paths: Sequence[Path], windows: Collection[int]) -> Iterator[t
 class DevScorer:
     """Scores weights on dev, and records the curve."""
 
-    def __init__(self, work: Work, validation: Validation, by: Measure) -> None:
+    def __init__(self, work: Work, validation: Validation, by: str) -> None:
         self.work, self.validation = work, validation
         self.by = by if validation.sources else "loss"
         self.curve: dict[int, float] = {}
@@ -81,10 +82,10 @@ class DevScorer:
     def __call__(self, weights: Tensors, step: int, steps: int) -> float:
         """Higher is better."""
         self.validation.member.load_weights(weights)
-        self.curve[step] = score = self.validation.bleu() if self.by == "bleu" else self.validation.loss()
-        self.work.log(step, **{f"dev_{self.by}": score})
+        self.curve[step] = score = self.validation.loss() if self.by == "loss" else self.validation.score(self.by)
+        self.work.log(step, **{f"dev_{metric_key(self.by)}": score})
         self.work.progress(len(self.curve), steps, "candidates")
-        return score if self.by == "bleu" else -score
+        return -score if self.by == "loss" or lower_is_better(self.by) else score
 
 
 def _best_window(scorer: DevScorer, kept: list[Path], member: Path) -> list[Path]:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from tutti.jobs.metrics.table import TargetName
 from tutti.jobs.models.settings import Architecture, Auto, Direction, ShapeSettings
 from tutti.jobs.settings import UNKEYED, Settings
 
@@ -103,7 +104,7 @@ class AverageSettings(Settings):
     """How many of the latest checkpoints. With auto, the window of 1 to 50 that does best on dev."""
     best: PositiveInt | None = None
     """In place of `last`: this many of the kept checkpoints, those that do best on dev."""
-    by: Measure = "bleu"
+    by: TargetName | Literal["loss"] = "bleu"
     """What is compared on dev."""
 
     @model_validator(mode="after")

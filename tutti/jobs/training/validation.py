@@ -12,7 +12,8 @@ from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.translator import Translator
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import metric
+from tutti.jobs.metrics.table import TargetName
+from tutti.jobs.metrics.tuning_metric import TuningMetric
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.memory import in_halves
 from tutti.jobs.training.batches import Batch
@@ -37,13 +38,15 @@ class Validation:
         self.references = [read_lines(path) for path in references]
         if member.direction == "target-to-source":
             self.sources, self.references = self.references[0], [self.sources]
-            self.scoring = MetricSettings(language=member.target.language, lowercase=member.target.lowercase)
+            self.scoring = MetricSettings(
+                language=member.target.language, lowercase=member.target.lowercase, neural=scoring.neural
+            )
         sources = Sentences.of(member.source.encode(self.sources)) if source else None
         self.batch = Batch(sources, Sentences.of(member.target_ids(self.references[0])))
 
     def __call__(self) -> dict[str, float]:
         """Named as curves."""
-        return {"dev_loss": self.loss()} | ({"dev_bleu": self.bleu()} if self.sources else {})
+        return {"dev_loss": self.loss()} | ({"dev_bleu": self.score("bleu")} if self.sources else {})
 
     @torch.no_grad()
     def loss(self) -> float:
@@ -56,9 +59,9 @@ class Validation:
         part = batch.take(np.array(rows))
         return self.member.loss(part.sources, part.targets, 0.0)[0]
 
-    def bleu(self) -> float:
-        bleu = metric("bleu", self.scoring)
-        return bleu.score(bleu.statistics(self.translate(), self.references))
+    def score(self, target: TargetName) -> float:
+        measure = TuningMetric(target, self.scoring)
+        return measure.score(measure.statistics(self.translate(), self.references, None, self.sources))
 
     def translate(self) -> list[str]:
         """Weights are judged by what the model itself writes, unmended."""

@@ -8,49 +8,63 @@ import typer
 from tutti.orchestrator.cli.scoring import (
     LanguageOption,
     LowercaseOption,
-    ReferenceOption,
+    NeuralOption,
     TokenizeOption,
     metric_settings,
+    neural_settings,
+    warn_of_cuts,
     warn_of_mismatches,
+    with_models,
 )
 
 if TYPE_CHECKING:
     from tutti.jobs.metrics.scoring import Scores
+    from tutti.jobs.metrics.settings import MetricSettings
     from tutti.jobs.metrics.table import MetricName
 
 
 def evaluate(
     files: Annotated[list[Path], typer.Argument(metavar="HYP...", help="Translations in any format, or - for stdin.")],
-    reference: ReferenceOption,
     language: LanguageOption,
+    reference: Annotated[
+        list[Path] | None, typer.Option("--reference", "-r", metavar="REF", help="A reference. Repeat it for several.")
+    ] = None,
+    source: Annotated[Path | None, typer.Option("--source", "-s", help="The source text.")] = None,
+    neural: NeuralOption = None,
     tokenize: TokenizeOption = "auto",
     lowercase: LowercaseOption = False,
     ter_case_sensitive: Annotated[bool, typer.Option("--ter-case-sensitive", help="Let case count in TER.")] = False,
     metric: Annotated[
-        list[str] | None, typer.Option("--metric", "-m", help="Only bleu, ter, chrf or nist. Repeat it for several.")
+        list[str] | None, typer.Option("--metric", "-m", help="Only this metric, such as bleu. Repeat it for several.")
     ] = None,
     resamples: Annotated[int, typer.Option(min=100, help="Resamples for the paired bootstrap.")] = 1000,
     sentences: Annotated[bool, typer.Option("--sentences", help="Print the scores of each sentence.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a list with one object for each file.")] = False,
 ) -> None:
-    """Score translations by BLEU, TER, chrF and NIST, with significance against the first file."""
+    """Score translations by BLEU, TER, chrF, NIST and neural metrics, with significance against the first file."""
     import json
 
     from tutti.jobs.data.scored import read_scored
     from tutti.jobs.metrics.scoring import bootstrap, score_systems
 
     settings = metric_settings(language, tokenize, lowercase, ter_case_sensitive)
-    names = _metric_names(metric)
+    named = neural_settings(neural, source)
+    names = _metric_names(metric, list(named), bool(reference))
     stdin = typer.get_binary_stream("stdin")
     given = [stdin if str(file) == "-" else file for file in files]
-    outputs, targets = read_scored(given, reference, settings.language)
+    outputs, targets, sources = read_scored(given, reference or (), settings.language, source)
     titles, systems = [output.name for output in outputs], [output.lines for output in outputs]
     references = [target.lines for target in targets]
-    warn_of_mismatches(titles, systems, references, settings)
-    scores = score_systems(systems, references, settings, names)
+    if references:
+        warn_of_mismatches(titles, systems, references, settings)
+    settings = with_models(settings, {name: each for name, each in named.items() if name in names})
+    cuts = [
+        _cut_segments(title, lines, references, sources, settings) for title, lines in zip(titles, systems, strict=True)
+    ]
+    scores = score_systems(systems, references, settings, names, sources)
     rows = [
-        {"translations": title, "references": [target.name for target in targets], **each.summary(), **tests}
-        for title, each, tests in zip(titles, scores, bootstrap(scores, resamples), strict=True)
+        {"translations": title, "references": [target.name for target in targets], **each.summary(), **tests, **cut}
+        for title, each, tests, cut in zip(titles, scores, bootstrap(scores, resamples), cuts, strict=True)
     ]
     if as_json:
         for row, each in zip(rows, scores, strict=True):
@@ -64,15 +78,32 @@ def evaluate(
         _print_table(rows, names, resamples)
 
 
-def _metric_names(wanted: list[str] | None) -> "list[MetricName]":
+def _metric_names(wanted: list[str] | None, neural: list[str], has_references: bool) -> "list[MetricName]":
     from tutti.jobs.errors import InputError, suggestion
     from tutti.jobs.metrics.table import METRICS
 
-    chosen = [name.lower() for name in wanted or METRICS]
+    known = [*METRICS, *neural]
+    chosen = [name if name in known else name.lower() for name in wanted or (known if has_references else neural)]
     for name in chosen:
-        if name not in METRICS:
-            raise InputError(f"There is no metric '{name}'. {suggestion(name, METRICS)}")
-    return [name for name in METRICS if name in chosen]
+        if name not in known:
+            fix = f"Name a neural one as --neural {name}=MODEL."
+            raise InputError(f"There is no metric '{name}'. {suggestion(name, known)} {fix}")
+    if not has_references and (not chosen or METRICS.keys() & chosen):
+        raise InputError("Give a reference with --reference. Only a neural metric may do without one.")
+    return [name for name in known if name in chosen]
+
+
+def _cut_segments(
+    title: str, lines: list[str], references: list[list[str]], sources: list[str], settings: "MetricSettings"
+) -> dict[str, int]:
+    from tutti.jobs.metrics.neural.metric import NeuralMetric
+
+    return {
+        f"{name}_cut": warn_of_cuts(
+            name, model, NeuralMetric(model).segments(lines, references, None, sources)[0], title
+        )
+        for name, model in settings.neural.items()
+    }
 
 
 def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resamples: int) -> None:
@@ -92,8 +123,9 @@ def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resample
         typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
     legend = f" * is p < {SIGNIFICANT} against the first file." if len(rows) > 1 else ""
     typer.echo(f"\n± is the 95% interval of {resamples:,} bootstrap resamples.{legend}")
+    width = max(len(metric_title(name)) for name in names)
     for name in names:
-        typer.echo(f"{metric_title(name):4}  {rows[0][f'{name}_signature']}")
+        typer.echo(f"{metric_title(name):{width}}  {rows[0][f'{name}_signature']}")
 
 
 def _print_sentences(titles: list[str], scores: "list[Scores]", names: "list[MetricName]") -> None:

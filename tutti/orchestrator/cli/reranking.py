@@ -7,25 +7,31 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tutti.jobs.metrics.table import TargetName, TunableName
 from tutti.orchestrator.cli.scoring import (
     LanguageOption,
     LowercaseOption,
+    NeuralOption,
     ReferenceOption,
     TokenizeOption,
     metric_settings,
+    neural_settings,
     settings_from,
+    warn_of_cuts,
     warn_of_mismatches,
+    with_models,
 )
 
 if TYPE_CHECKING:
     from tutti.jobs.metrics.settings import MetricSettings
     from tutti.jobs.nbest import NBest
-    from tutti.jobs.reranking.settings import TextFeatureName
+    from tutti.jobs.reranking.specs import NeuralFeature
 
 
 NBestArgument = Annotated[Path, typer.Argument(metavar="NBEST", help="A Moses, Marian, fairseq or Sockeye list.")]
-SourceOption = Annotated[Path | None, typer.Option(help="The source text, for the length ratio and for numbers.")]
+SourceOption = Annotated[
+    Path | None,
+    typer.Option("--source", "-s", help="The source text, for neural metrics, the length ratio and numbers."),
+]
 LmOption = Annotated[list[Path] | None, typer.Option("--lm", help="A KenLM model, ARPA or binary. May be repeated.")]
 ScoresOption = Annotated[
     list[Path] | None,
@@ -36,7 +42,16 @@ ScoresOption = Annotated[
 def mbr(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="One n-best list, or several outputs.")],
     language: LanguageOption,
-    utility: Annotated[TunableName, typer.Option(help="The measure of agreement.")] = "bleu",
+    utility: Annotated[
+        str,
+        typer.Option(
+            help="The measure of agreement: bleu, ter, chrf, chrf++ or a neural metric.",
+            show_default="the neural metric, or bleu",
+        ),
+    ] = "",
+    source: SourceOption = None,
+    neural: NeuralOption = None,
+    approximate: Annotated[bool, typer.Option("--approximate", help="For a neural utility: take linear time.")] = False,
     weighting: Annotated[
         Literal["auto", "rank", "per-token", "logprob", "uniform"],
         typer.Option(help="How much a candidate counts. By default by rank in a list, and alike for several outputs."),
@@ -49,30 +64,42 @@ def mbr(
     lowercase: LowercaseOption = False,
 ) -> None:
     """Select by minimum Bayes risk from one n-best list, or from several line-aligned system outputs."""
-    from tutti.jobs.data.scored import holds_systems
+    from dataclasses import replace
+
+    from tutti.jobs.data.scored import holds_systems, read_source
+    from tutti.jobs.reranking.columns import with_columns
     from tutti.jobs.reranking.external import read_outputs
     from tutti.jobs.reranking.formats import read_nbest
-    from tutti.jobs.reranking.mbr import weightings
+    from tutti.jobs.reranking.mbr import choices
     from tutti.jobs.reranking.selection import prepared, reranked
     from tutti.jobs.reranking.settings import MbrSettings
-    from tutti.jobs.reranking.weights import Weights
+    from tutti.jobs.reranking.specs import NeuralFeature
 
-    metric = metric_settings(language, tokenize, lowercase)
+    metric, named = metric_settings(language, tokenize, lowercase), neural_settings(neural, source)
+    utility = utility or next(iter(named), "bleu")
     are_outputs = len(files) > 1 or holds_systems(files[0])
     if are_outputs and weighting == "auto" and temperature is None and not reference:
         weighting = "uniform"
-    settings = settings_from(MbrSettings, utility=utility, weighting=weighting, temperature=temperature)
+    settings = settings_from(
+        MbrSettings, named, utility=utility, weighting=weighting, temperature=temperature, approximate=approximate
+    )
     lists = read_outputs(files, metric.language, bool(reference)) if are_outputs else read_nbest(files[0])
-    if reference:
+    references = _references(reference, lists, files[0], metric) if reference else None
+    if source and utility in named:
+        lists = replace(lists, sources=read_source(source, len(lists), files[0]))
+        metric = with_models(metric, {utility: named[utility]})
+        feature = NeuralFeature(model=metric.neural[utility], mbr=settings)
+        _warn_of_cuts(utility, feature, lists, files[0])
+        lists = with_columns(lists, [feature.load()(lists)])
+    if references:
         from tutti.jobs.reranking.tuning import choose_weighting
 
-        weights, summary = choose_weighting(lists, _references(reference, lists, files[0], metric), settings, metric)
+        weights, summary = choose_weighting(lists, references, settings, metric)
         _print_scores(summary)
         chosen = "" if summary["weighting"] == "uniform" else f" --temperature {summary['temperature']}"
         typer.echo(f"For other text, use --weighting {summary['weighting']}{chosen}", err=True)
     else:
-        default = next(iter(weightings(settings, prepared(lists)).values()))
-        weights = Weights(weights=default, utility=utility, metric=metric)
+        weights = next(iter(choices(settings, prepared(lists), metric).values()))
     _write(reranked(lists, weights).translations())
 
 
@@ -82,13 +109,16 @@ def tune(
     language: LanguageOption,
     output: Annotated[Path, typer.Option("--output", "-o", help="Where the weights go.")] = Path("weights.json"),
     method: Annotated[Literal["optuna", "regression", "pairwise"], typer.Option(help="How to fit.")] = "optuna",
-    metric: Annotated[TargetName, typer.Option(help="What to improve. ter-bleu is (TER - BLEU) / 2.")] = "bleu",
+    metric: Annotated[
+        str, typer.Option(help="What to improve: a metric, a mix such as comet+bleu, or ter-bleu.")
+    ] = "bleu",
     source: SourceOption = None,
+    neural: NeuralOption = None,
     source_language: Annotated[str | None, typer.Option(help="How the source writes its numbers.")] = None,
     lm: LmOption = None,
     scores: ScoresOption = None,
     add: Annotated[
-        str, typer.Option(help="The features to add, or none. numbers needs --source.")
+        str, typer.Option(help="The features to add, neural metrics among them, or none. numbers needs --source.")
     ] = "length,mbr,repetition,numbers",
     trials: Annotated[int | None, typer.Option(help="Optuna's budget.", show_default="1000")] = None,
     average: Annotated[bool, typer.Option(help="Average the restarts, or keep the best point on dev.")] = True,
@@ -106,22 +136,33 @@ def tune(
     """Fit reranker weights on an n-best list with references."""
     import json
 
+    from tutti.jobs.errors import InputError
     from tutti.jobs.files import write_json
     from tutti.jobs.language import standard
+    from tutti.jobs.metrics.table import terms
     from tutti.jobs.reranking.restarts import SavedRestarts
     from tutti.jobs.reranking.settings import TuneSettings
+    from tutti.jobs.reranking.specs import NeuralFeature
     from tutti.jobs.reranking.standalone import FeatureSet, LanguageModel, WeightsFile, read_candidates
     from tutti.jobs.reranking.tuning import fit_weights
 
     scoring, lm, scores = metric_settings(language, tokenize, lowercase), lm or [], scores or []
     options = {"trials": trials, "average": average, "top": top, "bottom": bottom, "folds": folds, "seed": seed}
-    settings = settings_from(TuneSettings, method=method, metric=metric, **options)
+    named = neural_settings(neural, source)
+    settings = settings_from(TuneSettings, named, method=method, metric=metric, **options)
     _check_output(output, [nbest, *reference, *lm, *scores, *filter(None, [source])])
     lists = read_candidates(nbest, source)
     references = _references(reference, lists, nbest, scoring)
+    added = _added_features(add, source is not None, named)
+    if unused := sorted(named.keys() - {*added, *terms(metric)}):
+        raise InputError(f"Nothing uses '{unused[0]}'. Name it in --add or in --metric.", "--neural")
+    scoring = with_models(scoring, named)
+    for name, model in scoring.neural.items():
+        _warn_of_cuts(name, NeuralFeature.of(model), lists, nbest)
     recipe = FeatureSet(
         own=tuple(lists.features),
-        added=_added_features(add, source is not None),
+        added=tuple(name for name in added if name not in named),
+        neural={name: model.origin for name, model in scoring.neural.items() if name in added},
         source=source is not None,
         source_language=source_language and standard(source_language),
         language_models=tuple(map(LanguageModel.at, lm)),
@@ -149,26 +190,38 @@ def rerank(
     nbest: NBestArgument,
     weights: Annotated[Path, typer.Option("--weights", "-w", help="What `tutti tune` wrote.")],
     source: SourceOption = None,
+    neural: NeuralOption = None,
     lm: LmOption = None,
     scores: ScoresOption = None,
     count: Annotated[int | None, typer.Option("--nbest", min=1, help="Print so many, in Moses' format.")] = None,
 ) -> None:
     """Print the best candidate for each sentence."""
+    from tutti.jobs.metrics.neural.recognition import recognise
     from tutti.jobs.reranking.formats import moses_lines
+    from tutti.jobs.reranking.specs import NeuralFeature
     from tutti.jobs.reranking.standalone import rerank_file
 
-    lists = rerank_file(nbest, weights, source, lm or [], scores or [])
+    models = {name: recognise(each) for name, each in neural_settings(neural, source).items()}
+    lists = rerank_file(nbest, weights, source, lm or [], scores or [], models)
+    for name, model in models.items():
+        _warn_of_cuts(name, NeuralFeature.of(model), lists, nbest)
     _write(moses_lines(lists.top(count)) if count else lists.translations())
 
 
-def _added_features(names: str, has_source: bool) -> "tuple[TextFeatureName, ...]":
+def _added_features(names: str, has_source: bool, neural: Iterable[str]) -> list[str]:
     from tutti.jobs.errors import InputError, suggestion
     from tutti.jobs.reranking.settings import TEXT_FEATURES
 
-    wanted = set(names.replace(",", " ").split()) - {"none"}
-    if unknown := sorted(wanted.difference(TEXT_FEATURES)):
-        raise InputError(f"--add: There is no feature '{unknown[0]}'. {suggestion(unknown[0], TEXT_FEATURES)}")
-    return tuple(name for name in TEXT_FEATURES if name in wanted and (has_source or name != "numbers"))
+    wanted, known = set(names.replace(",", " ").split()) - {"none"}, [*TEXT_FEATURES, *neural]
+    if unknown := sorted(wanted.difference(known)):
+        raise InputError(f"--add: There is no feature '{unknown[0]}'. {suggestion(unknown[0], known)}")
+    return [name for name in known if name in wanted and (has_source or name != "numbers")]
+
+
+def _warn_of_cuts(name: str, feature: "NeuralFeature", lists: "NBest", origin: Path) -> None:
+    from tutti.jobs.reranking.neural import segments_of
+
+    warn_of_cuts(name, feature.model, segments_of(lists, feature), origin)
 
 
 def _check_output(output: Path, inputs: list[Path]) -> None:

@@ -72,10 +72,17 @@ class Document:
                     return InputError(text, self.path, self.lines[written])
         return InputError(message, self.path)
 
+    @property
+    def _context(self) -> dict[str, Any]:
+        """What validators need to know: where paths start, and which neural metrics the file names."""
+        scoring = self.content.get("scoring")
+        neural = scoring.get("neural") if isinstance(scoring, dict) else None
+        return {"folder": self.path.absolute().parent, "neural": list(neural) if isinstance(neural, dict) else []}
+
     def validate(self, model: type[M], value: Any, origins: Sequence[Keys] = ((),), others: Sequence[str] = ()) -> M:
         """`others` are keys that are allowed beside the model's own, and that the caller has taken out."""
         try:
-            settings = model.model_validate(value, context={"folder": self.path.absolute().parent})
+            settings = model.model_validate(value, context=self._context)
         except ValidationError as error:
             raise self.error(*explain(error.errors(), model, value, others), origins) from None
         for keys in booleans_taken_as_numbers(value, settings):

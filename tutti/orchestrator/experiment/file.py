@@ -14,8 +14,9 @@ from pydantic import Field, PositiveInt, model_validator
 from tutti.jobs.data.settings import DataSettings
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.errors import InputError, suggestion
+from tutti.jobs.metrics.neural.specs import NeuralEntry, NeuralName
 from tutti.jobs.metrics.settings import MetricSettings, Scoring
-from tutti.jobs.metrics.table import TunableName
+from tutti.jobs.metrics.table import TargetName, TunableName
 from tutti.jobs.settings import Settings
 from tutti.orchestrator.experiment.complaints import Keys
 from tutti.orchestrator.experiment.document import Document, merged, nested
@@ -62,7 +63,7 @@ class SearchSettings(Settings):
     """The budget. The first trial leaves the space at its defaults. A larger budget continues the study."""
     parallel: PositiveInt = 1
     """Trials at once. With one, the study is repeatable."""
-    metric: TunableName = "bleu"
+    metric: TargetName = "bleu"
     """What a trial is judged by on dev. A model that does not translate is judged by its likelihood of dev."""
     keep: PositiveInt = 1
     """How many of the best trials the system's name stands for."""
@@ -85,12 +86,19 @@ class Sweep(Settings):
     """Let Optuna choose settings."""
 
 
+class ScoringSettings(Scoring):
+    neural: dict[NeuralName, NeuralEntry] = Field(default={})
+    """Neural metrics, each under a name that then works wherever `bleu` does: `{comet: Unbabel/wmt22-comet-da}`."""
+    rank_by: TunableName = "bleu"
+    """The metric that ranks the systems on dev, and in which reports give gains."""
+
+
 class Experiment(Settings):
     name: Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)] | None = None
     """The experiment's name in MLflow. By default the name of the file's folder."""
     data: DataSettings
     """The corpora, and how they are prepared."""
-    scoring: Scoring = Scoring()
+    scoring: ScoringSettings = ScoringSettings()
     """How translations are scored."""
     defaults: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """For each kind, settings that its systems start from; and `decode`, for all that translate."""
@@ -157,7 +165,7 @@ class ExperimentFile:
         return self._metric(self.settings.data.languages[0], Scoring(lowercase=True))
 
     def _metric(self, language: str, scoring: Scoring) -> MetricSettings:
-        values = {"language": language, **scoring.model_dump(exclude_defaults=True)}
+        values = {"language": language, **scoring.model_dump(include=set(Scoring.model_fields), exclude_defaults=True)}
         return self.document.validate(MetricSettings, values, [("scoring",)])
 
     def check_size(self, systems: int, name: str) -> None:

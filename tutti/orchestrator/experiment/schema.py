@@ -93,6 +93,8 @@ def _values(schema: Any, definitions: dict[str, Schema], titles: dict[str, str])
             yield f"list of {inner(schema.get('items') or schema.get('prefixItems', [{}])[0]) or 'values'}"
         case {"type": "object", "additionalProperties": dict(values)}:
             yield f"names, each with a {inner(values)}"
+        case {"$comment": words}:
+            yield words
         case {"type": name} if name != "null":
             yield TYPES.get(name, name)
 

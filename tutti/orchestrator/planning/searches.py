@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
-from tutti.jobs.metrics.table import lower_is_better
+from tutti.jobs.metrics.table import lower_is_better, terms
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.experiment.file import Range, SearchSettings, Variant
 from tutti.orchestrator.planning.graph import Graph
@@ -94,7 +94,8 @@ class Search:
         return trial if inventory.damage(objective.name) else replace(trial, value=self.sign * self.score(objective))
 
     def score(self, objective: Path) -> float:
-        return float(read_json(objective / SUMMARY)[self.metric])
+        summary = read_json(objective / SUMMARY)
+        return float(sum(weight * summary[name] for name, weight in terms(self.metric).items()))
 
     def enter(self, trial: "Trial") -> PlannedSystem:
         """Plan a trial. It is entered even if its settings do not go together, which raises."""

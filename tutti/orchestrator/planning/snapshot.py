@@ -72,7 +72,7 @@ def record_of(plan: Plan, options: Sequence[str] = ()) -> RunRecord:
         time=plan.started,
         status="planned",
         languages=data.languages,
-        metric=plan.file.metric.model_dump(mode="json"),
+        metric=plan.file.metric.model_dump(mode="json") | {"rank_by": plan.file.settings.scoring.rank_by},
         baseline=plan.baseline(plan.planner),
         digests={str(path): digest for path, digest in plan.store.digests.items()},
         data={title: folder.name for title, folder in data.summaries().items()},
@@ -139,6 +139,7 @@ def _system(plan: Plan, system: PlannedSystem, trial: TrialRecord | None) -> Sys
         feature_names=product.feature_names,
         translator=map_paths(product.translator, in_store).model_dump(mode="json") if product.translator else None,
         trial=trial,
+        favours=system.favours,
     )
 
 

@@ -1,12 +1,14 @@
 """Turns an experiments file into systems and the steps that build and score them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from tutti.jobs.errors import InputError
+from tutti.jobs.errors import InputError, suggestion
+from tutti.jobs.metrics.neural.specs import NeuralModel
+from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import TRANSLATIONS
 from tutti.jobs.systems.specs import SystemSpec
 from tutti.orchestrator.experiment.complaints import Keys
@@ -15,6 +17,7 @@ from tutti.orchestrator.planning.graph import Graph, Job
 from tutti.orchestrator.planning.kinds.data import Data
 from tutti.orchestrator.planning.kinds.system import Entry, PlannedSystem
 from tutti.orchestrator.planning.kinds.table import KINDS
+from tutti.orchestrator.planning.neural import NeuralMetrics
 from tutti.orchestrator.planning.searches import Search
 from tutti.orchestrator.store.steps import Store
 
@@ -35,7 +38,12 @@ class Planner:
 
     def __init__(self, file: ExperimentFile, store: Store, stand_ins: bool = False) -> None:
         self.file, self.graph, self._stand_ins = file, Graph(store), stand_ins
-        self.data = Data(self.graph, file.settings.data, self._translate, self._is_reverse)
+        self.neural = NeuralMetrics(
+            self.graph,
+            file.settings.scoring.neural,
+            lambda name, message: file.document.error(message, ("scoring", "neural", name)),
+        )
+        self.data = Data(self.graph, file.settings.data, self._translate, self._is_reverse, self._least_scores())
         self.groups: dict[str, list[PlannedSystem]] = {}
         """For each name in the file, the systems that it stands for."""
         self.searches: dict[str, Search] = {}
@@ -85,7 +93,7 @@ class Planner:
                 raise UndecidedError(name)
             self.groups[name] = [planned for found in members for planned in found]
             for planned in self.groups[name]:
-                self._evaluate(planned, list(self.data.sets))
+                self._evaluate(planned, list(self.data.sets), () if planned.product.reverse else self.neural.models)
                 for prefix in accumulate(planned.name.split("/"), "{}/{}".format):
                     self._named.setdefault(prefix, []).append(planned)
         except UndecidedError:
@@ -130,27 +138,37 @@ class Planner:
         except InputError as error:
             raise error if error.place else context.refusal("", str(error)) from None
         parents = tuple(context.parents)
-        return PlannedSystem(variant.name, variant.kind, entry, product, parents, variant.group, variant.point)
+        planned = PlannedSystem(variant.name, variant.kind, entry, product, parents, variant.group, variant.point)
+        searched = self.neural.among(variant.search.metric) if variant.search and product.decode else {}
+        planned.favours = self.neural.aliases([*context.favours, *searched])
+        return planned
 
-    def _evaluate(self, planned: PlannedSystem, sets: Sequence[str]) -> None:
+    def _evaluate(self, planned: PlannedSystem, sets: Sequence[str], neural: Iterable[str]) -> None:
+        """By the string metrics and these neural ones."""
         product = planned.product
         if product.decode is None:
             return
+        metric = self.file.reverse_metric if product.reverse else self.file.metric
         for name in sets:
             found = self.data.sets[name]
-            if not product.reverse:
-                translations = product.decode(found.source, 1)
-                score = self._score(planned, name, translations, found.references) if found.references else None
-                planned.sets[name] = translations, score
-            elif found.references:
-                translations = product.decode(found.references[0], 1)
-                planned.reverse_sets[name] = translations, self._score(planned, name, translations, [found.source])
+            if product.reverse and not found.references:
+                continue
+            texts = [found.references[0], found.source] if product.reverse else [found.source, *found.references]
+            folder, score = product.decode(texts[0], 1), None
+            text, label = folder / TRANSLATIONS, f"{planned.name}: score {name}"
+            if references := tuple(texts[1:]):
+                score = self.graph.add(SCORE, label, translations=text, references=references, settings=metric)
+            score = self.neural.scores(planned.name, name, text, texts, score, metric, neural)
+            (planned.reverse_sets if product.reverse else planned.sets)[name] = folder, score
 
-    def _score(self, planned: PlannedSystem, name: str, translations: Path, references: Sequence[Path]) -> Path:
-        metric = self.file.reverse_metric if planned.product.reverse else self.file.metric
-        label = f"{planned.name}: score {name}"
-        text = translations / TRANSLATIONS
-        return self.graph.add(SCORE, label, translations=text, references=tuple(references), settings=metric)
+    def _least_scores(self) -> tuple[tuple[NeuralModel, float], ...]:
+        """The corpus filter's `min_score`, by model and not by name."""
+        least, models = self.file.settings.data.filter.min_score, self.neural.models
+        usable = [name for name, model in models.items() if model.reference != "needed"]
+        for name in least.keys() - usable:
+            message = f"'{name}' is no neural metric that scores without a reference. {suggestion(name, usable)}"
+            raise self.file.document.error(message, ("data", "filter", "min_score", name))
+        return tuple((models[name], score) for name, score in least.items())
 
     def _search(self, variant: Variant, settings: SearchSettings) -> list[PlannedSystem]:
         if self._stand_ins:
@@ -164,9 +182,13 @@ class Planner:
         """A trial sees dev alone."""
         planned = self._plan(variant)
         product, dev = planned.product, self.data.sets["dev"]
-        self._evaluate(planned, ["dev"])
         if product.decode:
+            # The objective holds no other neural metric, so that adding one leaves the study as it is.
+            target = variant.search.metric if variant.search else "bleu"
+            self._evaluate(planned, ["dev"], self.neural.among(target))
             planned.objective = (planned.sets or planned.reverse_sets)["dev"][1]
+            if not product.reverse:
+                self._evaluate(planned, ["dev"], self.neural.among(target, self.file.settings.scoring.rank_by))
         else:
             texts: dict[str, Any] = {"source": dev.source, "reference": dev.references[0]}
             planned.objective = self.graph.add(
@@ -204,7 +226,8 @@ class _Context:
         self._planner, self._variant = planner, variant
         self._resources = entry.resources if entry else None
         self.name, self.graph, self.data = variant.name, planner.graph, planner.data
-        self.metric = planner.file.metric
+        self.metric, self.neural = planner.file.metric, planner.neural
+        self.favours: list[str] = []
         self.describe = planner.describe
         self.parents: dict[str, None] = {}
 
@@ -219,7 +242,12 @@ class _Context:
             for planned in self._planner.find(name, lambda message: self.refusal(key, message))
         ]
         self.parents |= dict.fromkeys(system.name for system in systems)
+        self.favours += (name for system in systems for name in system.favours)
         return systems
+
+    def metric_for(self, target: str) -> MetricSettings:
+        self.favours += (models := self.neural.among(target))
+        return self.metric.model_copy(update={"neural": models})
 
     def is_system(self, name: str) -> bool:
         return name.partition("/")[0] in self._planner.file.sweeps

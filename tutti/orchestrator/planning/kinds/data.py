@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from tutti.jobs.alignment.settings import require_aligner
 from tutti.jobs.data.segments import NamedText, stored_source
@@ -19,6 +20,7 @@ from tutti.jobs.data.settings import (
     WeightedCorpus,
 )
 from tutti.jobs.errors import InputError, suggestion
+from tutti.jobs.metrics.neural.specs import NeuralModel
 from tutti.jobs.nbest import TRANSLATIONS
 from tutti.orchestrator.planning.graph import Graph, Job
 
@@ -50,7 +52,9 @@ class Data:
         settings: DataSettings,
         translate: Callable[[str, Path], Path],
         is_reverse: Callable[[str], bool],
+        least_scores: tuple[tuple[NeuralModel, float], ...] = (),
     ) -> None:
+        self._least_scores = least_scores
         self._graph, self._settings, self._translate, self._is_reverse = graph, settings, translate, is_reverse
         self._corpora = ({"train": settings.train} if settings.train else {}) | settings.corpora
         self._planned: dict[str, WeightedCorpus] = {}
@@ -98,7 +102,7 @@ class Data:
 
     def summaries(self) -> dict[str, Path]:
         """The folders whose summaries say what the filters dropped and how large each vocabulary is, by title."""
-        steps = [step for step in self._graph.steps.values() if step.job in (CLEAN, VOCABULARY)]
+        steps = [step for step in self._graph.steps.values() if step.job.kind in (CLEAN.kind, VOCABULARY.kind)]
         return {step.label.removeprefix("data: "): self._graph.store.folder(step.key) for step in steps}
 
     def check_against(self, name: str, folder: Path, check: Callable[[NamedText], object]) -> None:
@@ -179,7 +183,7 @@ class Data:
         return part.tag
 
     def _clean(self, name: str, texts: Sequence[TextSettings], sides: Sequence[Side]) -> Path:
-        settings = self._settings.filter.model_copy(update={"exclude": ()})  # Names stay out of keys.
+        settings = self._settings.filter.model_copy(update={"exclude": (), "min_score": {}})  # Names stay out of keys.
         if settings.min_aligned:
             require_aligner("The filter `min_aligned`")
         translated = [not isinstance(text, CorpusSettings) for text in texts]
@@ -187,7 +191,9 @@ class Data:
             settings = settings.model_copy(update={"drop_worst_perplexity": 0.0})
         corpus = self._read(READ, name, texts, sides)
         held_out = tuple(sorted({self.sets[held].folder for held in self._held_out}))
-        folder = self._graph.add(CLEAN, f"data: clean {name}", corpus=corpus, settings=settings, held_out=held_out)
+        scored: dict[str, Any] = {"least_scores": self._least_scores} if self._least_scores and len(sides) == 2 else {}
+        job, label = replace(CLEAN, neural=bool(scored)), f"data: clean {name}"
+        folder = self._graph.add(job, label, corpus=corpus, settings=settings, held_out=held_out, **scored)
         if not all(translated):
             self._human.add(folder)
         return folder

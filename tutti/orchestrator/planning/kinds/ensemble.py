@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt
 
 from tutti.jobs.decoding.settings import DecodeSettings, EnsembleSettings
 from tutti.jobs.decoding.specs import Decoder
+from tutti.jobs.metrics.table import TargetName
 from tutti.jobs.settings import OneOrMore
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.planning.graph import Job
@@ -24,6 +25,8 @@ class EnsembleEntry(EnsembleSettings, Entry):
     own."""
     checkpoints: PositiveInt | None = None
     """Take this many of the last checkpoints of each, in place of its final weights."""
+    by: TargetName = "bleu"
+    """What `members: auto` compares on dev."""
     decode: DecodeSettings = DecodeSettings()
     """Its search."""
 
@@ -53,7 +56,13 @@ def plan_ensemble(context: Context, entry: EnsembleEntry) -> Product:
         if first.product.reverse:
             raise context.refusal("members", "Dev cannot choose among target-to-source members. Name those you want.")
         dev = context.data.sets["dev"]
-        arguments = {"dev_source": dev.source, "dev_references": dev.references, "metric": context.metric}
+        arguments: dict[str, Any] = {
+            "dev_source": dev.source,
+            "dev_references": dev.references,
+            "metric": context.metric_for(entry.by),
+        }
+        if entry.by != "bleu":
+            arguments["by"] = entry.by
         steps = (context.add(SELECT_MEMBERS, "select", cost=5.0 * len(members) ** 2, system=decoder, **arguments),)
         decoder = decoder.model_copy(update={"selection": steps[0] / SUMMARY})
     return Product(steps, context.decoding(decoder), decoder, member_names=tuple(names), reverse=first.product.reverse)

@@ -33,7 +33,7 @@ def plan_mrt(context: Context, entry: Mrt) -> Product:
     corpora, dev = entry.corpora or parent.corpora, context.data.sets["dev"]
     settings = entry.only(MrtSettings)
     if isinstance(entry.loss, Plugin):
-        settings = settings.model_copy(update={"loss": stored(context, entry.loss)})
+        settings = settings.model_copy(update={"loss": stored(context.graph, entry.loss)})
     folder = context.add(
         MRT,
         "mrt",
@@ -43,7 +43,7 @@ def plan_mrt(context: Context, entry: Mrt) -> Product:
         tokens=context.data.tokens(corpora, parent.vocabulary),
         dev_source=dev.source,
         dev_references=dev.references,
-        metric=context.metric,
+        metric=context.metric if isinstance(entry.loss, Plugin) else context.metric_for(entry.loss),
         decode=entry.decode.for_dev_checks(),
     )
     return member_product(context, replace(parent, folder=folder, corpora=corpora, has_checkpoints=False), entry.decode)

@@ -11,11 +11,21 @@ from pydantic import Discriminator, Field, NonNegativeInt, Tag, WithJsonSchema, 
 from tutti.jobs.data.locations import File
 from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.errors import suggestion
+from tutti.jobs.metrics.neural.specs import KNOWN
+from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBEST
 from tutti.jobs.plugins import FILES_SCHEMA, Plugin
 from tutti.jobs.reranking.names import system_position
-from tutti.jobs.reranking.settings import FEATURES, TEXT_FEATURES, TUNED, EarlierStudies, MbrSettings, TuneSettings
-from tutti.jobs.reranking.specs import FeatureSpec, FunctionFeature, Proposer, Reranker, TextFeature
+from tutti.jobs.reranking.settings import (
+    FEATURES,
+    TEXT_FEATURES,
+    TUNED,
+    EarlierStudies,
+    MbrSettings,
+    TuneSettings,
+    WeightingSettings,
+)
+from tutti.jobs.reranking.specs import FeatureSpec, FunctionFeature, NeuralFeature, Proposer, Reranker, TextFeature
 from tutti.jobs.settings import OneOrMore, Settings
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.external import SetFiles
@@ -29,7 +39,9 @@ FEATURE_JOBS: dict[type, Job] = {
     ModelScore: replace(FEATURE, neural=True),
     FunctionFeature: replace(FEATURE, neural=True),
     TextFeature: replace(FEATURE, version=2),
+    NeuralFeature: Job("neural-feature", "tutti.jobs.reranking.neural:compute_feature", neural=True),
 }
+SCORE_CANDIDATES = Job("score-candidates", "tutti.jobs.reranking.neural:score_candidates", neural=True)
 TUNE = Job("tune", "tutti.jobs.reranking.tuning:tune", version=2)
 TUNE_MBR = Job("tune-mbr", "tutti.jobs.reranking.tuning:tune_mbr", version=2)
 RERANK = Job("rerank", "tutti.jobs.reranking.reranker:rerank")
@@ -90,21 +102,26 @@ class Rerank(TuneSettings, Selection):
     """A weighted sum of features, tuned on dev."""
 
     features: OneOrMore[FeatureEntry] = TEXT_FEATURES
-    """Systems that score candidates; `length`, `mbr`, `repetition` and `numbers`; and features of your own. The scores
-    that come with the candidates are always used."""
+    """Systems that score candidates; `length`, `mbr`, `repetition` and `numbers`; neural metrics; and features of your
+    own. The scores that come with the candidates are always used."""
 
 
 def plan_mbr(context: Context, entry: Mbr) -> Product:
     candidates = Candidates(context, entry)
     tuning_set = context.data.sets[_tuning_set(context)]
+    lists, more = candidates.lists(tuning_set.source), dict[str, Any]()
+    if model := context.neural.models.get(entry.utility):
+        candidates.features.append((entry.utility, NeuralFeature(model=model, mbr=entry.only(WeightingSettings))))
+        more["features"] = candidates.columns(tuning_set.source, lists)
     tuned = context.add(
         TUNE_MBR,
         "weighting",
         cost=5,
-        lists=candidates.lists(tuning_set.source),
+        lists=lists,
         references=tuning_set.references,
         settings=entry.only(MbrSettings),
-        metric=context.metric,
+        metric=_tuning_metric(context, entry.utility, lists),
+        **more,
     )
     return candidates.product(tuned)
 
@@ -127,7 +144,7 @@ def plan_rerank(context: Context, entry: Rerank) -> Product:
         features=features,
         references=tuning_set.references,
         settings=entry.only(TuneSettings),
-        metric=context.metric,
+        metric=_tuning_metric(context, entry.metric, lists),
         study=EarlierStudies(steps=str(context.graph.store.steps)),
         selections=candidates.selections(),
     )
@@ -136,6 +153,23 @@ def plan_rerank(context: Context, entry: Rerank) -> Product:
 
 def _tuning_set(context: Context) -> str:
     return "tune" if "tune" in context.data.sets else "dev"
+
+
+def _tuning_metric(context: Context, target: str, lists: Path) -> MetricSettings:
+    """Each neural metric scores the candidates in a step of its own, which rerankers of the same lists share."""
+    metric, set_name, models = context.metric_for(target), _tuning_set(context), {}
+    found = context.data.sets[set_name]
+    for name, model in metric.neural.items():
+        folder = context.add(
+            SCORE_CANDIDATES,
+            f"{name} of the candidates",
+            cost=50,
+            model=context.neural.for_set(name, set_name, [found.source, *found.references]),
+            lists=lists,
+            references=found.references,
+        )
+        models[name] = model.model_copy(update={"scores": folder / KNOWN})
+    return metric.model_copy(update={"neural": models})
 
 
 class Candidates:
@@ -161,16 +195,21 @@ class Candidates:
 
     def add_feature(self, feature: str | OwnFeature) -> None:
         context = self.context
+        known = [*TEXT_FEATURES, *context.neural.models]
         match feature:
             case OwnFeature(function=Plugin() as plugin):
-                self._add(feature.name or plugin.function, FunctionFeature(function=stored(context, plugin)))
+                self._add(feature.name or plugin.function, FunctionFeature(function=stored(context.graph, plugin)))
             case OwnFeature():
                 self._add(feature.name or "scores", SetFiles.of(context, "features", feature.scores or {}))
             case name if not context.is_system(name) and name in TEXT_FEATURES:
                 language = context.data.languages[0] if name == "numbers" else None
                 self._add(name, TextFeature(name=name, metric=context.metric, source_language=language))
-            case name if not context.is_system(name) and suggestion(name, TEXT_FEATURES).endswith("?"):
-                raise context.refusal("features", f"There is no feature '{name}'. {suggestion(name, TEXT_FEATURES)}")
+            case name if name in context.neural.models:
+                if context.is_system(name):
+                    raise context.refusal("features", f"'{name}' is both a system and a metric. Rename one of them.")
+                self._add(name, NeuralFeature.of(context.metric_for(name).neural[name]))
+            case name if not context.is_system(name) and (fix := suggestion(name, known)).endswith("?"):
+                raise context.refusal("features", f"There is no feature '{name}'. {fix}")
             case name:
                 for system in context.systems([name], "features"):
                     if system.product.feature is not None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tutti.jobs.metrics.settings import MetricSettings
     from tutti.orchestrator.planning.graph import Graph
     from tutti.orchestrator.planning.kinds.data import Data
+    from tutti.orchestrator.planning.neural import NeuralMetrics
 
 S = TypeVar("S", bound=Settings)
 
@@ -84,6 +85,8 @@ class PlannedSystem:
     """The same for a target-to-source system, which translates the first reference."""
     objective: Path | None = None
     """For a search's trial, the folder whose summary judges it."""
+    favours: list[str] = field(default_factory=list)
+    """The neural metrics that it, or a system that it rests on, was tuned, selected or decoded with."""
 
     def paths(self) -> list[Path]:
         """All that must be in the store for it to be complete."""
@@ -100,6 +103,10 @@ class Context(Protocol):
     graph: "Graph"
     data: "Data"
     metric: "MetricSettings"
+    neural: "NeuralMetrics"
+
+    def metric_for(self, target: str) -> "MetricSettings":
+        """`metric`, with the neural metrics in a target that this system pursues. Reports mark it in their columns."""
 
     def add(self, job: Job, action: str = "", /, *, cost: float = 1.0, **arguments: Any) -> Path:
         """`Graph.add`, with this system's resources, and its name before `action` as the label."""

@@ -74,7 +74,7 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
 def plan_average(context: Context, entry: Average) -> Product:
     parent = member_named(context, entry.of, "of")
     _check_checkpoints(context, parent, entry.needed, "best" if entry.best else "last")
-    searches = entry.by == "bleu" and (entry.best is not None or entry.last == "auto")
+    searches = entry.by != "loss" and (entry.best is not None or entry.last == "auto")
     folder = context.add(
         AVERAGE,
         "average",
@@ -84,7 +84,7 @@ def plan_average(context: Context, entry: Average) -> Product:
         settings=entry.only(AverageSettings),
         decode=entry.decode.for_dev_checks() if searches else DecodeSettings(),
         **_dev(context, parent.settings),
-        metric=context.metric,
+        metric=context.metric_for(entry.by) if searches else context.metric,
     )
     return member_product(context, replace(parent, folder=folder, has_checkpoints=False), entry.decode)
 

@@ -1,4 +1,4 @@
-"""What tuning improves, as a function of summed statistics."""
+"""What tuning or a choice on dev improves: a metric or a mix of metrics, as a function of summed statistics."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -7,8 +7,9 @@ from operator import add
 import numpy as np
 
 from tutti.jobs.arrays import Floats, Indices, offsets_of
+from tutti.jobs.metrics.base import References
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import TARGETS, TargetName, lower_is_better, metric
+from tutti.jobs.metrics.table import TargetName, lower_is_better, metric, terms
 
 
 class TuningMetric:
@@ -17,14 +18,18 @@ class TuningMetric:
     def __init__(self, target: TargetName, settings: MetricSettings) -> None:
         self.target, self.settings = target, settings
         self.sign = -1 if lower_is_better(target) else 1
-        self.metrics = [metric(name, settings) for name in TARGETS[target]]
+        self.metrics = [metric(name, settings) for name in terms(target)]
         bounds = offsets_of([measure.columns for measure in self.metrics]).tolist()
-        factors = [self.sign * weight for weight in TARGETS[target].values()]
-        self._terms = list(zip(self.metrics, factors, map(slice, bounds, bounds[1:]), strict=True))
+        self.columns = list(map(slice, bounds, bounds[1:]))
+        """Each metric's own among the statistics."""
+        factors = [self.sign * weight for weight in terms(target).values()]
+        self._terms = list(zip(self.metrics, factors, self.columns, strict=True))
 
-    def statistics(self, texts: Sequence[str], references: Sequence[Sequence[str]], lines: Indices) -> Floats:
+    def statistics(
+        self, texts: Sequence[str], references: References, lines: Indices | None = None, sources: Sequence[str] = ()
+    ) -> Floats:
         """[texts, k]. Text `i` translates line `lines[i]`."""
-        return np.hstack([measure.statistics(texts, references, lines) for measure in self.metrics])
+        return np.hstack([measure.statistics(texts, references, lines, sources) for measure in self.metrics])
 
     def corpus(self, sums: Floats) -> Floats:
         """The quality of summed statistics: [..., k] to [...]."""
@@ -35,4 +40,4 @@ class TuningMetric:
 
     def score(self, statistics: Floats) -> float:
         """The corpus score that a user knows, for sentences with these statistics [sentences, k]."""
-        return self.sign * float(self.corpus(statistics.sum(axis=0)))
+        return self.sign * sum(factor * measure.score(statistics[:, own]) for measure, factor, own in self._terms)
