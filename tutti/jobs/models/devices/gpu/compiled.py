@@ -15,6 +15,7 @@ _forward = torch.compile(Layer.forward, dynamic=True, fullgraph=True)
 
 
 def compile_layers(network: nn.Module) -> None:
+    torch.compiler.reset()  # Torch keeps only a few graphs of a function, and a worker may train many shapes.
     swap_layers(network, {Layer: CompiledLayer, FlashAttention: TiledAttention})
 
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.devices.cross_entropy import CrossEntropy, is_plain_linear
 from tutti.jobs.models.devices.gpu.flash import FlashAttention
-from tutti.jobs.models.devices.gpu.graphs import Recorder
+from tutti.jobs.models.devices.gpu.graphs import RECORDER
 from tutti.jobs.models.devices.gpu.linear import FrozenLinear, Multiplier, WideProduct
 from tutti.jobs.models.devices.swapping import swap_layers
 from tutti.jobs.models.native.attention import Attention
@@ -29,7 +29,7 @@ class Gpu(Device):
 
     def __init__(self, share: float = 1) -> None:
         """`share` is the fraction of the card's memory that this process may take."""
-        self.card, self.recorder = self._properties(), Recorder()
+        self.card, self.recorder = self._properties(), RECORDER
         self.memory = int(self.card.total_memory * min(share, 1))
         if share < 1:  # So the one that outgrows its share runs out of memory, and recovers, and not its neighbour.
             self._limit(max(self.memory - CONTEXT_BYTES, self.memory // 2) / self.card.total_memory)

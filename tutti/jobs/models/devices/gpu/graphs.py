@@ -16,7 +16,11 @@ SIZES = 256, 1024, 2048
 
 
 class Recorder:
-    """Its graphs share their memory, so what one computes lasts only until the next replay of any."""
+    """Its graphs share one pool of memory, so what one computes lasts only until the next replay of any.
+
+    A process needs exactly one, whose pool outlives all graphs. They share cuBLAS's workspace, and torch frees that
+    when any of them is destroyed.
+    """
 
     last: torch.cuda.CUDAGraph | None = None
 
@@ -31,6 +35,9 @@ class Recorder:
                 graph.capture_end()
         self.last = graph
         return graph.replay, result
+
+
+RECORDER = Recorder()
 
 
 @cache
