@@ -1,5 +1,6 @@
 import time
 from contextlib import suppress
+from functools import cache
 
 import psutil
 import pytest
@@ -32,6 +33,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         has_own_ray = item.path.stem in ("test_cluster", "test_scheduler", "test_slurm")
         item.add_marker(pytest.mark.xdist_group("ray" if has_own_ray else "rest"))
+
+
+@pytest.fixture(scope="session")
+def model_of(tmp_path_factory):
+    """The folder of a tiny model of a family in `tests.support.pretrained`."""
+    from tests.support.pretrained import build
+
+    return cache(lambda family: build(family, tmp_path_factory.mktemp(family) / family))
 
 
 @pytest.fixture(scope="session")

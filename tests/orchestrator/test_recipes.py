@@ -8,18 +8,19 @@ from tutti.orchestrator.planning.plan import open_plan
 RECIPES = Path(__file__).parents[2] / "recipes"
 
 
-def planned(name, folder):
+def planned(name, folder, *overrides):
     """On a made-up corpus, in place of the recipe's own."""
     Toy.create(folder, "base: {kind: train}")
     sets = [
         f"data.{part}={{source: {folder / part}.en, target: {folder / part}.de}}" for part in ("train", "dev", "test")
     ]
-    return open_plan(RECIPES / name, sets, folder / "store").rehearsed
+    return open_plan(RECIPES / name, [*sets, *overrides], folder / "store").rehearsed
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in RECIPES.glob("*.yaml")))
-def test_every_recipe_plans(name, tmp_path):
-    assert {"train", "score"} <= {step.job.kind for step in planned(name, tmp_path)}
+def test_every_recipe_plans(name, tmp_path, model_of):
+    offline = [f"systems.t5.model={model_of('t5')}"] if name == "pretrained.yaml" else []
+    assert {"train", "score"} <= {step.job.kind for step in planned(name, tmp_path, *offline)}
 
 
 def test_the_full_size_recipe_decodes_50_best_lists_with_the_papers_five_members(tmp_path):

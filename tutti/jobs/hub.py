@@ -19,7 +19,7 @@ from pydantic import AfterValidator, ValidationInfo
 from tutti.jobs.errors import InputError, JobError, is_disk_full
 from tutti.jobs.files import read_json, replacing, write_json
 from tutti.jobs.settings import UNKEYED, Settings
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # The client reads it when it is imported.
 
@@ -49,7 +49,7 @@ class Model(Settings):
 
     @property
     def weight_bytes(self) -> int:
-        return sum(size for name, size in self.sizes.items() if _is_weights(name))
+        return sum(size for name, size in self.sizes.items() if is_weights(name))
 
     def file(self, name: str, progress: Callable[[int], None] = lambda count: None) -> Path:
         """One of `sizes` on this machine. The hub's is downloaded into the hub's cache, unless it is there."""
@@ -96,7 +96,7 @@ def resolve(name: str, pins: Path | None = None, weights: bool = True) -> Model:
     else:
         model = _pinned(name, pins) if pins else _from_hub(name)
     if not weights:
-        sizes = {each: size for each, size in model.sizes.items() if not _is_weights(each)}
+        sizes = {each: size for each, size in model.sizes.items() if not is_weights(each)}
         paths = {each: path for each, path in model.paths.items() if each in sizes}
         return model.model_copy(update={"sizes": sizes, "paths": paths, "has_weights": False})
     if not model.weight_bytes:
@@ -121,6 +121,8 @@ def fetch(model: Model, folder: Path, progress: Callable[[int, int], None] = lam
 
 def fetch_model(work: Work, model: Model) -> None:
     """The job that brings a model into the store, where every node sees it."""
+    origin = f"{model.repository}@{model.commit}" if model.repository else Path(model.name).name
+    write_json(work.folder / SUMMARY, {"model": origin})
     (work.folder / MODEL).mkdir(exist_ok=True)
     fetch(model, work.folder / MODEL, lambda done, total: work.progress(done >> 20, total >> 20, "MB"))
 
@@ -139,6 +141,7 @@ def local_folder(model: Model) -> Path:
 
 def link(original: Path, copy: Path) -> None:
     """A second name for a file that never changes, or a copy where the file system allows no such name."""
+    copy.unlink(missing_ok=True)
     try:
         copy.hardlink_to(original.resolve())
     except OSError:
@@ -203,7 +206,7 @@ def _needed(sizes: dict[str, int]) -> dict[str, int]:
     }
 
 
-def _is_weights(name: str) -> bool:
+def is_weights(name: str) -> bool:
     return any(form.fullmatch(PurePosixPath(name).name) for form in (SAFETENSORS, TORCH_WEIGHTS))
 
 

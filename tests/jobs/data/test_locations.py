@@ -7,6 +7,8 @@ import pytest
 
 from tutti.jobs.data.locations import locate
 from tutti.jobs.errors import InputError
+from tutti.jobs.settings import paths_in
+from tutti.orchestrator.planning.plan import open_plan
 
 SHA256 = hashlib.sha256(b"Hallo\n").hexdigest()
 
@@ -33,6 +35,17 @@ def test_a_url_is_downloaded_once(served, tmp_path, capsys):
     assert "100%" in capsys.readouterr().err
     (folder / "train.de").unlink()
     assert locate({"url": url, "sha256": SHA256}, tmp_path) == [path]
+
+
+def test_a_step_reads_a_download_from_the_store_which_every_node_sees(served, tmp_path):
+    text = f"{{url: {served[1]}, sha256: {SHA256}}}"
+    sides = f"{{source: {text}, target: {text}}}"
+    data = f"data: {{languages: [en, de], dev: {sides}, train: {sides}}}"
+    (tmp_path / "experiments.yaml").write_text(f"{data}\nsystems: {{lm: {{kind: ngram-lm}}}}")
+    plan = open_plan(tmp_path / "experiments.yaml", None, None)
+    (path,) = {path for step in plan.steps() for path in paths_in(step.arguments) if not plan.store.key_of(path)}
+    assert path.is_relative_to(plan.store.root)
+    assert path.read_bytes() == b"Hallo\n"
 
 
 def test_a_download_with_another_checksum_is_refused_and_not_kept(served, tmp_path):

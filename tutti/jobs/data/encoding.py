@@ -1,8 +1,9 @@
 """The jobs that learn a vocabulary and turn clean corpora into token arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,11 +34,19 @@ def learn_vocabulary(work: Work, *, corpus: Path, settings: VocabularySettings) 
 
 
 def encode(work: Work, *, corpora: tuple[WeightedCorpus, ...], vocabulary: Path) -> None:
+    encode_with(work, corpora, partial(_tokenizer, vocabulary))
+
+
+def _tokenizer(vocabulary: Path, side: Side) -> Any:
+    return getattr(Vocabulary.load(vocabulary), side)
+
+
+def encode_with(work: Work, corpora: Sequence[WeightedCorpus], tokenizer_of: Callable[[Side], Any]) -> None:
     """Writes what `Tokens.load` reads."""
     shards = [(shard, corpus) for corpus in corpora for shard in shards_of(corpus.folder)]
     sides = [side for side in SIDES if all(side in shard.languages for shard, _ in shards)]
     items = [(shard, shard.part in corpus.tagged) for shard, corpus in shards]
-    folders = work.map("encode", partial(_encode, sides=sides, vocabulary=vocabulary), items)
+    folders = work.map("encode", partial(_encode, sides=sides, tokenizer_of=tokenizer_of), items)
     tokens = {side: Sentences.merge([folder / side for folder in folders], work.folder / side) for side in sides}
     weights = np.array([corpus.weights[shard.part] for shard, corpus in shards], np.float32)
     weights = weights.repeat([shard.lines for shard, _ in shards])
@@ -45,10 +54,12 @@ def encode(work: Work, *, corpora: tuple[WeightedCorpus, ...], vocabulary: Path)
     write_json(work.folder / SUMMARY, {"lines": len(weights), "tokens": tokens})
 
 
-def _encode(folder: Path, item: tuple[TextShard, bool], sides: Sequence[Side], vocabulary: Path) -> None:
+def _encode(
+    folder: Path, item: tuple[TextShard, bool], sides: Sequence[Side], tokenizer_of: Callable[[Side], Any]
+) -> None:
     shard, tagged = item
     for side in sides:
-        tokenizer = getattr(Vocabulary.load(vocabulary), side)
+        tokenizer = tokenizer_of(side)
         blocks = []
         for lines in batched(shard.read(side), BLOCK):
             ids = tokenizer.encode(lines)

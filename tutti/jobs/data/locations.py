@@ -122,6 +122,14 @@ def download(url: str, sha256: str) -> Path:
     return path
 
 
+def is_download(path: Path) -> bool:
+    if not SHA256.fullmatch(path.parent.name):
+        return False
+    import pooch
+
+    return bool(path.parent.parent == pooch.os_cache("tutti"))
+
+
 def _several(location: Any, info: ValidationInfo) -> list[Location]:
     return locate(location, Path((info.context or {}).get("folder", ".")))
 

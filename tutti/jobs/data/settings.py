@@ -250,6 +250,8 @@ class DataSettings(Settings):
     """A parallel corpus, or a list of them."""
     dev: SetSettings
     """Every choice is made on this set."""
+    dev_sets: dict[str, SetSettings] = Field(default={})
+    """Dev sets of other domains by name, for a system that gives one as its `dev`. Every system is scored on them."""
     tune: SetSettings | None = None
     """Fits the rerankers in place of dev."""
     test: Annotated[
@@ -265,13 +267,18 @@ class DataSettings(Settings):
 
     @property
     def sets(self) -> dict[str, SetSettings]:
-        return {"dev": self.dev} | ({"tune": self.tune} if self.tune else {}) | self.test
+        return {"dev": self.dev} | ({"tune": self.tune} if self.tune else {}) | self.dev_sets | self.test
 
     @model_validator(mode="after")
     def _sets_make_sense(self) -> Self:
         for name in self.test:
             if name in ("dev", "tune") or not re.fullmatch(r"\w[\w.-]*", name):
                 raise ValueError(f"Rename the test set '{name}': use letters, digits, - and _, but not dev or tune.")
+        for name, settings in self.dev_sets.items():
+            if name in ("dev", "tune", *self.test) or not re.fullmatch(r"\w[\w.-]*", name):
+                raise ValueError(f"Rename the dev set '{name}': use letters, digits, - and _, and no other set's name.")
+            if settings.holdout:
+                raise ValueError(f"A holdout comes out of `train`, not another domain. Give '{name}' files.")
         for name, settings in self.sets.items():
             if settings.holdout and not self.train:
                 raise ValueError(f"The holdout of '{name}' needs a `train` corpus to come out of.")

@@ -14,6 +14,8 @@ from tutti.jobs.data.vocabulary import TAG, Tokenizer, Vocabulary
 
 BLOCK = 20_000
 """Sentences held as Python lists at a time."""
+FOREIGN = "foreign"
+"""An empty file beside the ids of a pretrained model's tokeniser, to which TAG is a token like any other."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ class Tokens:
     target: Sentences
     weights: NDArray[np.float32]
     """How often an epoch should see each sentence."""
+    foreign: bool = False
 
     @classmethod
     def of(cls, sources: Sequence[str] | None, targets: Sequence[str], vocabulary: Vocabulary) -> Self:
@@ -122,7 +125,7 @@ class Tokens:
     def swapped(self) -> Self:
         """For a target-to-source model, which must not learn to write the tag."""
         assert self.source is not None
-        return replace(self, source=self.target, target=self.source.untagged())
+        return replace(self, source=self.target, target=self.source if self.foreign else self.source.untagged())
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
@@ -130,11 +133,14 @@ class Tokens:
             self.source.save(folder / "source")
         self.target.save(folder / "target")
         np.save(folder / "weights.npy", self.weights)
+        if self.foreign:
+            (folder / FOREIGN).touch()
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         source = Sentences.load(folder / "source") if (folder / "source.ids.npy").exists() else None
-        return cls(source, Sentences.load(folder / "target"), _mapped(folder / "weights.npy"))
+        weights = _mapped(folder / "weights.npy")
+        return cls(source, Sentences.load(folder / "target"), weights, (folder / FOREIGN).exists())
 
 
 def _mapped(path: Path) -> NDArray[Any]:

@@ -26,6 +26,7 @@ def decoder_layer(size: int) -> Any:
         query_key_value, own_out, query, source_out, inner, last = linears
         rows, heads = len(x), x.shape[1] // size
         context = np.empty((rows, heads, size), np.float32)
+        no_bias = context[:0]
 
         projected = _projected(x, norms[0], query_key_value).reshape(rows, 3, heads, size)
         for row in range(rows):
@@ -33,11 +34,11 @@ def decoder_layer(size: int) -> Any:
                 for lane in range(0, size, LANES):
                     store(own[0], (used + row, head, lane), load(projected, (row, 1, head, lane)))
                     store(own[1], (used + row, head, lane), load(projected, (row, 2, head, lane)))
-        attend(size, projected[:, 0], own[0], own[1], past[0], past[1], past[2], context)
+        attend(size, projected[:, 0], own[0], own[1], past[0], past[1], past[2], no_bias, context)
         multiply_rows(context.reshape(x.shape), own_out, x, x)
 
         queries = _projected(x, norms[1], query).reshape(context.shape)
-        attend(size, queries, memory[0], memory[1], source[0], source[1], source[2], context)
+        attend(size, queries, memory[0], memory[1], source[0], source[1], source[2], no_bias, context)
         multiply_rows(context.reshape(x.shape), source_out, x, x)
 
         hidden = _projected(x, norms[2], inner)

@@ -8,7 +8,11 @@ from tutti.jobs.models.device import Device
 from tutti.jobs.models.devices.choice import default_device
 from tutti.jobs.models.member import CARD, Member
 
-MAKES = {"native": "tutti.jobs.models.native.member:NativeMember"}
+MAKES = {
+    "native": "tutti.jobs.models.native.member:NativeMember",
+    "encoder-decoder": "tutti.jobs.models.pretrained.member:EncoderDecoderMember",
+    "decoder-only": "tutti.jobs.models.pretrained.member:DecoderOnlyMember",
+}
 """By name, so that a make's libraries are imported only when it is used."""
 
 

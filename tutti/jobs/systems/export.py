@@ -13,12 +13,12 @@ from pydantic import TypeAdapter, ValidationError
 from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json, write_json
-from tutti.jobs.hub import MODEL
+from tutti.jobs.hub import MODEL, link
 from tutti.jobs.reranking.specs import Reranker
 from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.settings import map_paths, paths_in
 from tutti.jobs.systems.specs import SystemSpec, map_decoders
-from tutti.jobs.work import EVENTS, SCRATCH
+from tutti.jobs.work import EVENTS, SCRATCH, Work
 
 FORMAT = 1
 DESCRIPTION = "system.json"
@@ -38,11 +38,12 @@ def export(spec: SystemSpec, folder: Path) -> None:
         return places.setdefault(path, Path(str(len(places)), "" if path.is_dir() else path.name))
 
     portable = map_paths(selected, place)
+    copy = partial(_copy_once, {})
     with _new_folder(folder) as draft:
         for path, name in places.items():
             (draft / name).parent.mkdir(exist_ok=True)
             if path.is_dir():
-                shutil.copytree(path, draft / name, ignore=partial(_left_behind, path), copy_function=shutil.copyfile)
+                shutil.copytree(path, draft / name, ignore=partial(_left_behind, path), copy_function=copy)
             else:
                 shutil.copyfile(path, draft / name)
         for reranker in _rerankers(spec):
@@ -52,6 +53,41 @@ def export(spec: SystemSpec, folder: Path) -> None:
         files = sorted(filter(Path.is_file, draft.rglob("*")))
         sizes = {path.relative_to(draft).as_posix(): path.stat().st_size for path in files}
         write_json(draft / DESCRIPTION, {"format": FORMAT, "system": portable.model_dump(mode="json"), "files": sizes})
+
+
+def export_transformers(spec: SystemSpec, folder: Path) -> None:
+    """A single member that began as a pretrained model."""
+    from tutti.jobs.models.device import Device
+    from tutti.jobs.models.loading import load_member
+    from tutti.jobs.models.pretrained.member import PretrainedMember
+    from tutti.jobs.models.pretrained.publishing import write_transformers
+
+    members = spec.selected().members if isinstance(spec, Decoder) else ()
+    if len(members) != 1:
+        raise InputError("A folder for transformers holds one model. Export a member of this system.")
+    with _new_folder(folder) as draft:
+        if not isinstance(member := load_member(members[0], Device()), PretrainedMember):
+            raise InputError("transformers loads only a member that began as a pretrained model.")
+        write_transformers(member, draft)
+
+
+def _copy_once(copies: dict[tuple[int, int], Path], original: Path | str, copy: Path | str) -> None:
+    """Names of one file, such as the base model under several adapters, stay names of one file."""
+    status = Path(original).stat()
+    if (first := copies.setdefault((status.st_dev, status.st_ino), Path(copy))) == Path(copy):
+        shutil.copyfile(original, copy)
+    else:
+        link(first, Path(copy))
+
+
+def import_member(work: Work, *, files: dict[str, Path]) -> None:
+    """The job that copies an exported member into the store."""
+    copy = partial(_copy_once, {})
+    for name, path in files.items():
+        for parent in reversed(Path(name).parents[:-1]):
+            (work.folder / parent).mkdir(exist_ok=True)
+        (work.folder / name).unlink(missing_ok=True)
+        copy(path, work.folder / name)
 
 
 def _left_behind(step: Path, folder: str, names: list[str]) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal
 
 import typer
 
@@ -93,16 +93,24 @@ def _translate_lines(system: "System", source: Path | None, output: BinaryIO, nb
 def export(
     system: SystemArgument,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    form: Annotated[
+        Literal["tutti", "transformers"], typer.Option("--format", help="For `tutti translate`, or for another tool.")
+    ] = "tutti",
     file: FileOption = EXPERIMENTS,
     overrides: Overrides = None,
     store: StoreOption = None,
     run: RunOption = None,
 ) -> None:
     """Write a self-contained folder, which `tutti translate DIR` runs anywhere."""
-    from tutti.jobs.systems.export import export
+    from tutti.jobs.systems.export import export, export_transformers
 
-    export(_spec(system, file, overrides, store, run), folder)
-    typer.echo(f"Exported {system}. Run it with: tutti translate {folder.resolve()}", err=True)
+    spec = _spec(system, file, overrides, store, run)
+    if form == "transformers":
+        export_transformers(spec, folder)
+        typer.echo(f"Exported {system}. {folder / 'README.md'} says how to load it.", err=True)
+    else:
+        export(spec, folder)
+        typer.echo(f"Exported {system}. Run it with: tutti translate {folder.resolve()}", err=True)
 
 
 def _spec(system: str, file: Path, overrides: list[str] | None, store: Path | None, run: str | None) -> "SystemSpec":

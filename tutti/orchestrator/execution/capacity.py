@@ -14,6 +14,7 @@ DEFAULT_MEMORY = 1.0
 """In GB: a worker with torch and a small model."""
 MAX_DEFAULT_CPUS = 8
 """More threads than this do little for the models that people train on CPUs."""
+TOO_LARGE = "The memory is a guess from its model's size. Use a smaller model or `lora`, or set `resources.memory`."
 
 
 class Amount(NamedTuple):
@@ -77,16 +78,28 @@ class Bookings:
         if job.grouped and not gpus and workers == 1:
             share = int(Amount.total(self.nodes).cpus // self.breadth)
             cpus = max(1, min(share, MAX_DEFAULT_CPUS, *(int(node.cpus) for node in hosts)))
-        memory = asked.memory or min(DEFAULT_MEMORY, max(node.memory for node in hosts))
+        memory = asked.memory or _model_memory(step, gpus) or min(DEFAULT_MEMORY, max(node.memory for node in hosts))
         gpus = min(1.0, gpus if asked.gpus is None else gpus / workers)
         booking = Booking(Amount(asked.cpus or cpus, gpus, memory), workers)
         if not booking.fits(self.nodes):
             nodes = "; ".join(f"{count} with {node}" for node, count in Counter(self.nodes).items())
             raise InputError(
                 f"'{step.label}' asks for {workers} x {booking.each}, which the nodes cannot give ({nodes}). "
-                "Lower its `resources`."
+                + ("Lower its `resources`." if asked.memory or not _model_memory(step, gpus) else TOO_LARGE)
             )
         return booking
+
+
+def _model_memory(step: Step, gpus: float) -> float:
+    """For a step that loads pretrained models, or else zero.
+
+    A CPU holds the weights twice, once laid out for its kernels. Full training adds gradients, Adam's two moments and
+    the best weights. For a GPU they only pass through the host.
+    """
+    sizes = [need.gigabytes for need in step.needs if step.job.neural]
+    weights = max(sizes, default=0.0) if step.job.grouped else sum(sizes)  # Training also names its tokeniser's member.
+    trains_all = step.job.grouped and not any(need.is_adapted for need in step.needs)
+    return weights and DEFAULT_MEMORY + weights * ((0.5 if gpus else 2) + (1 if gpus else 5) * trains_all)
 
 
 def breadth(steps: Iterable[Step]) -> int:

@@ -67,6 +67,10 @@ class Step:
     """The name in the file of the system that first asked for it."""
     checkpoints: int = 0
     """The fewest checkpoints of its `member` that will do. If any, it takes `usable_checkpoints`, which is unkeyed."""
+    gigabytes: float = 0.0
+    """Of the weights that it leaves, in float32, where that is known. Steps that load them need the memory."""
+    is_adapted: bool = False
+    """Whether training them further changes only a LoRA adapter."""
 
     @property
     def member(self) -> "Step":

@@ -52,6 +52,7 @@ def record_of(plan: Plan, options: Sequence[str] = ()) -> RunRecord:
             source=found.source.relative_to(plan.store.root),
             references=[path.relative_to(plan.store.root) for path in found.references],
             unseen=unseen.name if (unseen := data.unseen(name)) else None,
+            is_dev=name in data.dev_sets,
         )
         for name, found in data.sets.items()
     }

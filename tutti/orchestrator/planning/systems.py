@@ -15,6 +15,7 @@ from tutti.orchestrator.experiment.complaints import Keys
 from tutti.orchestrator.experiment.file import ExperimentFile, SearchSettings, Variant, circle
 from tutti.orchestrator.planning.graph import Graph, Job
 from tutti.orchestrator.planning.kinds.data import Data
+from tutti.orchestrator.planning.kinds.exported import export_named
 from tutti.orchestrator.planning.kinds.system import Entry, PlannedSystem
 from tutti.orchestrator.planning.kinds.table import KINDS
 from tutti.orchestrator.planning.neural import NeuralMetrics
@@ -118,7 +119,11 @@ class Planner:
             if not names or not all(isinstance(name, str) for name in names):
                 expanded.append(variant)  # Validation has the word on it.
                 continue
-            parents = _Context(self, variant).systems(names, key)
+            context = _Context(self, variant)
+            if key == "from" and export_named(context, names[0]):
+                expanded.append(variant)
+                continue
+            parents = context.systems(names, key)
             for parent in parents:
                 suffix = parent.name.removeprefix(f"{names[0]}/") if len(names) == 1 else parent.name
                 if len(parents) == 1:
@@ -179,16 +184,18 @@ class Planner:
         return self.searches[variant.name].winners()
 
     def _trial(self, variant: Variant) -> PlannedSystem:
-        """A trial sees dev alone."""
+        """A trial sees its dev set alone."""
         planned = self._plan(variant)
-        product, dev = planned.product, self.data.sets["dev"]
+        product = planned.product
+        name = product.member.dev if product.member else "dev"
+        dev = self.data.sets[name]
         if product.decode:
             # The objective holds no other neural metric, so that adding one leaves the study as it is.
             target = variant.search.metric if variant.search else "bleu"
-            self._evaluate(planned, ["dev"], self.neural.among(target))
-            planned.objective = (planned.sets or planned.reverse_sets)["dev"][1]
+            self._evaluate(planned, [name], self.neural.among(target))
+            planned.objective = (planned.sets or planned.reverse_sets)[name][1]
             if not product.reverse:
-                self._evaluate(planned, ["dev"], self.neural.among(target, self.file.settings.scoring.rank_by))
+                self._evaluate(planned, [name], self.neural.among(target, self.file.settings.scoring.rank_by))
         else:
             texts: dict[str, Any] = {"source": dev.source, "reference": dev.references[0]}
             planned.objective = self.graph.add(
@@ -228,6 +235,7 @@ class _Context:
         self.name, self.graph, self.data = variant.name, planner.graph, planner.data
         self.metric, self.neural = planner.file.metric, planner.neural
         self.favours: list[str] = []
+        self.folder = planner.file.document.path.absolute().parent
         self.describe = planner.describe
         self.parents: dict[str, None] = {}
 

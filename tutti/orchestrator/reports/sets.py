@@ -55,7 +55,8 @@ class SetReader:
         root, sets, sources = self._steps.store.root, {}, {}
         for name, found in record.sets.items():
             files = [root / path for path in (found.source, *found.references)]
-            role: Literal["dev", "tune", "test"] = "dev" if name == DEV else "tune" if name == TUNE else "test"
+            is_tuning = name == TUNE or found.is_dev  # Choices are made on it, but it does not rank the systems.
+            role: Literal["dev", "tune", "test"] = "dev" if name == DEV else "tune" if is_tuning else "test"
             sets[name] = ReportedSet(name, role, record.languages, files[0], files[1:])
             if manifest := self._steps.manifest(found.source.parent.name):
                 checksums, sources[name] = self._read(tuple(files), manifest["finished"])

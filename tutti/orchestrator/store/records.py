@@ -33,6 +33,8 @@ class SetRecord(BaseModel):
     references: list[Path]
     unseen: str | None
     """The key of the step that finds which lines are not in the training data."""
+    is_dev: bool = False
+    """Whether it is a dev set, of which there may be several."""
 
 
 class Evaluation(BaseModel):

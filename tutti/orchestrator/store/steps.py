@@ -6,6 +6,8 @@ replaced/     what a step held before it was rebuilt with other bytes
 logs/KEY.log  what a step printed
 runs/         what each run was made of
 studies/      Optuna studies, which grow
+models/       the commit that each name on the hub meant when it was first planned
+downloads/    corpora that came from a URL
 locks/        leases, which expire when their holder stops renewing them
 """
 

@@ -17,9 +17,9 @@ class Product(Protocol):
 
 
 def is_plain_linear(output: nn.Module) -> TypeGuard[nn.Linear]:
-    """Whether the fused losses can take this output layer: a float32 matrix that is trained, with no bias."""
+    """Whether the fused losses can take this output layer: a float32 matrix with no bias."""
     linear = isinstance(output, nn.Linear) and output.bias is None
-    return linear and all(weight.requires_grad and weight.dtype == torch.float32 for weight in output.parameters())
+    return linear and all(weight.dtype == torch.float32 for weight in output.parameters())
 
 
 class CrossEntropy(torch.autograd.Function):
@@ -40,7 +40,8 @@ class CrossEntropy(torch.autograd.Function):
         rows: int,
         differentiate: bool,
     ) -> tuple[Tensor, Tensor]:
-        to_states, to_weight = torch.empty_like(states), torch.empty_like(weight)
+        trains_weight = differentiate and weight.requires_grad
+        to_states, to_weight = torch.empty_like(states), torch.empty_like(weight if trains_weight else weight[:0])
         forth, back = times(weight.T), times(weight)
         buffer, hits = states.new_empty(min(rows, len(states)), len(weight)), []
         for start in range(0, len(states), rows):
@@ -51,6 +52,7 @@ class CrossEntropy(torch.autograd.Function):
             if differentiate:
                 errors = probabilities.scatter_(1, wanted, hits[-1] - (1 - smoothing)).to(back.matrix.dtype)
                 back(errors, to_states[start : start + rows])
+            if trains_weight:
                 times(chunk)(errors.T, to_weight, add=start > 0)
         plain, mean = -torch.cat(hits).clamp_min(1e-37).log().sum(), weight.mean(0)
         if differentiate:
@@ -61,4 +63,4 @@ class CrossEntropy(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         to_states, to_weight = ctx.saved_tensors
-        return to_states * scale, to_weight * scale, *[None] * 5
+        return to_states * scale, to_weight * scale if len(to_weight) else None, *[None] * 5

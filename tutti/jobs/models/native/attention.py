@@ -68,13 +68,28 @@ class Attention(nn.Module):
     def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Visible) -> Tensor:
         """From queries [n, heads, size], and keys and values [slots, heads, size], to [n, heads, size]."""
         lists = visible.lists if isinstance(visible, SentencePairs) else visible
+        return _attend(query, key, value, lists, lists.seating[1])
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, lists: KeyLists, mask: Tensor) -> Tensor:
+    seats, groups = lists.seating[0], len(lists.slots)
+    padded = query.new_zeros(groups * lists.most_rows, *query.shape[1:]).index_copy_(0, seats, query)
+    key, value = (rows.index_select(0, lists.slots.flatten()) for rows in (key, value))
+    query, key, value = (rows.unflatten(0, (groups, -1)).transpose(1, 2) for rows in (padded, key, value))
+    with sdpa_kernel(BACKENDS):
+        context = F.scaled_dot_product_attention(query, key, value, attn_mask=mask)
+    return context.transpose(1, 2).flatten(0, 1).index_select(0, seats)
+
+
+class BiasedAttention(nn.Module):
+    """Attention with a fixed `bias` [n, heads, longest] on its scores, such as T5's for relative positions."""
+
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, lists: KeyLists, bias: Tensor) -> Tensor:
         (seats, mask), groups = lists.seating, len(lists.slots)
-        padded = query.new_zeros(groups * lists.most_rows, *query.shape[1:]).index_copy_(0, seats, query)
-        key, value = (rows.index_select(0, lists.slots.flatten()) for rows in (key, value))
-        query, key, value = (rows.unflatten(0, (groups, -1)).transpose(1, 2) for rows in (padded, key, value))
-        with sdpa_kernel(BACKENDS):
-            context = F.scaled_dot_product_attention(query, key, value, attn_mask=mask)
-        return context.transpose(1, 2).flatten(0, 1).index_select(0, seats)
+        seated = query.new_zeros(groups * lists.most_rows, *bias.shape[1:]).index_copy_(0, seats, bias.to(query.dtype))
+        return _attend(
+            query, key, value, lists, seated.unflatten(0, (groups, -1)).transpose(1, 2).where(mask, -torch.inf)
+        )
 
 
 class AdditiveAttention(nn.Module):

@@ -23,15 +23,22 @@ class Tree(Prefixes):
     """
 
     def __init__(
-        self, lists: Sequence[IdLists], memory: Memory | None, device: Device, limits: Indices | None = None
+        self,
+        lists: Sequence[IdLists],
+        memory: Memory | None,
+        device: Device,
+        limits: Indices | None = None,
+        starts: Indices | int = BOS,
+        eos: int = EOS,
     ) -> None:
+        """`starts` is the token before each candidate. No candidate holds `eos`."""
         self.memory, self.device = memory, device
         candidates = list(chain.from_iterable(lists))
         owners = np.repeat(np.arange(len(lists)), [len(each) for each in lists])
         lengths = np.fromiter(map(len, candidates), np.int64) + 1
         inside = np.arange(lengths.max()) < lengths[:, None]
-        text = np.full((len(candidates), lengths.max() + 1), EOS)
-        text[:, 0], text[:, 1:-1][inside[:, 1:]] = BOS, np.fromiter(chain.from_iterable(candidates), np.int64)
+        text = np.full((len(candidates), lengths.max() + 1), eos)
+        text[:, 0], text[:, 1:-1][inside[:, 1:]] = starts, np.fromiter(chain.from_iterable(candidates), np.int64)
 
         # Once sorted, a candidate shares as much with the one above as with any earlier one.
         order = np.lexsort((*text.T[::-1], owners))
@@ -44,7 +51,7 @@ class Tree(Prefixes):
         self.tokens, self.positions = device.upload(text[:, :-1][new]), device.upload(self._depths.copy())
 
         if limits is not None:
-            inside &= (text[:, 1:] != EOS) | (np.arange(lengths.max()) != limits[owners, None])
+            inside &= (text[:, 1:] != eos) | (np.arange(lengths.max()) != limits[owners, None])
         by_node = np.argsort(self._paths[inside], kind="stable")
         self.edges = self._paths[inside][by_node], text[:, 1:][inside][by_node], order.repeat(inside.sum(1))[by_node]
 

@@ -1,12 +1,14 @@
 """Plans the steps that prepare data. Each is planned when a system first asks for it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from tutti.jobs.alignment.settings import require_aligner
+from tutti.jobs.data.locations import is_download
 from tutti.jobs.data.segments import NamedText, stored_source
 from tutti.jobs.data.settings import (
     SIDES,
@@ -20,8 +22,10 @@ from tutti.jobs.data.settings import (
     WeightedCorpus,
 )
 from tutti.jobs.errors import InputError, suggestion
+from tutti.jobs.hub import link
 from tutti.jobs.metrics.neural.specs import NeuralModel
 from tutti.jobs.nbest import TRANSLATIONS
+from tutti.jobs.settings import map_paths
 from tutti.orchestrator.planning.graph import Graph, Job
 
 READ = Job("read", "tutti.jobs.data.reading:read_corpus")
@@ -31,6 +35,7 @@ CLEAN = Job("clean", "tutti.jobs.cleaning.job:clean")
 UNSEEN = Job("unseen", "tutti.jobs.data.leaks:find_unseen")
 VOCABULARY = Job("vocabulary", "tutti.jobs.data.encoding:learn_vocabulary")
 TOKENS = Job("tokens", "tutti.jobs.data.encoding:encode")
+DOWNLOADS = "downloads"
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class Data:
         self._least_scores = least_scores
         self._graph, self._settings, self._translate, self._is_reverse = graph, settings, translate, is_reverse
         self._corpora = ({"train": settings.train} if settings.train else {}) | settings.corpora
-        self._planned: dict[str, WeightedCorpus] = {}
+        self._planned: dict[tuple[str, str], WeightedCorpus] = {}
         self._owners: dict[Path, str] = {}
         self._reads: dict[Path, tuple[str, tuple[TextSettings, ...], dict[Side, str], bool]] = {}
         """For each step that reads files: the name of what it reads, its arguments, and whether that is a set."""
@@ -65,6 +70,7 @@ class Data:
         self._human: set[Path] = set()
         """The clean corpora, but for those that a system translated."""
         self.languages = settings.languages
+        self.dev_sets = ["dev", *settings.dev_sets]
         self.sets: dict[str, EvaluationSet] = {}
         for name, entry in settings.sets.items():
             folder = self._hold_out(name, entry) if entry.holdout else self._read(READ_SET, name, [entry], SIDES)
@@ -74,7 +80,7 @@ class Data:
         self._held_out = [
             name
             for name, entry in settings.sets.items()
-            if name not in settings.test or entry.holdout or name in settings.filter.exclude
+            if name not in settings.test | settings.dev_sets or entry.holdout or name in settings.filter.exclude
         ]
 
     def vocabulary(self, settings: VocabularySettings | None = None, system: str = "") -> Path:
@@ -85,9 +91,15 @@ class Data:
         self._owners.setdefault(folder, owner)
         return folder
 
-    def tokens(self, names: Sequence[str], vocabulary: Path, monolingual: bool = False) -> Path:
-        label = f"data: tokens of {', '.join(names)}{self._owners[vocabulary]}"
-        return self._graph.add(TOKENS, label, corpora=self._named(names, monolingual), vocabulary=vocabulary)
+    def tokens(
+        self, names: Sequence[str], vocabulary: Path, monolingual: bool = False, dev: str = "dev", job: Job = TOKENS
+    ) -> Path:
+        """All but `train` also lose the lines of the system's own `dev` set."""
+        owner = self._owners.get(
+            vocabulary, f" for {self._graph.steps[self._graph.store.key_of(vocabulary) or ''].group}"
+        )
+        label = f"data: tokens of {', '.join(names)}{owner}"
+        return self._graph.add(job, label, corpora=self._named(names, monolingual, dev), vocabulary=vocabulary)
 
     def text(self, names: Sequence[str], monolingual: bool = True) -> tuple[Path, ...]:
         """The folders of these corpora, cleaned."""
@@ -143,12 +155,12 @@ class Data:
     def _is_done(self, folder: Path) -> bool:
         return self._graph.store.manifest(folder.name) is not None
 
-    def _named(self, names: Sequence[str], monolingual: bool) -> tuple[WeightedCorpus, ...]:
+    def _named(self, names: Sequence[str], monolingual: bool, dev: str = "dev") -> tuple[WeightedCorpus, ...]:
         if not names or len(set(names)) < len(names):
             raise InputError(
                 "`corpora` must name at least one corpus, and each only once. To repeat one, set `weight`."
             )
-        corpora = tuple(map(self._corpus, names))
+        corpora = tuple(self._corpus(name, "dev" if name == "train" else dev) for name in names)
         for name in names:
             if not monolingual and not self._corpora[name][0].parallel:
                 raise InputError(
@@ -156,18 +168,19 @@ class Data:
                 )
         return corpora
 
-    def _corpus(self, name: str) -> WeightedCorpus:
+    def _corpus(self, name: str, dev: str = "dev") -> WeightedCorpus:
         if name == "train" and not self._settings.train:
             raise InputError("There is nothing to train on. Add `data.train`.")
         if name not in self._corpora:
             raise InputError(f"There is no corpus '{name}' under `data.corpora`. {suggestion(name, self._corpora)}")
-        if name not in self._planned:
+        if (name, dev) not in self._planned:
             parts = self._corpora[name]
             texts = [self._translated(name, part) if part.translated_by else part for part in parts]
-            folder = self._clean(name, texts, SIDES if parts[0].parallel else ("target",))
+            folder = self._clean(name, texts, SIDES if parts[0].parallel else ("target",), dev)
             tagged = tuple(index for index, part in enumerate(parts) if self._is_tagged(part))
-            self._planned[name] = WeightedCorpus(folder=folder, weights=tuple(p.weight for p in parts), tagged=tagged)
-        return self._planned[name]
+            weights = tuple(part.weight for part in parts)
+            self._planned[name, dev] = WeightedCorpus(folder=folder, weights=weights, tagged=tagged)
+        return self._planned[name, dev]
 
     def _translated(self, name: str, part: CorpusSettings) -> TextSettings:
         """Monolingual text is cleaned first, so that nothing is translated only to be dropped."""
@@ -182,7 +195,7 @@ class Data:
             return part.translated_by is not None and self._is_reverse(part.translated_by)
         return part.tag
 
-    def _clean(self, name: str, texts: Sequence[TextSettings], sides: Sequence[Side]) -> Path:
+    def _clean(self, name: str, texts: Sequence[TextSettings], sides: Sequence[Side], dev: str = "dev") -> Path:
         settings = self._settings.filter.model_copy(update={"exclude": (), "min_score": {}})  # Names stay out of keys.
         if settings.min_aligned:
             require_aligner("The filter `min_aligned`")
@@ -190,7 +203,7 @@ class Data:
         if all(translated):  # It lost its least likely share before it was translated.
             settings = settings.model_copy(update={"drop_worst_perplexity": 0.0})
         corpus = self._read(READ, name, texts, sides)
-        held_out = tuple(sorted({self.sets[held].folder for held in self._held_out}))
+        held_out = tuple(sorted({self.sets[held].folder for held in (*self._held_out, dev)}))
         scored: dict[str, Any] = {"least_scores": self._least_scores} if self._least_scores and len(sides) == 2 else {}
         job, label = replace(CLEAN, neural=bool(scored)), f"data: clean {name}"
         folder = self._graph.add(job, label, corpus=corpus, settings=settings, held_out=held_out, **scored)
@@ -200,11 +213,23 @@ class Data:
 
     def _read(self, job: Job, name: str, texts: Sequence[TextSettings], sides: Sequence[Side]) -> Path:
         languages = {side: self.languages[SIDES.index(side)] for side in sides}
-        parts = tuple(text.resolved() for text in texts)
+        parts = map_paths(tuple(text.resolved() for text in texts), self._shared)
         version = max(part.reader_version(list(languages.values())) for part in parts)
         folder = self._graph.add(replace(job, version=version), f"data: read {name}", parts=parts, languages=languages)
         self._reads.setdefault(folder, (name, parts, languages, job is READ_SET))
         return folder
+
+    def _shared(self, path: Path) -> Path:
+        """A download lies in this machine's cache, so the store gets a copy, which every node sees."""
+        if not is_download(path):
+            return path
+        copy = self._graph.store.root / DOWNLOADS / path.parent.name / path.name
+        with suppress(OSError):  # The store may be read-only.
+            if not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                link(path, copy)
+            return copy
+        return path
 
     def _hold_out(self, name: str, entry: SetSettings) -> Path:
         """Each holdout draws by a hash of its own, and leaves alone the sources of dev, tune and earlier holdouts."""

@@ -72,7 +72,7 @@ def _member_like(context: Context, system: PlannedSystem, first: PlannedSystem) 
     """The system's member, unless it cannot choose tokens together with the first."""
     member = system.product.member
     if member is None or system.product.translator is None:
-        message = f"'{system.name}' is of kind {system.kind}. An ensemble takes the kinds train, average and mrt."
+        message = f"'{system.name}' is of kind {system.kind}. An ensemble takes train, pretrained, average and mrt."
         raise context.refusal("of", message)
     assert first.product.member is not None
     direction, wanted = member.settings.direction, first.product.member.settings.direction
@@ -94,6 +94,10 @@ def _written_vocabulary(context: Context, member: PlannedMember) -> dict[str, An
     """All that decides the ids that a member writes. Unless the sides are joint, the other has no part in it."""
     step = context.graph.step_of(member.vocabulary)
     assert step is not None
+    if member.foreign:
+        return {"tokens": member.foreign.vocabulary}
+    if "settings" not in step.arguments:  # It came from an export.
+        return {name: digest for name, digest in step.identity["files"].items() if name.startswith("vocabulary/")}
     settings = step.arguments["settings"]
     side = "source" if member.settings.direction == "target-to-source" else "target"
     if not settings.joint:

@@ -20,6 +20,13 @@ class StoredModel:
     folder: Path
     """Where its files will be. A step that is given this path waits for them, and has their commit in its key."""
 
+    @property
+    def gigabytes(self) -> float:
+        """Of its weights in float32."""
+        config = self.json("config.json")
+        has_16_bits = (config.get("dtype") or config.get("torch_dtype") or "").endswith("16")
+        return self.model.weight_bytes * (2 if has_16_bits else 1) / 1e9
+
     def file(self, name: str) -> Path:
         """One of the model's small files, for planning to read before the step has run."""
         return stored if (stored := self.folder / name).exists() else self.model.file(name)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
+from tutti.jobs.models.pretrained.tasks import Family
 from tutti.jobs.reranking.specs import FeatureSpec
 from tutti.jobs.settings import Settings, paths_in
 from tutti.jobs.systems.specs import SystemSpec
@@ -33,6 +34,17 @@ class Entry(Settings):
 
 
 @dataclass(frozen=True)
+class Foreign:
+    """What is known of a member that began as a pretrained model."""
+
+    family: Family
+    vocabulary: str
+    """A digest of its tokens."""
+    lora: int | None = None
+    """The rank of its adapter."""
+
+
+@dataclass(frozen=True)
 class PlannedMember:
     """What is known of a neural model before it is trained."""
 
@@ -42,6 +54,13 @@ class PlannedMember:
     """Those of the training run that it comes from."""
     corpora: tuple[str, ...]
     has_checkpoints: bool = False
+    learnt: tuple[str, ...] = ()
+    """The corpora that it and the members that it continues were trained on here."""
+    dev: str = "dev"
+    """The set on which its weights were chosen."""
+    foreign: Foreign | None = None
+    gigabytes: float = 0.0
+    """Of its weights in float32, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +122,8 @@ class Context(Protocol):
     graph: "Graph"
     data: "Data"
     metric: "MetricSettings"
+    folder: Path
+    """That of the experiments file."""
     neural: "NeuralMetrics"
 
     def metric_for(self, target: str) -> "MetricSettings":

@@ -1,10 +1,11 @@
 """Every kind of system, by its name in the file."""
 
-from tutti.orchestrator.planning.kinds import ensemble, external, mrt, reranking, statistical, training
+from tutti.orchestrator.planning.kinds import ensemble, external, mrt, pretrained, reranking, statistical, training
 from tutti.orchestrator.planning.kinds.system import Kind
 
 KINDS: dict[str, Kind] = {
     "train": training.TRAIN_KIND,
+    "pretrained": pretrained.PRETRAINED_KIND,
     "average": training.AVERAGE_KIND,
     "mrt": mrt.MRT_KIND,
     "ensemble": ensemble.ENSEMBLE_KIND,

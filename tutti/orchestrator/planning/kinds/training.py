@@ -2,17 +2,20 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from tutti.jobs.data.settings import VocabularySettings
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.specs import Decoder, ModelScore
+from tutti.jobs.errors import suggestion
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.settings import OneOrMore
 from tutti.jobs.training.settings import INHERITED, AverageSettings, LanguageModelSettings, TrainSettings
 from tutti.orchestrator.planning.graph import Job
+from tutti.orchestrator.planning.kinds import fine_tuning
+from tutti.orchestrator.planning.kinds.exported import export_named, exported_member
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedMember, Product
 
 TRAIN = Job("train", "tutti.jobs.training.train:train", version=3, neural=True, grouped=True, keeps_checkpoints=True)
@@ -25,7 +28,15 @@ class NeuralLM(LanguageModelSettings, Entry):
     corpora: OneOrMore[str] = Field(("train",), min_length=1)
     """What it is trained on: `train`, and names from `data.corpora`."""
     start: str | None = Field(None, alias="from")
-    """A system whose weights, shape, direction and vocabulary it takes over and trains further."""
+    """A system, or an exported folder, whose weights, shape, direction and vocabulary it takes over and trains
+    further."""
+    lora: PositiveInt | None = None
+    """With `from` a pretrained model: train and store only a LoRA adapter of this rank."""
+    replay: NonNegativeFloat | Literal["auto"] = "auto"
+    """With `from`: for each of its own sentences, how many of the parent's other corpora it also sees, so that it
+    does not forget them. By default 3, if it has neither `train` nor any corpus of the parent's, and else none."""
+    dev: str | None = None
+    """The name in `data.dev_sets` of the set on which its weights are chosen. By default `data.dev`."""
     vocabulary: VocabularySettings | None = None
     """A vocabulary of its own, in place of `data.vocabulary`. Members of one ensemble must share theirs."""
 
@@ -45,30 +56,44 @@ class Average(AverageSettings, Entry):
 def plan_training(context: Context, entry: NeuralLM) -> Product:
     translates = isinstance(entry, Train)
     settings = entry.only(TrainSettings if translates else LanguageModelSettings)
-    vocabulary, start = None, None
-    if entry.start is not None:
-        parent = member_named(context, entry.start, "from")
-        if isinstance(parent.settings, TrainSettings) != translates:
-            raise context.refusal("from", "A translation model and a language model cannot continue one another.")
-        if entry.vocabulary and context.data.vocabulary(entry.vocabulary, context.name) != parent.vocabulary:
-            raise context.refusal("vocabulary", f"It must keep the vocabulary of '{entry.start}'. Leave this out.")
-        vocabulary, start = parent.vocabulary, parent.folder
-        settings = _inheriting(context, settings, parent.settings)
-    vocabulary = vocabulary or context.data.vocabulary(entry.vocabulary, context.name)
+    parent = _parent(context, entry) if entry.start is not None else None
+    if parent:
+        settings = fine_tuning.with_defaults(_inheriting(context, settings, parent.settings), parent)
+    elif key := "lora" if entry.lora else "replay" if entry.replay not in ("auto", 0) else None:
+        raise context.refusal(key, f"{key} is for a model that is trained further. Add `from`.")
+    vocabulary = parent.vocabulary if parent else context.data.vocabulary(entry.vocabulary, context.name)
+    member = parent or PlannedMember(Path(), vocabulary, settings, ())
+    member = replace(member, settings=settings, dev=dev_named(context, entry.dev or "dev"), has_checkpoints=True)
     folder = context.add(
         TRAIN if translates else NEURAL_LM,
         "train",
         cost=100.0,
         settings=settings,
-        tokens=context.data.tokens(entry.corpora, vocabulary, monolingual=not translates),
+        tokens=fine_tuning.replayed_tokens(context, member, entry.corpora, entry.replay),
         vocabulary=vocabulary,
-        start=start,
-        **_dev(context, settings),
+        start=parent and parent.folder,
+        **_dev(context, member),
         # Without the options of case, so that asking for another score retrains nothing.
         metric=MetricSettings(language=context.metric.language, tokenize=context.metric.tokenize),
     )
-    member = PlannedMember(folder, vocabulary, settings, entry.corpora, has_checkpoints=True)
+    learnt = tuple(dict.fromkeys([*member.learnt, *entry.corpora]))
+    member = replace(member, folder=folder, corpora=entry.corpora, learnt=learnt)
     return member_product(context, member, entry.decode if isinstance(entry, Train) else DecodeSettings())
+
+
+def _parent(context: Context, entry: NeuralLM) -> PlannedMember:
+    name = str(entry.start)
+    export = export_named(context, name)
+    parent = exported_member(context, export, "from") if export else member_named(context, name, "from")
+    if isinstance(parent.settings, TrainSettings) != isinstance(entry, Train):
+        raise context.refusal("from", "A translation model and a language model cannot continue one another.")
+    if entry.vocabulary and (
+        parent.foreign or context.data.vocabulary(entry.vocabulary, context.name) != parent.vocabulary
+    ):
+        raise context.refusal("vocabulary", f"It must keep the vocabulary of '{name}'. Leave this out.")
+    if parent.foreign and entry.subword_sampling:
+        raise context.refusal("subword_sampling", "A pretrained model's tokeniser cannot sample. Leave this out.")
+    return fine_tuning.with_adapter(context, parent, entry.lora)
 
 
 def plan_average(context: Context, entry: Average) -> Product:
@@ -83,7 +108,7 @@ def plan_average(context: Context, entry: Average) -> Product:
         member=parent.folder,
         settings=entry.only(AverageSettings),
         decode=entry.decode.for_dev_checks() if searches else DecodeSettings(),
-        **_dev(context, parent.settings),
+        **_dev(context, parent),
         metric=context.metric_for(entry.by) if searches else context.metric,
     )
     return member_product(context, replace(parent, folder=folder, has_checkpoints=False), entry.decode)
@@ -93,12 +118,13 @@ def member_named(context: Context, name: str, key: str) -> PlannedMember:
     """The one neural model that the setting `key` names."""
     systems = context.systems([name], key)
     if len(systems) != 1 or systems[0].product.member is None:
-        raise context.refusal(key, f"'{name}' is not one neural model. Name a train, average, mrt or neural-lm system.")
+        raise context.refusal(key, f"'{name}' is not one neural model. Name a trained, averaged or pretrained one.")
     return systems[0].product.member
 
 
 def member_product(context: Context, member: PlannedMember, decode: DecodeSettings) -> Product:
     """Every member can score candidates, and all but a language model can translate."""
+    fine_tuning.note_size(context, member)
     product = Product(steps=(member.folder,), feature=ModelScore(member=member.folder), member=member)
     if not isinstance(member.settings, TrainSettings):
         return product
@@ -139,9 +165,17 @@ def _inheriting(
     return settings.model_copy(update=parent.model_dump(include=set(INHERITED)))
 
 
-def _dev(context: Context, settings: LanguageModelSettings) -> dict[str, Any]:
-    dev = context.data.sets["dev"]
-    source: Path | None = dev.source if isinstance(settings, TrainSettings) else None
+def dev_named(context: Context, name: str) -> str:
+    if name not in context.data.dev_sets:
+        advice = "Choices are never made on a test set." if name in context.data.sets else ""
+        message = f"There is no set '{name}' under `data.dev_sets`."
+        raise context.refusal("dev", f"{message} {advice or suggestion(name, context.data.dev_sets)}")
+    return name
+
+
+def _dev(context: Context, member: PlannedMember) -> dict[str, Any]:
+    dev = context.data.sets[member.dev]
+    source: Path | None = dev.source if isinstance(member.settings, TrainSettings) else None
     return {"dev_source": source, "dev_references": dev.references}
 
 

@@ -1,13 +1,13 @@
 """Attention without padding. The weights are not stored: the backward pass computes them again."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from tutti.jobs.kernels import listed_attention
 from tutti.jobs.kernels.simd import LANES
-from tutti.jobs.models.native.attention import Attention, KeyLists, SentencePairs, Visible
+from tutti.jobs.models.native.attention import Attention, BiasedAttention, KeyLists, SentencePairs, Visible
 
 
 def arrays(*tensors: Tensor) -> tuple[Any, ...]:
@@ -19,9 +19,16 @@ class KernelAttention(Attention):
     def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Visible) -> Tensor:
         if query.dtype != torch.float32 or query.shape[2] % LANES:
             return super().forward(query, key, value, visible)
-        function: Any = _Listed if isinstance(visible, KeyLists) else _Sentences
-        context: Tensor = function.apply(query, key, value, visible)
-        return context
+        if isinstance(visible, KeyLists):
+            return cast(Tensor, _Listed.apply(query, key, value, visible, torch.empty(0, 1, 1)))
+        return cast(Tensor, _Sentences.apply(query, key, value, visible))
+
+
+class KernelBiasedAttention(BiasedAttention):
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, lists: KeyLists, bias: Tensor) -> Tensor:
+        if query.dtype != torch.float32 or query.shape[2] % LANES:
+            return super().forward(query, key, value, lists, bias)
+        return cast(Tensor, _Listed.apply(query, key, value, lists, bias.contiguous()))
 
 
 class _Sentences(torch.autograd.Function):
@@ -44,9 +51,9 @@ class _Sentences(torch.autograd.Function):
 
 class _Listed(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, lists: KeyLists) -> Tensor:
+    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, lists: KeyLists, bias: Tensor) -> Tensor:
         ctx.save_for_backward(query, key, value)
-        ctx.layout = arrays(lists.slots, lists.groups, lists.counts)
+        ctx.layout = arrays(lists.slots, lists.groups, lists.counts, bias)
         out = query.new_empty(query.shape)
         listed_attention.forward(out.shape[2])(*arrays(query, key, value), *ctx.layout, out.numpy())
         return out
@@ -56,4 +63,4 @@ class _Listed(torch.autograd.Function):
         inputs = [tensor.contiguous() for tensor in ctx.saved_tensors]
         gradients = [torch.zeros_like(tensor) for tensor in inputs]
         listed_attention.backward(arrays(*inputs, to_out.contiguous()), ctx.layout, arrays(*gradients))
-        return *gradients, None
+        return *gradients, None, None

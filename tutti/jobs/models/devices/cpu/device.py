@@ -19,7 +19,7 @@ from tutti.jobs.models.devices.cpu.normaliser import LogNormalisers
 from tutti.jobs.models.devices.cpu.panels import PanelLinear
 from tutti.jobs.models.devices.cross_entropy import CrossEntropy, is_plain_linear
 from tutti.jobs.models.devices.swapping import swap_layers
-from tutti.jobs.models.native.attention import AdditiveAttention, Attention
+from tutti.jobs.models.native.attention import AdditiveAttention, Attention, BiasedAttention
 from tutti.jobs.models.native.layers import Dropout, EveryStep
 
 FASTER: dict[type[nn.Module], type[nn.Module]] = {
@@ -28,6 +28,7 @@ FASTER: dict[type[nn.Module], type[nn.Module]] = {
     nn.Dropout: elementwise.HashedDropout,
     Dropout: elementwise.HashedDropout,
     Attention: attention.KernelAttention,
+    BiasedAttention: attention.KernelBiasedAttention,
     AdditiveAttention: recurrence.KernelAdditiveAttention,
     EveryStep: recurrence.LaidOutOnce,
 }

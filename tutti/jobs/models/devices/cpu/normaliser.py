@@ -30,9 +30,11 @@ class LogNormalisers(torch.autograd.Function):
         return (peaks + masses.log()).squeeze(1)
 
     @staticmethod
-    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor, Tensor | None, None]:
         states, masses, means = ctx.saved_tensors
         scales = slopes[:, None] / masses
+        if not ctx.needs_input_grad[1]:
+            return scales * means, None, None
         to_weight = states.new_zeros(ctx.terms[0].shape[1], states.shape[1])
         for terms, scaled in zip(ctx.terms, (scales * states).split(len(ctx.terms[0])), strict=True):
             Multiplier(scaled, ctx.integers)(terms.T, to_weight, add=True)
