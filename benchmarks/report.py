@@ -15,7 +15,8 @@ from benchmarks.harness import CACHE, data, seconds, tutti
 from tutti.jobs.lines import read_lines, write_lines
 from tutti.orchestrator.planning.plan import open_plan
 from tutti.orchestrator.planning.snapshot import current_record
-from tutti.orchestrator.reports.terminal import print_report
+from tutti.orchestrator.reports.reporter import Reporter
+from tutti.orchestrator.reports.terminal import show
 
 FOLDER = CACHE / "report"
 SETS = {"dev": "val", "test": "test_2016_flickr"}
@@ -39,7 +40,7 @@ def main(arguments: list[str]) -> dict[str, float]:
 
 def _report(file: Path) -> None:
     plan = open_plan(file, None, None)
-    print_report(plan.store, current_record(plan), Console(file=io.StringIO()))
+    show(Reporter(plan.store).report(current_record(plan)), Console(file=io.StringIO()))
 
 
 def _experiment(count: int) -> Path:

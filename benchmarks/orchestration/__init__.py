@@ -77,8 +77,55 @@ def _check_tracked(path: Path) -> None:
     assert count == TRIALS, f"{path} has the curves of {count} trials."
 
 
+def search() -> dict[str, float]:
+    """`tutti run` of a search whose trials do no work, with Ray's start and MLflow's last write."""
+    seconds = {}
+    for trials in (TRIALS, 10 * TRIALS):
+        with TemporaryDirectory() as folder:
+            settings = {"trials": trials, "parallel": 2, "space": {"number": {"low": 0.0, "high": 1.0}}}
+            file = experiment(folder, {"trial": {"kind": "stand-in", "search": settings}})
+            seconds[trials] = command_seconds(sys.executable, "-m", "benchmarks.orchestration.stand_ins", "run", file)
+    print(", ".join(f"A search of {trials:,} trials: {taken:.0f} s" for trials, taken in seconds.items()))
+    return {"search_growth": seconds[10 * TRIALS] / seconds[TRIALS]}
+
+
+def driver_memory() -> dict[str, float]:
+    """The peak of the process that plans and schedules, while workers rerank a test set's 50-best lists."""
+    peaks = {}
+    for sentences in (2_000, 20_000):
+        with TemporaryDirectory() as name:
+            folder = Path(name)
+            size = [_write_lists(folder / each, count) for each, count in (("dev", 50), ("test", sentences))][1]
+            sets = {each: {"source": f"{each}.en", "target": f"{each}.de"} for each in ("dev", "test")}
+            systems = {
+                "theirs": {"kind": "external", "nbest": {each: f"{each}.nbest" for each in sets}},
+                "final": {"kind": "rerank", "of": "theirs", "features": ["length"], "method": "regression"},
+            }
+            file = folder / "experiments.yaml"
+            file.write_text(json.dumps({"data": {"languages": ["en", "de"], **sets}, "systems": systems}))
+            # The table of results comes after the run, and reads the sets.
+            code = "import sys, resource, tutti; tutti.run(sys.argv[1]); print(resource.getrusage(0).ru_maxrss)"
+            printed = subprocess.run([sys.executable, "-c", code, file], check=True, capture_output=True).stdout
+            peaks[sentences] = int(printed) / 1000
+            print(f"The driver, with {size / 1e6:.0f} MB of lists: {peaks[sentences]:.0f} MB")
+    return {"driver_memory_growth": peaks[20_000] / peaks[2_000]}
+
+
+def _write_lists(stem: Path, sentences: int) -> int:
+    """Made-up sentences, each with 50 candidates. Returns the size of the lists."""
+    generator, words = random.Random(0), [f"w{number}" for number in range(500)]
+    texts = [generator.choices(words, k=8) for _ in range(sentences)]
+    stem.with_suffix(".en").write_text("".join(f"{stem.name} {' '.join(text).upper()}\n" for text in texts))
+    stem.with_suffix(".de").write_text("".join(f"{' '.join(text)}\n" for text in texts))
+    with stem.with_suffix(".nbest").open("w") as file:
+        for index, text in enumerate(texts):
+            for rank in range(50):
+                file.write(f"{index} ||| {' '.join(text[rank % 4 :])} {words[rank]} ||| F0= -{rank} ||| -{rank}\n")
+        return file.tell()
+
+
 def planning() -> dict[str, float]:
-    """What `tutti plan` does once it has started. Each member is three steps: train, decode and score."""
+    """What `tutti plan` does once it has started. Each member and its average are six steps."""
 
     def plan(file: Path) -> None:
         planned = open_plan(file, (), None)
@@ -89,7 +136,8 @@ def planning() -> dict[str, float]:
     seconds = {}
     for steps in (1000, 10_000):
         with TemporaryDirectory() as folder:
-            file = experiment(folder, {"members": {"kind": "train", "grid": {"seed": list(range(steps // 3))}}})
+            members = {"kind": "train", "grid": {"seed": list(range(steps // 6))}}
+            file = experiment(folder, {"members": members, "means": {"kind": "average", "of": "members"}})
             seconds[steps] = harness.seconds(lambda file=file: plan(file), repeats=5)
     print(f"Planning: {seconds[1000]:.2f} s for 1,000 steps, {seconds[10_000]:.2f} s for 10,000")
     return {"planning_growth": seconds[10_000] / seconds[1000]}
@@ -135,7 +183,7 @@ def _run(graph: Graph) -> float:
 
 
 def main(arguments: list[str]) -> dict[str, float]:
-    parts = {part.__name__: part for part in (members, sweep, planning, packing)}
+    parts = {part.__name__: part for part in (members, sweep, search, driver_memory, planning, packing)}
     if unknown := set(arguments) - set(parts):
         sys.exit(f"There is no part {unknown.pop()}. Choose from: {', '.join(parts)}.")
     return {name: value for part in arguments or parts for name, value in parts[part]().items()}

@@ -1,26 +1,45 @@
 """Keys are what lets a store outlive an upgrade, so they change only on purpose."""
 
 import hashlib
+import sys
 from pathlib import Path
 
 from tests.conftest import EVERY_KIND
 from tests.support.toy import Toy
 from tutti.jobs.settings import map_paths
+from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.plan import open_plan
 
 PINNED = Path(__file__).with_name("keys.txt")
 
 
+OTHER_JOBS = """
+later:  {kind: ensemble, of: base, checkpoints: 2}
+chosen: {kind: ensemble, of: twins, members: auto}
+theirs: {kind: external, translations: {dev: dev.de, test: test.de}}
+own:    {kind: ngram-lm, model: more.de}
+likely: {kind: ngram-lm, search: {space: {order: [2, 3]}}}
+pooled: {kind: rerank, of: [base, deep], features: [{function: "mine.py:score"}, {scores: {dev: dev.de, test: dev.de}}]}
+"""
+
+
 def fingerprint(step):
     """Of the arguments with their defaults, which a key leaves out."""
-    arguments = map_paths({name: value for name, value in step.arguments.items() if name != "study"}, lambda _: Path())
-    return hashlib.sha256(repr(arguments).encode()).hexdigest()[:8]
+    return hashlib.sha256(repr(map_paths(step.arguments, lambda _: Path())).encode()).hexdigest()[:8]
+
+
+def every_kind_of_job():
+    modules = [module for name, module in sys.modules.items() if name.startswith("tutti.orchestrator.planning")]
+    return {value.kind for module in modules for value in vars(module).values() if isinstance(value, Job)}
 
 
 def test_keys_and_defaults_are_as_pinned(tmp_path):
     """If a default or a job's output has changed, raise the job's version. Then copy the new lines to keys.txt."""
-    first = {}
-    for step in open_plan(Toy.create(tmp_path, EVERY_KIND).file, (), None).rehearsed:
+    toy, first = Toy.create(tmp_path, EVERY_KIND + OTHER_JOBS), {}
+    (tmp_path / "mine.py").write_text("def score(sources, candidates): ...")
+    plans = [open_plan(toy.file, (), None), open_plan(toy.file, ["data.test={holdout: 5}"], None, ["base"])]
+    for step in (step for plan in plans for step in plan.rehearsed):
         first.setdefault(step.job.kind, f"{step.job.kind} {step.job.version} {step.key} {fingerprint(step)}")
     print(*first.values(), sep="\n")
     assert list(first.values()) == PINNED.read_text().splitlines()
+    assert every_kind_of_job() == first.keys(), "Add a system that needs the new job to OTHER_JOBS."

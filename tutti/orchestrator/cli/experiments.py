@@ -2,10 +2,11 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tutti.orchestrator import api
 from tutti.orchestrator.cli.options import (
     EXPERIMENTS,
     FileArgument,
@@ -15,11 +16,6 @@ from tutti.orchestrator.cli.options import (
     StoreOption,
     file_and_systems,
 )
-
-if TYPE_CHECKING:
-    from rich.console import Console
-
-    from tutti.orchestrator.execution.run import Run
 
 
 def run(
@@ -38,45 +34,23 @@ def run(
     ] = None,
 ) -> None:
     """Run whatever is not yet in the store, then print the results."""
+    file, systems = file_and_systems(file, only, more)
+    try:
+        _show(
+            api.run(file, set=overrides, only=systems, store=store, address=address, cpus=cpus, autoscaler=autoscaler)
+        )
+    except api.RunError as error:
+        _show(error.results)
+        typer.secho(f"error: {error}", fg="red", err=True)
+        raise typer.Exit(2 if error.is_bad_input else 1) from None
+
+
+def _show(results: api.Results) -> None:
     from rich.console import Console
 
-    from tutti.orchestrator.execution.autoscaling import possible_nodes
-    from tutti.orchestrator.execution.run import Run
-    from tutti.orchestrator.planning.plan import open_plan
-    from tutti.orchestrator.reports.terminal import print_report
-    from tutti.orchestrator.tracking.tracker import tracked
+    from tutti.orchestrator.reports.terminal import show
 
-    if address and cpus:
-        raise typer.BadParameter("A cluster has its own number of cores. Leave out --cpus or --address.")
-    if autoscaler and not address:
-        raise typer.BadParameter("Only a running cluster has an autoscaler. Add --address.")
-    possible = possible_nodes(autoscaler) if autoscaler else []
-    file, systems = file_and_systems(file, only, more)
-    opened = open_plan(file, overrides, store, systems)
-    opened.planner.data.check()
-    opened.store.create()
-    # Names and corpus text are text, never markup.
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    with tracked(opened.store, None, lambda message: console.print(f"warning: {message}", style="yellow")) as track:
-        running = Run(opened, console, track)
-        record = running.execute(address, cpus, possible)
-    print_report(opened.store, record, Console())
-    if record.status == "failed":
-        raise typer.Exit(_explain_failure(running, console))
-
-
-def _explain_failure(running: "Run", console: "Console") -> int:
-    """Returns the exit status."""
-    planner, failures = running.plan.planner, running.failures
-    for key, failure in failures.items():
-        console.print(f"error: {planner.graph.steps[key].label} failed: {failure.message}", style="red")
-        console.print(f"  log: {running.plan.store.log(key)}")
-    for name, search in planner.searches.items():
-        if search.has_ended and not search.winners():
-            console.print(f"error: No trial of {name} completed. Change its `space`.", style="red")
-    if planner.undecided:
-        console.print(f"Not built, for want of a search's result: {', '.join(planner.undecided)}.")
-    return 2 if failures and all(failure.cause == "input" for failure in failures.values()) else 1
+    show(results.report, Console())
 
 
 def plan(

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tutti.jobs.errors import InputError
-from tutti.orchestrator.cli.options import EXPERIMENTS, FileArgument, Overrides, StoreOption, open_built
+from tutti.orchestrator.api import open_built
+from tutti.orchestrator.cli.options import EXPERIMENTS, FileArgument, Overrides, StoreOption
 
 if TYPE_CHECKING:
     from tutti.orchestrator.store.garbage import Garbage

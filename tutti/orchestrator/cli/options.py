@@ -1,12 +1,9 @@
 """The arguments that all commands on an experiments file share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-
-if TYPE_CHECKING:
-    from tutti.orchestrator.planning.built import Built
 
 EXPERIMENTS = Path("experiments.yaml")
 
@@ -26,15 +23,6 @@ Only = Annotated[
     list[str] | None, typer.Option("--only", metavar="SYSTEM...", help="Only these systems, and what they need.")
 ]
 MoreOnly = Annotated[list[str] | None, typer.Argument(hidden=True)]
-
-
-def open_built(file: Path, overrides: list[str] | None, store: Path | None, run: str | None = None) -> "Built":
-    from tutti.orchestrator.planning.built import Built
-    from tutti.orchestrator.store.steps import open_store
-
-    return Built(
-        file, overrides or (), open_store(file, store), lambda note: typer.echo(f"note: {note}", err=True), run
-    )
 
 
 def file_and_systems(file: Path, only: list[str] | None, more: list[str] | None) -> tuple[Path, list[str]]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tutti.orchestrator import api
 from tutti.orchestrator.cli.options import (
     EXPERIMENTS,
     FileArgument,
@@ -13,7 +14,6 @@ from tutti.orchestrator.cli.options import (
     Overrides,
     RunOption,
     StoreOption,
-    open_built,
 )
 
 if TYPE_CHECKING:
@@ -148,18 +148,16 @@ def ui(
         if browser and has_desktop and sys.stdout.isatty():
             typer.launch(address)
 
-    built = open_built(file, overrides, store)
+    built = api.open_built(file, overrides, store)
     serve(built.store, built.experiment() if file.exists() or file != EXPERIMENTS else None, host, port, announce)
 
 
 def _report(files: list[Path], overrides: list[str] | None, store: Path | None, run: str | None) -> "Report":
     from tutti.orchestrator.reports.joining import joined
-    from tutti.orchestrator.reports.reporter import Reporter
 
     if run and len(files) > 1:
         raise typer.BadParameter("--run names a run of one experiment. Give it with one file.")
-    experiments = (open_built(file, overrides, store, run) for file in files)
-    return joined([Reporter(built.store).report(built.record()) for built in experiments])
+    return joined([api.results(file, set=overrides, store=store, run=run).report for file in files])
 
 
 def _write_page(report: "Report", path: Path, choice: "Choice") -> None:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal
 
 import typer
 
+from tutti.orchestrator.api import open_built
 from tutti.orchestrator.cli.documents import fill, is_document, refuse_document, writing
-from tutti.orchestrator.cli.options import EXPERIMENTS, FileOption, Overrides, RunOption, StoreOption, open_built
+from tutti.orchestrator.cli.options import EXPERIMENTS, FileOption, Overrides, RunOption, StoreOption
 
 if TYPE_CHECKING:
     from tutti.jobs.nbest import NBest

@@ -1,11 +1,14 @@
 """A run: do what the plan lacks, and keep its record and MLflow up to date."""
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from tutti.jobs.errors import InputError
 from tutti.orchestrator.execution import privacy
 from tutti.orchestrator.execution.capacity import Amount, breadth
 from tutti.orchestrator.execution.preflight import check_nodes
@@ -126,10 +129,19 @@ class Run:
 
 
 def _cluster(address: str | None, cpus: int | None) -> AbstractContextManager[None]:
-    if address:
-        privacy.quieten_ray()
-    else:
-        privacy.confine_ray()
+    _prepare_ray(is_embedded=not address)
     from tutti.orchestrator.execution import cluster
 
     return cluster.joined(address) if address else cluster.embedded(cpus)
+
+
+@cache
+def _prepare_ray(is_embedded: bool) -> None:
+    """Ray reads its switches when it is imported, so one Python process gets one kind of cluster."""
+    if "ray" in sys.modules and is_embedded:
+        raise InputError(
+            "Ray is imported already, and would not stay on this machine. Give `address`, or restart Python."
+        )
+    if _prepare_ray.cache_info().currsize:
+        raise InputError("This Python has had a Ray of its own, and cannot join another. Restart it.")
+    privacy.confine_ray() if is_embedded else privacy.quieten_ray()

@@ -1,6 +1,6 @@
 """A YAML file that remembers where each setting stands, so that every complaint names a line."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from io import BytesIO
@@ -26,7 +26,7 @@ MAX_DEPTH = 30
 class Document:
     path: Path
     content: dict[str, Any]
-    lines: dict[Keys, int]
+    lines: Mapping[Keys, int | None]
     overrides: dict[Keys, str] = field(default_factory=dict)
 
     @classmethod
@@ -39,7 +39,7 @@ class Document:
             raise InputError(f"{error.strerror}.", path) from None
         if not isinstance(content, dict):
             raise InputError("The file should hold settings, as `key: value` lines.", path, 1)
-        document = cls(path, content, lines)
+        document = cls(path, content, lines if text is None else dict.fromkeys(lines))
         for override in overrides:
             document._override(override)
         return document

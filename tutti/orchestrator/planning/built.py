@@ -36,14 +36,18 @@ class Built:
     text: bytes | None = None
     """In place of the file's."""
 
-    def __post_init__(self) -> None:
-        self._inventory = Inventory(self.store)
+    def plan(self, only: Sequence[str] = ()) -> Plan:
+        return Plan(ExperimentFile(self._document(), KINDS), self.store, only)
+
+    @cached_property
+    def _inventory(self) -> Inventory:
+        return Inventory(self.store)
 
     @cached_property
     def current(self) -> RunRecord | InputError:
         """The file as it stands, or why it cannot be planned."""
         try:
-            return current_record(Plan(ExperimentFile(self._document(), KINDS), self.store))
+            return current_record(self.plan())
         except InputError as error:
             return error
 

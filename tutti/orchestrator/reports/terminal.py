@@ -10,20 +10,13 @@ from rich.text import Text
 from tutti.orchestrator.reports import findings
 from tutti.orchestrator.reports.choice import USUAL, Choice
 from tutti.orchestrator.reports.escaping import printable
-from tutti.orchestrator.reports.reporter import Reporter
 from tutti.orchestrator.reports.results import Report
 from tutti.orchestrator.reports.table import Column, Row, Table, results_tables
-from tutti.orchestrator.store.records import RunRecord
-from tutti.orchestrator.store.steps import Store
 
 TONES = {"better": "green", "worse": "red", "": ""}
 WIDEST_PROSE = 120
 GAP = 2
 """Between sets, beyond the space between columns."""
-
-
-def print_report(store: Store, record: RunRecord, console: Console) -> None:
-    show(Reporter(store).report(record), console)
 
 
 def show(report: Report, console: Console, choice: Choice = USUAL) -> None:
