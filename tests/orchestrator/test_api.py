@@ -40,7 +40,14 @@ def test_changes_are_python_values_and_faults_are_exceptions(finished):
     changes = {"systems.twins.grid.seed": np.arange(2, 4), "data.dev.source": Path("dev.en")}
     assert tutti.results(finished.file, set=changes).table().equals(tutti.results(finished.file).table())
     with pytest.raises(tutti.InputError, match=r"<dict>: systems: This setting is needed"):
-        tutti.results({"data": {"languages": ["en", "de"], "dev": {"file": str(finished.folder / "dev.en")}}})
+        tutti.results(
+            {
+                "data": {
+                    "languages": ["en", "de"],
+                    "dev": dict.fromkeys(("source", "target"), finished.folder / "dev.en"),
+                }
+            }
+        )
 
 
 def test_a_failed_run_raises_with_what_was_built_and_a_ray_of_the_users_is_refused(tmp_path):

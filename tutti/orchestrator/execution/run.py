@@ -123,6 +123,8 @@ class Run:
     def _save(self, status: Status) -> RunRecord:
         record = record_of(self.plan, self._options)
         record.status, record.failures = status, {key: failure.message for key, failure in self.failures.items()}
+        if not self._scheduler and (path := records.path_of(self.plan.store, record.id)).exists():
+            record.command = records.load(path).command or record.command  # That run made the results.
         records.save(self.plan.store, record)
         self._track(record)
         return record

@@ -56,16 +56,21 @@ class Plan:
             self.planner = self._planned(Planner(self.file, self.store))
 
     @cached_property
-    def kept_checkpoints(self) -> dict[str, int]:
-        """By a name in the file, the most checkpoints that any system needs of it, even one that `only` leaves out."""
+    def checkpoint_readers(self) -> list[Step]:
+        """Of the whole file: also those that `only` leaves out, and stand-ins for those that wait for a search."""
         whole = self._rehearsal
         if self.only:
             whole = Planner(self.file, Store(self.store.root, dict(self.store.digests)), stand_ins=True)
             for name in self.file.sweeps:
                 with suppress(InputError, UndecidedError):
                     whole.find(name)
-        readers = [step for step in whole.graph.steps.values() if step.checkpoints]
-        return {step.member.group: step.checkpoints for step in sorted(readers, key=lambda step: step.checkpoints)}
+        return [step for step in whole.graph.steps.values() if step.checkpoints]
+
+    @property
+    def kept_checkpoints(self) -> dict[str, int]:
+        """By a name in the file, the most checkpoints that any system needs of it."""
+        readers = sorted(self.checkpoint_readers, key=lambda step: step.checkpoints)
+        return {step.member.group: step.checkpoints for step in readers}
 
     def outstanding(self) -> Outstanding:
         return Outstanding(self.steps(), Inventory(self.store))

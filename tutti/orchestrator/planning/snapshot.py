@@ -60,7 +60,8 @@ def record_of(plan: Plan, options: Sequence[str] = ()) -> RunRecord:
     steps = [*plan.steps(), *graph.closure(trial_paths)]
     overrides = [place.removeprefix("--set ") for place in document.overrides.values()]
     has_reverse = any(system.reverse_sets for system in systems.values())
-    awaited = plan.kept_checkpoints if plan.only or plan.planner.undecided else {}
+    readers, keys = plan.checkpoint_readers if plan.only or plan.planner.undecided else [], {step.key for step in steps}
+    awaited = {step.member.group for step in readers if step.key not in keys}
     arguments = [*(f"--set={each}" for each in overrides), *(f"--only={name}" for name in plan.only), *options]
     if plan.store.root != open_store(document.path, None).root:
         arguments.append(f"--store={plan.store.root}")
