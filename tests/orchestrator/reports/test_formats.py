@@ -30,6 +30,10 @@ def hostile(tmp_path_factory):
     return sketch.add(HOSTILE, 0.2, "ensemble", ["基线"], seconds=50).report()
 
 
+def row_names(element):
+    return [name.text_content() for name in element.xpath(".//tbody/tr/th")]
+
+
 def printed(report, width=80, **options):
     console = Console(file=io.StringIO(), width=width)
     show(report, console, **options)
@@ -89,12 +93,18 @@ def test_latex_has_whole_rows_and_no_command_of_the_users(hostile):
 def test_the_page_and_its_plots_hold_names_as_text(hostile):
     page = lxml.html.fromstring(as_html(hostile, plots_of(hostile)))
     assert page.findtext(".//h1") == "<b>实验</b>"
-    assert page.xpath("//div[@class='side-by-side']//tbody/tr/th/text()") == [HOSTILE, "基线"]
+    assert row_names(page.find_class("side-by-side")[0]) == [
+        HOSTILE,
+        "基线",
+    ]
     assert "基线" in page.xpath("//svg//text/text()")
     assert not page.xpath("//b | //*[@src]")
     assert len(page.xpath("//script[not(@class='set')]")) == 1
     table = lxml.html.fromstring(as_html_table(hostile))
-    assert (table.xpath("//tbody/tr/th/text()"), table.xpath("//script")) == ([HOSTILE, "基线"], [])
+    assert (row_names(table), table.xpath("//script")) == (
+        [HOSTILE, "基线"],
+        [],
+    )
 
 
 def test_each_stage_has_its_plot(report):

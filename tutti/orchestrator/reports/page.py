@@ -19,8 +19,8 @@ from tutti.orchestrator.reports.results import Report
 from tutti.orchestrator.reports.sentences import packed_sets
 from tutti.orchestrator.reports.table import Column, Table, results_tables
 
-NARROW = 5
-"""How many columns of figures a phone shows beside the names."""
+NARROW, WIDE = 5, 15
+"""How many columns of figures stand beside the names on a phone, and on a desktop."""
 TEMPLATES = Environment(
     loader=PackageLoader(__package__, ""),
     autoescape=True,
@@ -50,7 +50,9 @@ def as_html(report: Report, plots: Sequence[Plot], choice: Choice = USUAL) -> st
         title=", ".join(report.joined) or report.record.experiment,
         runs=list(map(_run, report.experiments.values())),
         verdict=findings.verdict(report),
-        tables=[(table, _panels(report, table)) for table in results_tables(report, choice)],
+        tables=[
+            (table, table.panels(len, WIDE), _narrow_panels(report, table)) for table in results_tables(report, choice)
+        ],
         notes=findings.notes(report),
         signatures=findings.signatures(report),
         plots=plots,
@@ -74,8 +76,8 @@ def _run(report: Report) -> dict[str, Any]:
     }
 
 
-def _panels(report: Report, table: Table) -> list[list[list[Column]]]:
-    """For a narrow screen: tables of a few columns each, test sets first, and unseen lines before their whole."""
+def _narrow_panels(report: Report, table: Table) -> list[list[list[Column]]]:
+    """Tables of a few columns each, test sets first, and unseen lines before their whole."""
     order = sorted(report.test_sets, key=lambda name: not report.sets[name].whole)
     places = {name: place for place, name in enumerate(order)}
     groups = sorted(table.groups().values(), key=lambda group: places.get(group[0].set_name, len(order)))

@@ -69,6 +69,16 @@ class Table:
             groups.setdefault(column.group, []).append(column)
         return groups
 
+    def panels(self, width: Callable[[list[Column]], int], room: int) -> list[list[list[Column]]]:
+        """Its groups side by side, as far as they fit. The compute ends the first panel, whose set has the fewest."""
+        groups = self.groups()
+        panels = [[groups.pop("")] if "" in groups else []]
+        for index, group in enumerate(groups.values()):
+            if index and sum(map(width, [*panels[-1], group])) > room:
+                panels.append([])
+            panels[-1].append(group)
+        return [sorted(panel, key=lambda group: not group[0].group) for panel in panels]
+
 
 def results_table(report: Report, choice: Choice = USUAL) -> Table:
     rows = _rows(report, choice)

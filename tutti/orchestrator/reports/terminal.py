@@ -11,7 +11,7 @@ from tutti.orchestrator.reports import findings
 from tutti.orchestrator.reports.choice import USUAL, Choice
 from tutti.orchestrator.reports.escaping import printable
 from tutti.orchestrator.reports.results import Report
-from tutti.orchestrator.reports.table import Column, Row, Table, results_tables
+from tutti.orchestrator.reports.table import Column, Row, results_tables
 
 TONES = {"better": "green", "worse": "red", "": ""}
 WIDEST_PROSE = 120
@@ -22,7 +22,8 @@ GAP = 2
 def show(report: Report, console: Console, choice: Choice = USUAL) -> None:
     tables = [table for table in results_tables(report, choice) if table.rows]
     for table in tables:
-        for panel in _panels(table, console.width):
+        room = console.width - max(len("System"), *(cell_len(_name(row)) for row in table.rows))
+        for panel in table.panels(lambda group: _width([group]), room):
             console.print(Text("\n").join(_lines(table.rows, panel, console.width)), end="\n\n", soft_wrap=True)
     legend = " ".join(line for table in tables for line in table.legend)
     paragraphs = [
@@ -40,17 +41,6 @@ def _wrapped(lines: list[str], width: int) -> str:
         min(width, WIDEST_PROSE), subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )
     return "\n".join(wrapper.fill(printable(line).replace(" = ", "\0=\0")).replace("\0", " ") for line in lines)
-
-
-def _panels(table: Table, width: int) -> list[list[list[Column]]]:
-    """Each panel is some groups of columns. The compute ends the first, whose set has the fewest."""
-    groups, room = table.groups(), width - max(len("System"), *(cell_len(_name(row)) for row in table.rows))
-    panels = [[groups.pop("")] if "" in groups else []]
-    for index, group in enumerate(groups.values()):
-        if index and _width([*panels[-1], group]) > room:
-            panels.append([])
-        panels[-1].append(group)
-    return [sorted(panel, key=lambda group: not group[0].group) for panel in panels]
 
 
 def _lines(rows: list[Row], panel: list[list[Column]], width: int) -> Iterator[Text]:
