@@ -3,7 +3,10 @@
 import hashlib
 import random
 import time
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from tutti.jobs.data.corpus import write_corpus
 from tutti.jobs.data.segments import SEGMENTS
@@ -31,6 +34,8 @@ class Sketch:
         self.store = Store(root)
         self.store.create()
         self.sources, self.references = {}, {}
+        self.neural = {}
+        """The models of neural metrics, by name."""
         self.record = RunRecord(
             id=run,
             experiment=experiment,
@@ -103,7 +108,7 @@ class Sketch:
         for set_name in self.record.sets if sets is None else sets:
             text = str(self.record.sets[set_name].source)
             decode = self.step(f"{name}: decode {set_name}", build, salt=text, begun=False)
-            score = self.step(f"{name}: score {set_name}", decode, begun=False)
+            score = self.step(f"{name}: score {set_name}", decode, salt=self.neural, begun=False)
             evaluations[set_name] = Evaluation(translations=decode, score=score)
         is_reverse = settings.get("direction") == "target-to-source"
         fields = ("number", "state", "value", "rank")
@@ -137,6 +142,8 @@ class Sketch:
             write_lines(self.store.work(evaluation.translations) / "translations.txt", lines)
             self.publish(evaluation.translations)
             (scores,) = score_systems([lines], [references], MetricSettings(language="de"))
+            scores = scores if self.record.sets[set_name].references else replace(scores, statistics={})
+            scores = with_neural(scores, lines, self.neural) if self.neural else scores
             scores.save(self.store.work(evaluation.score))
             self.publish(evaluation.score, seconds=0)
 
@@ -152,6 +159,13 @@ class Sketch:
 
     def report(self):
         return Reporter(self.store).report(self.record)
+
+
+def with_neural(scores, lines, names):
+    """Each stands in for a neural metric of that name. It scores a line by its length."""
+    table = np.array([[len(line), 1.0] for line in lines])
+    statistics, signatures = dict.fromkeys(names, table), {name: f"nrefs:0|{model}" for name, model in names.items()}
+    return replace(scores, statistics=scores.statistics | statistics, signatures=signatures)
 
 
 def spoilt(references, share, generator):

@@ -159,6 +159,13 @@ def test_a_test_set_with_lines_of_the_tuning_set_is_marked_and_has_no_p_value(tm
         assert (final["unseen"]["lines"], final["unseen"]["p_value"] < 0.05) == (6, True)
 
 
+def test_lines_of_another_domains_dev_set_are_not_unseen(tmp_path):
+    sketch = Sketch(tmp_path, sets=["dev", "medical", "test"], lines=10)
+    sketch.record.sets["medical"].is_dev = True
+    sketch.add_set("test", references=sketch.references["medical"][:3] + sketch.references["test"][3:])
+    assert findings.verdict(sketch.add("base", 0.3).report())[1].startswith("On the 7 unseen lines of test")
+
+
 def test_a_reverse_system_is_scored_against_the_source_and_cannot_win(sketch, systems):
     scores = systems["reverse"]["reverse_sets"]["test"]
     expected = sacrebleu.corpus_bleu(read_lines(Path(scores["translations"])), [sketch.sources["test"]]).score

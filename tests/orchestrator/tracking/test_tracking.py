@@ -205,6 +205,27 @@ def test_a_limited_run_leaves_the_winner_and_sets_aside_scores_on_a_set_that_cha
     assert len(seen.files("base", "tables")) == 3
 
 
+def test_a_neural_metric_adds_to_a_run_and_scores_by_another_model_are_set_aside(root):
+    def run(model, *names):
+        sketch = Sketch(root, lines=5)
+        sketch.neural, sketch.record.only = {"qe": model} if model else {}, list(names)
+        for name in names:
+            sketch.add(name, 0.5 if name == "base" else 0.1).record.systems[name].favours = ["qe"] * (name == "final")
+        sketch.record.names = ["base", "final"]
+        return mirrored(sketch)
+
+    first, seen = run(None, "base", "final"), run("one", "base", "final")
+    base, final = seen["base"].data, seen["final"].data
+    assert (seen["final"].info.run_id, final.tags["favours"]) == (first["final"].info.run_id, "qe")
+    assert final.metrics["test/qe_gain"] == pytest.approx(final.metrics["test/qe"] - base.metrics["test/qe"])
+    assert {"test/qe_margin", "test/qe_p_value"} <= final.metrics.keys()
+    seen = run("other", "base")
+    now = seen["final"].data.metrics
+    assert (math.isnan(now["test/qe"]), math.isnan(now["test/qe_gain"])) == (True, True)
+    assert now["test/bleu"] == final.metrics["test/bleu"]
+    assert seen["base"].data.metrics["test/qe"] == base.metrics["test/qe"]
+
+
 @pytest.mark.parametrize("relocate", [shutil.copytree, shutil.move])
 def test_a_store_that_was_copied_or_moved_keeps_its_runs_and_writes_only_into_itself(root, tmp_path, relocate):
     from mlflow.tracking._tracking_service import utils

@@ -177,10 +177,11 @@ def _print_breakdowns(pair: Pair, name: str, sides: list[list[Scores]], say: "_P
             rows = sorted(np.argsort(-np.abs(after - before), kind="stable")[:MOST_GROUPS])
         say(f"\n{groups.title}: {measure}" + f", the {MOST_GROUPS} that differ most" * is_cut, "bold underline")
         width = max(cell_len(printable(groups.labels[row])) for row in rows)
-        sizes, unit = groups.sizes, "words" if groups is words else "lines"
+        sizes, unit = groups.sizes, "word" if groups is words else "line"
         for row in rows:
             figure = f"{before[row]:6.2f} → {after[row]:6.2f} {after[row] - before[row]:+7.2f}"
-            say(f"  {set_cell_size(printable(groups.labels[row]), width)} {sizes[row]:7,} {unit}  {figure}")
+            size = f"{sizes[row]:7,} {unit}{' ' if sizes[row] == 1 else 's'}"
+            say(f"  {set_cell_size(printable(groups.labels[row]), width)} {size}  {figure}")
 
 
 def shares(better: int, equal: int, worse: int) -> Iterator[str]:

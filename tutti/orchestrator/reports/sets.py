@@ -62,18 +62,22 @@ class SetReader:
                 checksums, sources[name] = self._read(tuple(files), manifest["finished"])
                 digest = key_for(json.dumps([checksums, [record.metric.get(key) for key in SCORING]]))
                 sets[name] = replace(sets[name], digest=digest, lines=len(sources[name]))
+        choosing = [name for name, found in sets.items() if found.role != "test"]
         parts = (
-            self._with_unseen(whole, record.sets[name].unseen, sources) if name in sources else [whole]
+            self._with_unseen(whole, record.sets[name].unseen, sources, choosing) if name in sources else [whole]
             for name, whole in sets.items()
         )
         return {one.name: one for part in parts for one in part}
 
-    def _with_unseen(self, whole: ReportedSet, step: str | None, sources: dict[str, Fingerprints]) -> list[ReportedSet]:
+    def _with_unseen(
+        self, whole: ReportedSet, step: str | None, sources: dict[str, Fingerprints], choosing: list[str]
+    ) -> list[ReportedSet]:
+        """`choosing` names the sets on which systems are tuned or chosen."""
         seen = {}
         if step and self._steps.is_done(step):
             seen[TRAINING] = np.ones(whole.lines, bool)
             seen[TRAINING][read_json(self._steps.store.folder(step) / "unseen.json")] = False
-        for other in {"test": (DEV, TUNE), "dev": (TUNE,), "tune": ()}[whole.role]:
+        for other in {"test": choosing, "dev": (TUNE,), "tune": ()}[whole.role]:
             if other in sources:
                 seen[other] = np.isin(sources[whole.name], sources[other])
         seen = {name: lines for name, lines in seen.items() if lines.any()}
