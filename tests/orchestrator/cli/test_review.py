@@ -32,7 +32,7 @@ def systems(finished):
 
 @pytest.fixture
 def page():
-    with browser_page() as page:
+    with browser_page(height=1400) as page:  # MLflow draws only the rows that are in sight.
         yield page
 
 
@@ -93,15 +93,26 @@ def test_the_mlflow_ui_opens_on_the_systems_and_their_bleu(finished, systems, pa
 
     with finished.start("ui", "--port", "0") as server:
         try:
-            page.goto(address := server.stdout.readline().strip())
+            page.goto(server.stdout.readline().strip())
             for name in ("base", "ensemble", "final", "sweep"):
                 expect_bleu(name)
+            expect(page.get_by_text("Welcome to MLflow Assistant")).to_have_count(0)
+            expect(page.locator("[role=row][row-index='0'] [col-id*='verdict']")).to_have_text("best on dev")
+            for column in ("tuned_on", "baseline"):
+                expect(page.locator(f"[role=columnheader][col-id*='{column}']")).to_be_in_viewport(ratio=1)
             assert {found.laddr.ip for found in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
             expect(page.get_by_role("link", name="twins/seed=2")).to_have_count(0)
-            page.goto(address + "-history")
-            page.reload()
+            page.get_by_role("button", name="Winner first").click()
+            page.get_by_text("History", exact=True).click()
+            expect(page.get_by_role("link", name="Report and plots")).to_be_in_viewport()
             row("twins").locator("button:has(svg)").last.click()
             expect_bleu("twins/seed=2")
+            link = page.get_by_role("link", name="Report and plots").evaluate("link => link.href")
+            page.goto(link.partition("?")[0] + "/artifacts/report.html")
+            framed = page.frame_locator("iframe")
+            expect(framed.locator("article").first).to_be_attached()
+            assert framed.locator("html").evaluate("page => page.scrollWidth <= page.clientWidth")
+            expect(page.get_by_text("Agent versions")).to_have_count(0)
         finally:
             server.terminate()
     assert finished.blocked() == []

@@ -1,6 +1,7 @@
 """Each of these fails if MLflow changes something that `tracking/internals.py` relies on.
 
-The saved views are tested in a browser, in `cli/test_review.py`, and a moved store in `test_tracking.py`.
+The saved views and the entrance are tested in a browser, in `cli/test_review.py`, and a moved store in
+`test_tracking.py`.
 """
 
 from pathlib import Path

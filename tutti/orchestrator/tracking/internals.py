@@ -13,6 +13,16 @@ from tutti.orchestrator.tracking.destination import Destination, quieten_mlflow
 
 PIN_COLUMN, NAME_COLUMN, DATE_COLUMN = "1", "attributes.`Run Name`", "runDateAndNestInfo"
 ASSISTANT = "/ajax-api/3.0/mlflow/assistant"
+ENTRANCE = "/tutti"
+ENTRANCE_PAGE = """<script>
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = true;
+localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+location.replace("./{route}");
+</script>"""
+"""On a first visit MLflow covers the scores with its assistant, and shows its menus for chatbots.
+
+Only the browser's own memory can tell it otherwise.
+"""
 
 
 def saved_view(key: str, title: str, columns: Mapping[str, int], state: Mapping[str, Any]) -> dict[str, str]:
@@ -46,13 +56,14 @@ def relocate_artifacts(database: Path, folder: Path) -> None:
                 )
 
 
-def web_app(destination: Destination) -> Any:
-    """MLflow's server as an ASGI application.
+def web_app(destination: Destination, route: str) -> Any:
+    """MLflow's server as an ASGI application, whose `ENTRANCE` leads to `route`.
 
     The public `mlflow server` has no switch for its assistant, which looks for language models to call and runs
     commands on the host.
     """
-    from starlette.routing import Mount
+    from starlette.responses import HTMLResponse
+    from starlette.routing import Mount, Route
 
     quieten_mlflow()
     os.environ.update(
@@ -63,5 +74,6 @@ def web_app(destination: Destination) -> Any:
     )
     with warnings.catch_warnings(action="ignore"):
         from mlflow.server.fastapi_app import app
-    app.router.routes.insert(0, Mount(ASSISTANT, routes=[]))
+    page = ENTRANCE_PAGE.format(route=route)
+    app.router.routes[:0] = [Mount(ASSISTANT, routes=[]), Route(ENTRANCE, lambda _: HTMLResponse(page))]
     return app

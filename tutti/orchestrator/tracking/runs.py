@@ -55,7 +55,8 @@ def runs_of(report: Report, is_live: bool) -> Iterator[RunContent]:
             for run in runs[1:]:
                 run.parent = runs[0].identity
         for run in runs:
-            run.tags |= {"level": "member" if run.parent else "top"} | (shared if run.metrics else {})
+            has_gain = any(key.endswith("/gain") for key in run.metrics)
+            run.tags |= {"level": "member" if run.parent else "top"} | (shared if has_gain else {})
             yield run
 
 
@@ -218,9 +219,9 @@ def _tables(report: Report, result: Result) -> dict[str, Callable[[], dict[str, 
     def columns(found: ReportedSet, output: Output) -> dict[str, list[Any]]:
         sources = read_lines(found.source)
         references = {f"reference {n}".removesuffix(" 1"): read_lines(one) for n, one in enumerate(found.references, 1)}
-        # The line's number keeps a source that occurs twice from being merged.
+        # MLflow opens with the second column compared for each value of the first.
         lines = list(range(1, len(sources) + 1))
-        return {"source": sources, **references, "translation": read_lines(output.translations), "line": lines}
+        return {"source": sources, "translation": read_lines(output.translations), **references, "line": lines}
 
     return {
         f"{TABLES}/{prefix}{key_part(found.name)}-{found.digest[:6]}.json": partial(columns, found, output)

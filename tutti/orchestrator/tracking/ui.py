@@ -13,7 +13,7 @@ from tutti.orchestrator.store.steps import Store
 from tutti.orchestrator.tracking import views
 from tutti.orchestrator.tracking.client import MlflowExperiment
 from tutti.orchestrator.tracking.destination import Destination, TrackingState
-from tutti.orchestrator.tracking.internals import web_app
+from tutti.orchestrator.tracking.internals import ENTRANCE, web_app
 from tutti.orchestrator.tracking.mirror import Mirror
 from tutti.orchestrator.tracking.tuning import TUNING
 
@@ -28,11 +28,9 @@ def serve(store: Store, name: str | None, host: str, port: int | None, announce:
         announce(f"{destination.redacted(destination.uri).rstrip('/')}/{views.route(experiment.id)}")
         return
     with _listener(host, port) as listener:
-        app = web_app(destination)
+        app = web_app(destination, views.route(experiment.id))
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        announce(
-            f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/{views.route(experiment.id)}"
-        )
+        announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}{ENTRANCE}")
         with suppress(KeyboardInterrupt):
             uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off")).run([listener])
 

@@ -21,13 +21,13 @@ def view_tags(report: Report) -> dict[str, str]:
     ranking = metrics(DEV, report.metric) if DEV in report.sets else {}
     judged = sorted(report.judged_sets, key=lambda name: not report.sets[name].whole)
     columns = {"tags.`verdict`": 100} | ranking | {"tags.`tuned_on`": 100}
-    columns |= {"tags.`favours`": 100} if any(one.system.favours for one in report.translators) else {}
     for name in judged:
-        columns |= metrics(name, report.metric_on(name), "gain") | {"tags.`baseline`": 100} | metrics(name, "p_value")
-    columns |= {"tags.`seeds`": 80} if report.means else {}
+        columns |= metrics(name, report.metric_on(name)) | {"tags.`baseline`": 100} | metrics(name, "gain", "p_value")
+    # MLflow leaves out a column that no run has.
+    columns |= {"tags.`favours`": 100, "tags.`failure`": 300, "tags.`seeds`": 80}
     for name in judged:
         columns |= {} if report.sets[name].whole else metrics(name, *report.metrics)
-    columns |= {"tags.`kind`": 120}
+    columns |= {"tags.`kind`": 120, "metrics.`curves/train_loss`": 160, "metrics.`curves/dev_loss`": 150}
     ranked = {"orderByKey": next(iter(ranking)), "orderByAsc": lower_is_better(report.metric)} if ranking else {}
     by_rank = {NAME_COLUMN: 190} | columns | {DATE_COLUMN: 150}
     return (
