@@ -3,6 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 import torch
@@ -13,6 +16,31 @@ from tutti.jobs.models.memory import in_halves
 T = TypeVar("T")
 
 
+class Threads:
+    """A CPU's threads gain more by each taking a task than by sharing each small operation."""
+
+    def __init__(self, count: int) -> None:
+        self.allowed, self.count, self.pool = torch.get_num_threads(), count, ThreadPoolExecutor(count)
+
+    def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        """If the tasks are fewer than the threads, each has several for its operations."""
+        if self.count == 1 or len(tasks) < 2:
+            return [task() for task in tasks]
+        each = max(1, self.count // len(tasks))
+
+        def run(task: Callable[[], T]) -> T:
+            if torch.get_num_threads() != each:
+                torch.set_num_threads(each)  # For this thread, and for those that have not yet used torch.
+            return task()
+
+        return list(self.pool.map(run, tasks))
+
+    def close(self) -> None:
+        self.pool.shutdown()
+        if self.count > 1:
+            torch.set_num_threads(self.allowed)
+
+
 def map_batches(
     function: Callable[[list[int]], T], sizes: Sequence[int], budget: int, device: Device, half: bool
 ) -> list[T]:
@@ -20,21 +48,13 @@ def map_batches(
 
     A batch for which the memory does not suffice is taken again in smaller ones.
     """
-    threads = device.threads
-    batches = plan_batches(sizes, budget, threads)
 
     def run(batch: list[int]) -> list[T]:
         with device.inference(half):
             return in_halves(function, batch)
 
-    if threads == 1 or len(batches) < 2:
-        return [result for batch in batches for result in run(batch)]
-    torch.set_num_threads(1)
-    try:
-        with ThreadPoolExecutor(threads) as pool:
-            return [result for results in pool.map(run, batches) for result in results]
-    finally:
-        torch.set_num_threads(threads)
+    with closing(Threads(device.threads)) as threads:
+        return list(chain(*threads.run([partial(run, batch) for batch in plan_batches(sizes, budget, threads.count)])))
 
 
 def plan_batches(sizes: Sequence[int], budget: int, threads: int) -> list[list[int]]:

@@ -3,6 +3,7 @@
 The classes in `devices` give the same answers faster, and their tests compare them with this one.
 """
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from typing import Any
@@ -14,6 +15,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tutti.jobs.arrays import Indices
+
+
+def swap_layers(network: nn.Module, faster: Mapping[type[nn.Module], type[nn.Module]]) -> None:
+    """Each layer of exactly one of these classes becomes its subclass, and keeps its parameters."""
+    for layer in network.modules():
+        layer.__class__ = faster.get(type(layer), type(layer))
 
 
 class Device:

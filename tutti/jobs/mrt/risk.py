@@ -12,7 +12,7 @@ that is taken from bad samples flows to tokens that are never drawn, and so neve
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import batched, chain
 from threading import Lock
 
 import numpy as np
@@ -22,7 +22,7 @@ from torch import Tensor
 from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.translator import Translator, length_limits
-from tutti.jobs.lines import batched
+from tutti.jobs.models.autograd import with_gradient
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.packed import Packed
@@ -129,5 +129,4 @@ def in_passes(objective: Callable[[Tensor], Tensor], member: Member, parts: Sequ
     total = [torch.zeros_like(weight) for weight in weights]
     for part, slope in zip(parts, slopes, strict=True):
         torch._foreach_add_(total, torch.autograd.grad(part(), weights, slope / scale, materialize_grads=True))
-    terms = [((weight - weight.detach()) * gradient).sum() for weight, gradient in zip(weights, total, strict=True)]
-    return value.detach() + scale * torch.stack(terms).sum()
+    return with_gradient(value.detach(), weights, lambda slope: [each * (slope * scale) for each in total])

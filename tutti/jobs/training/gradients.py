@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from tutti.jobs.errors import JobError
+from tutti.jobs.models.batching import Threads
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.memory import is_out_of_memory
 from tutti.jobs.training.batches import Batch
 from tutti.jobs.training.recipe import Recipe
 from tutti.jobs.training.reduction import GradientSum
-from tutti.jobs.training.threads import Threads
 from tutti.jobs.work import Work
 
 Curves = Mapping[str, Tensor | float]

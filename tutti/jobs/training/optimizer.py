@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import batched
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from tutti.jobs.lines import batched
+from tutti.jobs.models.batching import Threads
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.member import Member
 from tutti.jobs.training.recipe import Recipe
-from tutti.jobs.training.threads import Threads
 
 BETAS = 0.9, 0.98
 NEWTON_SCHULZ = (7.9455, -21.9426, 15.2940), (3.6912, -2.6554, 0.4969), (2.8301, -2.0428, 0.4326)

@@ -1,12 +1,13 @@
 """Attention without padding. The weights are not stored: the backward pass computes them again."""
 
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from tutti.jobs.kernels import listed_attention
 from tutti.jobs.kernels.simd import LANES
+from tutti.jobs.models.autograd import with_gradient
 from tutti.jobs.models.native.attention import Attention, BiasedAttention, KeyLists, SentencePairs, Visible
 
 
@@ -20,47 +21,36 @@ class KernelAttention(Attention):
         if query.dtype != torch.float32 or query.shape[2] % LANES:
             return super().forward(query, key, value, visible)
         if isinstance(visible, KeyLists):
-            return cast(Tensor, _Listed.apply(query, key, value, visible, torch.empty(0, 1, 1)))
-        return cast(Tensor, _Sentences.apply(query, key, value, visible))
+            return _listed((query, key, value), visible, torch.empty(0, 1, 1))
+        return _sentences((query, key, value), visible)
 
 
 class KernelBiasedAttention(BiasedAttention):
     def forward(self, query: Tensor, key: Tensor, value: Tensor, lists: KeyLists, bias: Tensor) -> Tensor:
         if query.dtype != torch.float32 or query.shape[2] % LANES:
             return super().forward(query, key, value, lists, bias)
-        return cast(Tensor, _Listed.apply(query, key, value, lists, bias.contiguous()))
+        return _listed((query, key, value), lists, bias.contiguous())
 
 
-class _Sentences(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, pairs: SentencePairs) -> Tensor:
-        from tutti.jobs.kernels import sentence_attention  # Importing it loads its code, which takes a second.
+def _sentences(inputs: tuple[Tensor, ...], pairs: SentencePairs) -> Tensor:
+    from tutti.jobs.kernels import sentence_attention  # Importing it loads its code, which takes a second.
 
-        ctx.save_for_backward(query, key, value)
-        ctx.layout, ctx.kernel = (pairs.queries.offsets, pairs.keys.offsets, pairs.causal), sentence_attention.backward
-        out = query.new_empty(query.shape)
-        sentence_attention.forward(*arrays(query, key, value, out), *ctx.layout)
-        return out
+    def pullback(to_out: Tensor) -> list[Tensor]:
+        gradients = [each.new_empty(each.shape) for each in inputs]
+        sentence_attention.backward(*arrays(*inputs, to_out.contiguous(), *gradients), *layout)
+        return gradients
 
-    @staticmethod
-    def backward(ctx: Any, to_out: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = [tensor.new_empty(tensor.shape) for tensor in ctx.saved_tensors]
-        ctx.kernel(*arrays(*ctx.saved_tensors, to_out.contiguous(), *gradients), *ctx.layout)
-        return *gradients, None
+    out, layout = torch.empty(inputs[0].shape), (pairs.queries.offsets, pairs.keys.offsets, pairs.causal)
+    sentence_attention.forward(*arrays(*inputs, out), *layout)
+    return with_gradient(out, inputs, pullback)
 
 
-class _Listed(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, lists: KeyLists, bias: Tensor) -> Tensor:
-        ctx.save_for_backward(query, key, value)
-        ctx.layout = arrays(lists.slots, lists.groups, lists.counts, bias)
-        out = query.new_empty(query.shape)
-        listed_attention.forward(out.shape[2])(*arrays(query, key, value), *ctx.layout, out.numpy())
-        return out
+def _listed(inputs: tuple[Tensor, ...], lists: KeyLists, bias: Tensor) -> Tensor:
+    def pullback(to_out: Tensor) -> list[Tensor]:
+        gradients = [torch.zeros(each.shape) for each in inputs]
+        listed_attention.backward(arrays(*map(Tensor.contiguous, (*inputs, to_out))), layout, arrays(*gradients))
+        return gradients
 
-    @staticmethod
-    def backward(ctx: Any, to_out: Tensor) -> tuple[Tensor | None, ...]:
-        inputs = [tensor.contiguous() for tensor in ctx.saved_tensors]
-        gradients = [torch.zeros_like(tensor) for tensor in inputs]
-        listed_attention.backward(arrays(*inputs, to_out.contiguous()), ctx.layout, arrays(*gradients))
-        return *gradients, None, None
+    out, layout = torch.empty(inputs[0].shape), arrays(lists.slots, lists.groups, lists.counts, bias)
+    listed_attention.forward(out.shape[2])(*arrays(*inputs), *layout, out.numpy())
+    return with_gradient(out, inputs, pullback)

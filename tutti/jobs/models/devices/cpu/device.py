@@ -12,13 +12,12 @@ from torch import Tensor, nn
 
 from tutti.jobs.arrays import Indices
 from tutti.jobs.kernels.simd import LANES
-from tutti.jobs.models.device import Device
+from tutti.jobs.models.device import Device, swap_layers
 from tutti.jobs.models.devices.cpu import attention, elementwise, linear, recurrence
 from tutti.jobs.models.devices.cpu.fused_step import fuse_decoder
-from tutti.jobs.models.devices.cpu.normaliser import LogNormalisers
+from tutti.jobs.models.devices.cpu.normaliser import log_normalisers
 from tutti.jobs.models.devices.cpu.panels import PanelLinear
-from tutti.jobs.models.devices.cross_entropy import CrossEntropy, is_plain_linear
-from tutti.jobs.models.devices.swapping import swap_layers
+from tutti.jobs.models.devices.cross_entropy import fused_cross_entropy, is_plain_linear
 from tutti.jobs.models.native.attention import AdditiveAttention, Attention, BiasedAttention
 from tutti.jobs.models.native.layers import Dropout, EveryStep
 
@@ -87,9 +86,8 @@ class Cpu(Device):
     ) -> tuple[Tensor, Tensor]:
         if not is_plain_linear(output):
             return super().cross_entropy(states, output, labels, smoothing)
-        how = partial(linear.Multiplier, integers=self.multiplies_integers()), LOSS_ROWS, torch.is_grad_enabled()
-        losses: tuple[Tensor, Tensor] = CrossEntropy.apply(states, output.weight, labels, smoothing, *how)
-        return losses
+        times = partial(linear.Multiplier, integers=self.multiplies_integers())
+        return fused_cross_entropy(states, output.weight, labels, smoothing, times, LOSS_ROWS)
 
     def log_probabilities(
         self, states: Tensor, output: nn.Module, size: int, rows: Indices, tokens: Indices, temperature: float
@@ -100,5 +98,4 @@ class Cpu(Device):
         if not states.requires_grad:
             return super().log_probabilities(states, output, size, rows, tokens, 1)
         logits = (states.index_select(0, places) * weight.index_select(0, self.upload(tokens))).sum(1)
-        normalisers: Tensor = LogNormalisers.apply(states, weight, self.chunks(len(states), size))
-        return logits - normalisers.index_select(0, places)
+        return logits - log_normalisers(states, weight, self.chunks(len(states), size)).index_select(0, places)

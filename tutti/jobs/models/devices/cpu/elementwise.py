@@ -1,13 +1,13 @@
 """Dropout and ReLU."""
 
 from contextvars import ContextVar
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tutti.jobs.kernels.dropout import drop
+from tutti.jobs.models.autograd import with_gradient
 from tutti.jobs.models.native.layers import Dropout
 
 GENERATOR: ContextVar[np.random.Generator | None] = ContextVar("generator", default=None)
@@ -22,21 +22,13 @@ class HashedDropout(Dropout):
             return super().forward(values, residual)
         rng = GENERATOR.get()
         seed = int(rng.integers(1 << 32) if rng else torch.randint(1 << 32, ()))
-        dropped: Tensor = _Dropout.apply(values, residual, self.p, seed)
-        return dropped
-
-
-class _Dropout(torch.autograd.Function):
-    """The mask is not stored: the backward pass makes it again from the seed."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, residual: Tensor | None, rate: float, seed: int) -> Tensor:
-        ctx.rate, ctx.seed = rate, seed
-        return _dropped(values, residual, rate, seed)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return _dropped(gradient, None, ctx.rate, ctx.seed), gradient if ctx.needs_input_grad[1] else None, None, None
+        rate, adds = self.p, residual is not None
+        # The mask is not stored: the backward pass makes it again from the seed.
+        return with_gradient(
+            _dropped(values, residual, rate, seed),
+            (values, residual),
+            lambda to_out: (_dropped(to_out, None, rate, seed), to_out if adds else None),
+        )
 
 
 def _dropped(values: Tensor, residual: Tensor | None, rate: float, seed: int) -> Tensor:
@@ -52,18 +44,5 @@ class SignReLU(nn.ReLU):
     def forward(self, values: Tensor) -> Tensor:
         if not (self.inplace and values.requires_grad):
             return super().forward(values)
-        rectified: Tensor = _Relu.apply(values)
-        return rectified
-
-
-class _Relu(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor) -> Tensor:
-        ctx.mark_dirty(values)
-        ctx.save_for_backward(values.relu_())
-        return values
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        rectified: Tensor = ctx.saved_tensors[0]
-        return rectified.sign().mul_(gradient)
+        rectified = values.detach().relu_()
+        return with_gradient(rectified.detach(), [values], lambda to_out: [rectified.sign().mul_(to_out)])

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from tutti.jobs.kernels.matmul import Factor, left_factor, multiply, right_factor
 from tutti.jobs.kernels.simd import has
+from tutti.jobs.models.autograd import with_gradient
 
 INTEGERS = ContextVar("integers", default=False)
 """Whether this thread's forward pass multiplies them."""
@@ -57,19 +58,12 @@ class IntegerLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         if not INTEGERS.get():
             return super().forward(x)
-        out: Tensor = _Product.apply(x.flatten(0, -2), self.weight)
+        rows, weight = x.flatten(0, -2), self.weight
+
+        def pullback(to_out: Tensor) -> tuple[Tensor, Tensor | None]:
+            to_weight = Multiplier(rows, integers=True)(to_out.T) if weight.requires_grad else None
+            return Multiplier(weight, integers=True)(to_out), to_weight
+
+        out = with_gradient(Multiplier(weight.T, integers=True)(rows), (rows, weight), pullback)
         out = out if x.ndim == 2 else out.view(*x.shape[:-1], -1)
         return out if self.bias is None else out + self.bias
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        return Multiplier(weight.T, integers=True)(x)
-
-    @staticmethod
-    def backward(ctx: Any, to_out: Tensor) -> tuple[Tensor, Tensor | None]:
-        x, weight = ctx.saved_tensors
-        to_weight = Multiplier(x, integers=True)(to_out.T) if ctx.needs_input_grad[1] else None
-        return Multiplier(weight, integers=True)(to_out), to_weight

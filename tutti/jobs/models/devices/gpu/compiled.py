@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tutti.jobs.models.device import swap_layers
 from tutti.jobs.models.devices.gpu.flash import FlashAttention
 from tutti.jobs.models.devices.gpu.sentence_kernels import Offsets, attend_sentences
-from tutti.jobs.models.devices.swapping import swap_layers
 from tutti.jobs.models.native.attention import SentencePairs, Visible
 from tutti.jobs.models.native.transformer import Layer, Remember
 

@@ -11,12 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from tutti.jobs.models.device import Device
-from tutti.jobs.models.devices.cross_entropy import CrossEntropy, is_plain_linear
+from tutti.jobs.models.device import Device, swap_layers
+from tutti.jobs.models.devices.cross_entropy import fused_cross_entropy, is_plain_linear
 from tutti.jobs.models.devices.gpu.flash import FlashAttention
 from tutti.jobs.models.devices.gpu.graphs import RECORDER
-from tutti.jobs.models.devices.gpu.linear import FrozenLinear, Multiplier, WideProduct
-from tutti.jobs.models.devices.swapping import swap_layers
+from tutti.jobs.models.devices.gpu.linear import FrozenLinear, Multiplier, wide_product
 from tutti.jobs.models.native.attention import Attention
 from tutti.jobs.models.native.transformer import Transformer
 
@@ -107,7 +106,7 @@ class Gpu(Device):
     def logits(self, states: Tensor, output: nn.Module) -> Tensor:
         if type(output) is not nn.Linear or self._operands == torch.float32:
             return super().logits(states, output)
-        logits: Tensor = WideProduct.apply(states.to(self._operands), output.weight.to(self._operands))
+        logits = wide_product(states.to(self._operands), output.weight.to(self._operands))
         return logits if output.bias is None else logits + output.bias
 
     def cross_entropy(
@@ -115,10 +114,8 @@ class Gpu(Device):
     ) -> tuple[Tensor, Tensor]:
         if not is_plain_linear(output):
             return super().cross_entropy(states, output, labels, smoothing)
-        rows = max(1, self.logits_at_once // len(output.weight))
-        how = partial(Multiplier, dtype=self._operands), rows, torch.is_grad_enabled()
-        losses: tuple[Tensor, Tensor] = CrossEntropy.apply(states.float(), output.weight, labels, smoothing, *how)
-        return losses
+        times, rows = partial(Multiplier, dtype=self._operands), max(1, self.logits_at_once // len(output.weight))
+        return fused_cross_entropy(states.float(), output.weight, labels, smoothing, times, rows)
 
     @property
     def _operands(self) -> torch.dtype:

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tutti.jobs.models.autograd import with_gradient
+
 
 def widening(dtype: torch.dtype) -> dict[str, Any]:
     """The options of `mm` and `addmm` for operands of this type."""
@@ -22,19 +24,14 @@ class Multiplier:
         return torch.addmm(out, left, self.matrix, **options) if add else torch.mm(left, self.matrix, **options)
 
 
-class WideProduct(torch.autograd.Function):
+def wide_product(x: Tensor, weight: Tensor) -> Tensor:
     """`x @ weight.T`, for which torch has no gradient when the result is wider than the operands."""
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        return torch.mm(x, weight.T, out_dtype=torch.float32)
-
-    @staticmethod
-    def backward(ctx: Any, to_out: Tensor) -> tuple[Tensor, Tensor | None]:
-        x, weight = ctx.saved_tensors
+    def pullback(to_out: Tensor) -> tuple[Tensor, Tensor | None]:
         to_out = to_out.to(x.dtype)
-        return to_out @ weight, to_out.T @ x if ctx.needs_input_grad[1] else None
+        return to_out @ weight, to_out.T @ x if weight.requires_grad else None
+
+    return with_gradient(torch.mm(x.detach(), weight.detach().T, out_dtype=torch.float32), (x, weight), pullback)
 
 
 class FrozenLinear(nn.Module):
