@@ -74,12 +74,13 @@ def test_in_float16_a_small_gradient_survives(tmp_path, old_gpu, monkeypatch):
     assert_near(*(gradient(tmp_path, make_member(device=each)) for each in (old_gpu, Device())), 0.05)
 
 
-@pytest.mark.parametrize("bias", [False, True])
-def test_logits_keep_float32_in_mixed_precision(any_gpu, bias):
+@pytest.mark.parametrize(("bias", "wrapped"), [(False, False), (True, False), (False, True)])
+def test_logits_keep_float32_in_mixed_precision(any_gpu, bias, wrapped):
     """The operands are exact in 16 bits, and the logits, near 300, are not."""
     torch.manual_seed(0)
     output, states = torch.nn.Linear(16, 50, bias), torch.randint(30, 40, (6, 16)) / 2
     output.weight.data = torch.randint(60, 68, (50, 16)) / 64
+    output = torch.nn.Sequential(output) if wrapped else output
     rows, tokens, found = np.arange(6), np.arange(6) * 7, []
     for device in Device(), any_gpu:
         device.adopt(output)
@@ -87,7 +88,7 @@ def test_logits_keep_float32_in_mixed_precision(any_gpu, bias):
         with device.training(True, RNG):
             logprobs = device.log_probabilities(x, output, 50, rows, tokens, 1)
             loss = device.cross_entropy(x, output, device.upload(tokens), 0.1)[0]
-        slope = torch.autograd.grad(logprobs.sum(), output.weight)[0]
+        slope = torch.autograd.grad(logprobs.sum(), next(output.parameters()))[0]
         found.append([each.detach().cpu() for each in (logprobs, loss, slope)])
     torch.testing.assert_close(found[1][:2], found[0][:2], atol=2e-3, rtol=0)
     assert_near(found[1][2], found[0][2], 0.01)

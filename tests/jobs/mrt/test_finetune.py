@@ -1,6 +1,7 @@
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -13,7 +14,7 @@ from tutti.jobs.metrics.neural.specs import NeuralSettings
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.models.member import WEIGHTS
 from tutti.jobs.mrt.dev_check import collapse
-from tutti.jobs.mrt.finetune import mrt
+from tutti.jobs.mrt.finetune import choose_recipe, mrt
 from tutti.jobs.mrt.settings import MrtSettings
 from tutti.jobs.work import Group, Work, read_events
 
@@ -122,6 +123,23 @@ def test_a_resumed_run_ends_with_the_same_weights(toy, tmp_path, threads, reques
     assert whole["chosen_update"] == 10
     assert "Resumed" in notes(tmp_path / "crashed")
     assert (tmp_path / "whole" / WEIGHTS).read_bytes() == (tmp_path / "crashed" / WEIGHTS).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("changes", "per_epoch", "expected"),
+    [({}, 450, (700, 2.5e-4, 35, 140, 35)), ({"optimizer": "adam"}, 10, (50, 5e-5, 2, 50, 2))],
+)
+def test_what_auto_chooses_is_pinned(changes, per_epoch, expected):
+    """A change to these changes what a key stands for: raise the version of the job `mrt` with it."""
+    risk = SimpleNamespace(settings=MrtSettings(**changes), member=SimpleNamespace(width=512), pass_tokens=8192)
+    recipe = choose_recipe(risk, per_epoch, dev_sentences=10_000)
+    assert (
+        recipe.updates,
+        2 * recipe.learning_rate,
+        recipe.warmup,
+        recipe.validate_every,
+        recipe.checkpoint_every,
+    ) == expected
 
 
 def test_two_workers_take_the_steps_of_one(toy, tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from tutti.jobs.models.device import Device, swap_layers
 from tutti.jobs.models.devices.cross_entropy import fused_cross_entropy, is_plain_linear
 from tutti.jobs.models.devices.gpu.flash import FlashAttention
 from tutti.jobs.models.devices.gpu.graphs import RECORDER
-from tutti.jobs.models.devices.gpu.linear import FrozenLinear, Multiplier, wide_product
+from tutti.jobs.models.devices.gpu.linear import FrozenLinear, Multiplier, WideLinears
 from tutti.jobs.models.native.attention import Attention
 from tutti.jobs.models.native.transformer import Transformer
 
@@ -104,10 +104,8 @@ class Gpu(Device):
             yield
 
     def logits(self, states: Tensor, output: nn.Module) -> Tensor:
-        if type(output) is not nn.Linear or self._operands == torch.float32:
+        with nullcontext() if self._operands == torch.float32 else WideLinears(self._operands):
             return super().logits(states, output)
-        logits = wide_product(states.to(self._operands), output.weight.to(self._operands))
-        return logits if output.bias is None else logits + output.bias
 
     def cross_entropy(
         self, states: Tensor, output: nn.Module, labels: Tensor, smoothing: float

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from tutti.jobs.models.autograd import with_gradient
 
@@ -24,14 +25,26 @@ class Multiplier:
         return torch.addmm(out, left, self.matrix, **options) if add else torch.mm(left, self.matrix, **options)
 
 
-def wide_product(x: Tensor, weight: Tensor) -> Tensor:
-    """`x @ weight.T`, for which torch has no gradient when the result is wider than the operands."""
+class WideLinears(TorchFunctionMode):
+    """Within it linear layers give float32, also those inside an output layer that scales or caps its logits."""
 
-    def pullback(to_out: Tensor) -> tuple[Tensor, Tensor | None]:
-        to_out = to_out.to(x.dtype)
-        return to_out @ weight, to_out.T @ x if weight.requires_grad else None
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.dtype = dtype
 
-    return with_gradient(torch.mm(x.detach(), weight.detach().T, out_dtype=torch.float32), (x, weight), pullback)
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return (self._linear if function is nn.functional.linear else function)(*args, **kwargs or {})
+
+    def _linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        """Torch has no gradient for a result that is wider than the operands."""
+        x, weight = x.to(self.dtype), weight.to(self.dtype)
+
+        def pullback(to_out: Tensor) -> tuple[Tensor, Tensor | None]:
+            to_out = to_out.to(x.dtype)
+            return to_out @ weight, to_out.T @ x if weight.requires_grad else None
+
+        out = with_gradient(torch.mm(x.detach(), weight.detach().T, out_dtype=torch.float32), (x, weight), pullback)
+        return out if bias is None else out + bias
 
 
 class FrozenLinear(nn.Module):
