@@ -4,7 +4,19 @@ import json
 import sys
 from importlib import import_module
 
-NAMES = ("data", "train", "decode", "metrics", "tune", "mrt", "pretrained", "orchestration", "report", "commands", "gpu")
+NAMES = (
+    "data",
+    "train",
+    "decode",
+    "metrics",
+    "tune",
+    "mrt",
+    "pretrained",
+    "orchestration",
+    "report",
+    "commands",
+    "gpu",
+)
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in NAMES:
