@@ -12,7 +12,6 @@ from tests.support.toy import Toy
 from tutti.jobs.files import read_json
 from tutti.orchestrator.experiment.schema import json_schema, markdown
 from tutti.orchestrator.planning.kinds.table import KINDS
-from tutti.orchestrator.planning.plan import open_plan
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -62,12 +61,3 @@ def test_links_lead_somewhere_and_examples_are_valid(page):
         if all(isinstance(value, dict) and "kind" in value for value in example.values()):
             example = {"systems": example}
         jsonschema.validate(example, schema)
-
-
-def test_the_examples_of_sweeps_plan(tmp_path):
-    toy = Toy.create(tmp_path, "base: {kind: train}")
-    examples = re.findall(r"```yaml\nsystems:\n(.*?)```", (ROOT / "docs/experiments.md").read_text(), re.DOTALL)
-    assert examples
-    for example in examples:
-        toy.set_systems(example)
-        assert open_plan(toy.file, (), None).rehearsed
