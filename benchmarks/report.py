@@ -1,59 +1,63 @@
-"""How the time of `tutti report` grows with the number of systems, and how soon `tutti --help` answers.
+"""How `tutti report` grows with the number of systems, how quickly its page answers, and how soon `--help` does.
 
 The systems are Multi30k's references with a share of their words replaced, brought in as `external`.
 """
 
-import io
 import json
 import random
 from functools import partial
 from pathlib import Path
 
-from rich.console import Console
-
 from benchmarks.harness import CACHE, data, seconds, tutti
+from tests.support.browser import browser_page
 from tutti.jobs.lines import read_lines, write_lines
-from tutti.orchestrator.planning.plan import open_plan
-from tutti.orchestrator.planning.snapshot import current_record
-from tutti.orchestrator.reports.reporter import Reporter
-from tutti.orchestrator.reports.terminal import show
 
 FOLDER = CACHE / "report"
-SETS = {"dev": "val", "test": "test_2016_flickr"}
-FEW, MANY = 20, 200
+PAGE = FOLDER / "report.html"
+SETS = {"dev": ("val", 1000), "test": ("train", 3000)}
+FEW, MANY = 5, 50
+CHANGE = """([name, value]) => {
+  const control = document.querySelector(`[name=${name}]`);
+  control.value = value;
+  control.dispatchEvent(new Event("input", {bubbles: true}));
+  return document.body.offsetHeight;  // Makes the browser lay the page out.
+}"""
 
 
 def main(arguments: list[str]) -> dict[str, float]:
     files = {count: _experiment(count) for count in (FEW, MANY)}
     tutti("run", files[MANY])
-    ways = {
-        "table": lambda file: tutti("report", file),
-        "html": lambda file: tutti("report", file, "--html", FOLDER / "report.html"),
-        "table_without_start_up": _report,
-    }
-    figures = {"help_seconds": seconds(partial(tutti, "--help"), repeats=5)}
-    for way, report in ways.items():
-        few, many = (seconds(partial(report, file)) for file in files.values())
-        figures |= {f"{way}_{FEW}_seconds": few, f"{way}_{MANY}_seconds": many, f"{way}_ratio": many / few}
+    figures = {"help_seconds": seconds(partial(tutti, "--help"))}
+    for count, file in files.items():
+        figures[f"table_{count}_seconds"] = seconds(partial(tutti, "report", file))
+        figures[f"html_{count}_seconds"] = seconds(partial(tutti, "report", file, "--html", PAGE))
+        figures |= {f"page_{count}_{name}": value for name, value in _page().items()}
     return figures
 
 
-def _report(file: Path) -> None:
-    plan = open_plan(file, None, None)
-    show(Reporter(plan.store).report(current_record(plan)), Console(file=io.StringIO()))
+def _page() -> dict[str, float]:
+    with browser_page() as page:
+
+        def load() -> None:
+            page.goto(PAGE.resolve().as_uri())
+            page.wait_for_selector("article")
+
+        return {
+            "megabytes": PAGE.stat().st_size / 1e6,
+            "open_seconds": seconds(load),
+            "other_system_seconds": seconds(partial(page.evaluate, CHANGE, ["second", "3"])),
+            "search_seconds": seconds(partial(page.evaluate, CHANGE, ["search", "Hund"])),
+        }
 
 
 def _experiment(count: int) -> Path:
     FOLDER.mkdir(parents=True, exist_ok=True)
-    sets = {
-        name: {side: str(data("multi30k") / f"{stem}.{code}.gz") for side, code in (("source", "en"), ("target", "de"))}
-        for name, stem in SETS.items()
-    }
+    for name, (stem, lines) in SETS.items():
+        for code in ("en", "de"):
+            write_lines(FOLDER / f"{name}.{code}", read_lines(data("multi30k") / f"{stem}.{code}.gz")[:lines])
+    sets = {name: {"source": f"{name}.en", "target": f"{name}.de"} for name in SETS}
     systems = {
-        f"system{seed}": {
-            "kind": "external",
-            "translations": {name: _spoilt(name, Path(sets[name]["target"]), seed) for name in SETS},
-        }
+        f"system{seed}": {"kind": "external", "translations": {name: _spoilt(name, seed) for name in SETS}}
         for seed in range(count)
     }
     file = FOLDER / f"{count}.yaml"
@@ -61,9 +65,9 @@ def _experiment(count: int) -> Path:
     return file
 
 
-def _spoilt(name: str, references: Path, seed: int) -> str:
-    if not (path := FOLDER / f"{name}.{seed}.txt").exists():
-        generator, lines = random.Random(seed), map(str.split, read_lines(references))
+def _spoilt(name: str, seed: int) -> str:
+    if not (path := FOLDER / f"{name}.system{seed}.txt").exists():
+        generator, lines = random.Random(seed), map(str.split, read_lines(FOLDER / f"{name}.de"))
         share = generator.uniform(0.2, 0.4)
         write_lines(path, (" ".join("und" if generator.random() < share else word for word in line) for line in lines))
     return path.name
