@@ -205,13 +205,17 @@ def test_budgets_follow_the_share_of_the_card():
 
 @on_a_card
 def test_on_a_small_share_a_search_that_runs_out_of_memory_goes_on(gpu):
-    member, lines = make_member(device=gpu, width=512, heads=8), SOURCES * 4000
-    expected = Translator([member], DecodeSettings(bf16=False)).translate(SOURCES) * 4000
+    member = make_member(device=gpu, width=512, heads=8)
+    sources = member.source.encode(SOURCES)
+    expected = Translator([member], DecodeSettings(bf16=False)).candidates(sources, 1) * 4000
     torch.cuda.empty_cache()
     failures = torch.cuda.memory_stats()["num_ooms"]
     try:
         type(gpu)(share=((1 << 31) + torch.cuda.memory_reserved()) / gpu.memory)
-        assert Translator([member], DecodeSettings(bf16=False, batch_tokens=1 << 30)).translate(lines) == expected
+        assert (
+            Translator([member], DecodeSettings(bf16=False, batch_tokens=1 << 30)).candidates(sources * 4000, 1)
+            == expected
+        )
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert torch.cuda.memory_stats()["num_ooms"] > failures

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -6,13 +7,15 @@ import pytest
 import sacrebleu
 import torch
 
-from tests.support.untrained import forced_logits
+from tests.support.untrained import forced_logits, make_member
 from tutti.jobs.data.tokens import Sentences, Tokens
 from tutti.jobs.data.vocabulary import EOS
+from tutti.jobs.models.device import Device
 from tutti.jobs.models.devices.cpu.device import Cpu
 from tutti.jobs.models.loading import load_member
 from tutti.jobs.mrt.finetune import build_risk
 from tutti.jobs.mrt.losses import MetricLoss
+from tutti.jobs.mrt.risk import in_passes
 from tutti.jobs.mrt.settings import MrtSettings
 from tutti.jobs.training.batches import Batch, Examples
 
@@ -94,6 +97,15 @@ def test_a_hundred_samples_in_passes_give_the_same_gradient(toy, settings, monke
     assert max(sizes) <= 25 < curves["distinct_samples"] / 2
     assert sum(part["risk"] for part in parts).item() == pytest.approx(curves["risk"].item(), rel=1e-5)
     assert_close(gradient(member, sum(losses)), gradient(member, whole))
+
+
+def test_passes_keep_their_gradient_under_autocast():
+    member = make_member(device=Device())
+    parts = [partial(member.log_probabilities, [[270]], [[ids]]) for ids in ([271], [272, 273])]
+    expected = gradient(member, sum(part().sum() for part in parts))
+    with torch.autocast("cpu", torch.float16):
+        found = gradient(member, 1e7 * in_passes(lambda logprobs: 1e-7 * logprobs.sum(), member, parts))
+    assert (found - expected).norm() < 0.05 * expected.norm()
 
 
 @pytest.mark.parametrize("candidates", ["sample", "beam"])

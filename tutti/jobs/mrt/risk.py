@@ -121,6 +121,7 @@ def in_passes(objective: Callable[[Tensor], Tensor], member: Member, parts: Sequ
     """
     with torch.no_grad():
         logprobs = [part().requires_grad_() for part in parts]
+    torch.clear_autocast_cache()  # It may hold weights that were cast just now, without a gradient.
     value = objective(torch.cat(logprobs))
     slopes = torch.autograd.grad(value, logprobs)
     # Slopes this small would vanish in float16. A power of two rounds nothing.

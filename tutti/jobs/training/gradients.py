@@ -71,7 +71,9 @@ class Gradients(AbstractContextManager["Gradients"]):
 
     def clip(self) -> Tensor:
         """Returns the norm before clipping."""
-        norm = self.flat.dot(self.flat).sqrt()
+        norm = (
+            torch.stack([part.dot(part) for part in self.flat.split(1 << 30)]).sum().sqrt()
+        )  # BLAS counts in 32 bits.
         if self.recipe.clip:
             self.flat.mul_((self.recipe.clip / norm).clamp(max=1))
         return norm

@@ -42,7 +42,7 @@ def _gradients(inputs: list[Tensor], *_: Any) -> list[Tensor]:
 def _launch(kernel: Any, inputs: list[Tensor], others: list[Tensor], offsets: Offsets) -> None:
     """The inputs may be slices of one projection, and the others are contiguous."""
     _, heads, size = inputs[0].shape
-    assert all(each.stride()[1:] == (size, 1) for each in inputs)
+    assert all(each[0].is_contiguous() for each in inputs)
     grid = heads * (len(offsets.queries) - 1), triton.cdiv(offsets.longest, TILE.value)
     constants = offsets.causal, heads, size, max(16, triton.next_power_of_2(size))
     kernel[grid](*inputs, *(each.stride(0) for each in inputs), *others, *offsets[:2], *constants, **OPTIONS)
