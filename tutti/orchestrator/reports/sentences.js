@@ -5,6 +5,7 @@ const PAGE = 20;
 const TIE = 1e-6;
 const LARGEST_DIFF = 4e6; // Words of one line times words of the other.
 const controls = document.getElementById("controls").elements;
+const segmenter = new Intl.Segmenter("und", { granularity: "word" });
 const loaded = new Map();
 let data, lines, shown, group;
 
@@ -134,7 +135,6 @@ function sentence(line) {
 
 // Each text as nodes, with the words that the other lacks marked. The browser knows where words end in any script.
 function marked(...texts) {
-  const segmenter = new Intl.Segmenter("und", { granularity: "word" });
   const words = texts.map((text) => Array.from(segmenter.segment(text), (part) => part.segment));
   const kept = commonWords(...words.map((each) => each.filter((word) => word.trim())));
   return words.map((each, side) => {
