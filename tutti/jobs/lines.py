@@ -7,14 +7,12 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, BinaryIO, TypeVar
+from typing import IO, BinaryIO
 
 from xopen import xopen
 
 from tutti.jobs.archives import open_member, split_member, unreadable_refused
 from tutti.jobs.errors import InputError
-
-T = TypeVar("T")
 
 BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 4096
@@ -130,7 +128,7 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
             file.write(text.encode())
 
 
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+def batched[T](items: Iterable[T], size: int) -> Iterator[list[T]]:
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch

@@ -11,12 +11,10 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 from tutti.jobs.files import flush
-
-T = TypeVar("T")
 
 EVENTS = "events.jsonl"
 SCRATCH = "scratch"
@@ -77,7 +75,7 @@ class Work:
         path.mkdir(exist_ok=True)
         return path
 
-    def map(self, stage: str, function: Callable[[Path, T], None], items: Iterable[T]) -> list[Path]:
+    def map[T](self, stage: str, function: Callable[[Path, T], None], items: Iterable[T]) -> list[Path]:
         """Call `function(folder, item)` for each item that has no folder yet, and return all the folders.
 
         On a cluster the job ends here, the shards run on many workers, and the job is then called again from the top,

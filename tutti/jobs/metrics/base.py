@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, compress
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,6 @@ from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.data.normalisation import is_blank
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.tokens import Splitter, word_splitter
-
-T = TypeVar("T")
 
 References = Sequence[Sequence[str]]
 """One sequence of lines for each reference file, as in sacreBLEU. Where one is blank, the others count alone."""
@@ -149,7 +147,7 @@ def count_references(references: References) -> int:
     return int(counts[0]) if len(counts) == 1 else VARIABLE
 
 
-def blocks(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list[T]]:
+def blocks[T](items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list[T]]:
     block, size = [], 0
     for item in items:
         block.append(item)

@@ -6,7 +6,7 @@ of that stretch and no more.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numba
 import numpy as np
@@ -20,10 +20,8 @@ MAX_SHIFT_CANDIDATES = 1000
 BEAM_WIDTH = 25
 FAR = 1 << 28
 
-F = TypeVar("F", bound=Callable[..., object])
 
-
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., object]](function: F) -> F:
     # Nothing here allocates, and counting references to the arrays would take longer than the search itself.
     options: dict[str, Any] = {"cache": True, "nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
     return cast(F, numba.njit(**options)(function))

@@ -6,14 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from itertools import chain
-from typing import TypeVar
 
 import torch
 
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.memory import in_halves
-
-T = TypeVar("T")
 
 
 class Threads:
@@ -22,7 +19,7 @@ class Threads:
     def __init__(self, count: int) -> None:
         self.allowed, self.count, self.pool = torch.get_num_threads(), count, ThreadPoolExecutor(count)
 
-    def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    def run[T](self, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """If the tasks are fewer than the threads, each has several for its operations."""
         if self.count == 1 or len(tasks) < 2:
             return [task() for task in tasks]
@@ -41,7 +38,7 @@ class Threads:
             torch.set_num_threads(self.allowed)
 
 
-def map_batches(
+def map_batches[T](
     function: Callable[[list[int]], T], sizes: Sequence[int], budget: int, device: Device, half: bool
 ) -> list[T]:
     """Call `function` on batches of indices of like size, each of about the budget or less.

@@ -1,14 +1,10 @@
 """Going on with less at a time when the memory runs out."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import torch
 
 from tutti.jobs.errors import JobError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -17,7 +13,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 
-def in_halves(function: Callable[[list[Item]], Result], items: Sequence[Item]) -> list[Result]:
+def in_halves[Item, Result](function: Callable[[list[Item]], Result], items: Sequence[Item]) -> list[Result]:
     """One result for all the items or, if they do not fit, one for each run of them that does."""
     results, start, size = [], 0, len(items)
     while part := list(items[start : start + size]):

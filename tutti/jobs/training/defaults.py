@@ -1,13 +1,11 @@
 """What `auto` means: the settings that follow from the sizes of the corpus and of the model."""
 
 import math
-from typing import Literal, TypeVar
+from typing import Literal
 
 from tutti.jobs.models.settings import Preset, Shape
 from tutti.jobs.training.recipe import Recipe
 from tutti.jobs.training.settings import KEPT_BYTES, WINDOWS, LanguageModelSettings, TrainSettings
-
-T = TypeVar("T")
 
 PRESET_TOKENS: dict[Preset, float] = {"tiny": 0, "small": 2e6, "base": 2e7, "big": 2e8}
 """The target tokens that a corpus needs for each preset."""
@@ -15,7 +13,7 @@ COMPILE_FLOPS = 1e17
 """About five minutes of a large GPU."""
 
 
-def given(value: T | Literal["auto"], default: T) -> T:
+def given[T](value: T | Literal["auto"], default: T) -> T:
     return default if value == "auto" else value
 
 

@@ -3,15 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
 
 import torch.distributed as distributed
 from torch import Tensor
 
 from tutti.jobs.models.device import Device
 from tutti.jobs.work import Group
-
-T = TypeVar("T")
 
 TIMEOUT = timedelta(hours=2)
 """The others wait while the first worker validates and saves."""
@@ -41,7 +38,7 @@ def add_up(tensor: Tensor, group: Group) -> Tensor:
     return tensor
 
 
-def gathered(value: T, group: Group) -> list[T]:
+def gathered[T](value: T, group: Group) -> list[T]:
     """Every worker's value, by rank. It travels between hosts, so no GPU is waited for."""
     values = [value] * group.size
     if group.size > 1:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from tutti.jobs.metrics.settings import MetricSettings
     from tutti.jobs.settings import Settings
 
-S = TypeVar("S", bound="Settings")
 
 ReferenceOption = Annotated[
     list[Path], typer.Option("--reference", "-r", metavar="REF", help="A reference file. Repeat it for several.")
@@ -31,7 +30,7 @@ NeuralOption = Annotated[
 ]
 
 
-def settings_from(kind: type[S], known: Collection[str] = (), /, **options: Any) -> S:
+def settings_from[S: "Settings"](kind: type[S], known: Collection[str] = (), /, **options: Any) -> S:
     """`known` are the names of the neural metrics."""
     from pydantic import ValidationError
 

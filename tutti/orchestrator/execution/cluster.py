@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
 import psutil
@@ -29,7 +29,6 @@ from tutti.orchestrator.store.provenance import code_digest
 if TYPE_CHECKING:
     from ray.job_submission import JobSubmissionClient
 
-T = TypeVar("T")
 
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
@@ -114,7 +113,7 @@ def nodes() -> dict[str, Amount]:
     return {node["NodeID"]: Amount.of(node["Resources"]) for node in ray.nodes() if node["Alive"]}
 
 
-def on_every_node(function: Callable[[], T]) -> dict[str, T]:
+def on_every_node[T](function: Callable[[], T]) -> dict[str, T]:
     """By the node's name. Nodes that run no steps, or have just been lost, are left out."""
     calls = {
         f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})": _call_on(node["NodeID"], function)
@@ -137,7 +136,7 @@ def _call_on(node: str, function: Callable[[], Any]) -> Any:
     return ray.remote(lambda: function()).options(num_cpus=0, scheduling_strategy=strategy).remote()
 
 
-class Question(Generic[T]):
+class Question[T]:
     """Calls on several nodes, for which nobody waits."""
 
     def __init__(self, calls: list[Any]) -> None:
@@ -214,7 +213,7 @@ class WorkerGroup:
         result = returned if isinstance(returned, TaskResult) else TaskResult()
         return result if result.failure or not self.calls else None
 
-    def ask(self, function: Callable[[int], T]) -> Question[T]:
+    def ask[T](self, function: Callable[[int], T]) -> Question[T]:
         """Call `function(pid)` beside each worker, which may itself be unable to answer."""
         return Question([_call_on(place.node, partial(function, place.pid)) for place in self.places])
 

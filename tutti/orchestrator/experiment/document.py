@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from io import BytesIO
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
@@ -14,8 +14,6 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from tutti.jobs.errors import InputError
 from tutti.orchestrator.experiment.complaints import Keys, booleans_taken_as_numbers, explain
-
-M = TypeVar("M", bound=BaseModel)
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 200_000
@@ -79,7 +77,9 @@ class Document:
         neural = scoring.get("neural") if isinstance(scoring, dict) else None
         return {"folder": self.path.absolute().parent, "neural": list(neural) if isinstance(neural, dict) else []}
 
-    def validate(self, model: type[M], value: Any, origins: Sequence[Keys] = ((),), others: Sequence[str] = ()) -> M:
+    def validate[M: BaseModel](
+        self, model: type[M], value: Any, origins: Sequence[Keys] = ((),), others: Sequence[str] = ()
+    ) -> M:
         """`others` are keys that are allowed beside the model's own, and that the caller has taken out."""
         try:
             settings = model.model_validate(value, context=self._context)

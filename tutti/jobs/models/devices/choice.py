@@ -4,7 +4,7 @@ import gc
 import os
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 
@@ -13,8 +13,6 @@ from tutti.jobs.models.device import Device
 from tutti.jobs.models.devices.cpu.device import Cpu
 from tutti.jobs.models.devices.gpu.device import Gpu
 from tutti.jobs.models.devices.gpu.diagnosis import gpu_problem
-
-Loader = TypeVar("Loader", bound=Callable[..., Any])
 
 SHARE = "TUTTI_GPU_SHARE"
 """The environment variable that says how much of a card was booked for this process."""
@@ -36,7 +34,7 @@ def require_gpu() -> None:
         raise JobError(f"The GPU cannot be used. {problem}")
 
 
-def resident(load: Loader) -> Loader:
+def resident[Loader: Callable[..., Any]](load: Loader) -> Loader:
     """A worker keeps what this loaded for its last shard, until `release`."""
     _RESIDENTS.append(lru_cache(maxsize=1)(load))
     return cast(Loader, _RESIDENTS[-1])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from tutti.jobs.models.pretrained.tasks import Family
 from tutti.jobs.mrt.settings import MrtSettings
@@ -11,8 +11,6 @@ from tutti.jobs.training.settings import LanguageModelSettings, TrainSettings
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.data import TOKENS
 from tutti.orchestrator.planning.kinds.system import Context, PlannedMember
-
-S = TypeVar("S", bound=LanguageModelSettings | MrtSettings)
 
 ADAPTER = Job("adapter", "tutti.jobs.models.pretrained.adoption:add_adapter")
 FOREIGN_TOKENS = Job("pretrained-tokens", "tutti.jobs.models.pretrained.adoption:encode")
@@ -54,7 +52,7 @@ def note_size(context: Context, member: PlannedMember) -> None:
     step.gigabytes, step.is_adapted = member.gigabytes, bool(member.foreign and member.foreign.lora)
 
 
-def with_defaults(settings: S, parent: PlannedMember) -> S:
+def with_defaults[S: LanguageModelSettings | MrtSettings](settings: S, parent: PlannedMember) -> S:
     """Those for training from scratch would undo what a model has learnt elsewhere."""
     foreign, is_mrt = parent.foreign, isinstance(settings, MrtSettings)
     if not foreign and (parent.learnt or is_mrt):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from tutti.jobs.models.pretrained.tasks import Family
 from tutti.jobs.reranking.specs import FeatureSpec
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from tutti.orchestrator.planning.kinds.data import Data
     from tutti.orchestrator.planning.neural import NeuralMetrics
 
-S = TypeVar("S", bound=Settings)
-
 
 class Entry(Settings):
     """A system as the file gives it. A kind's entry is its job's settings plus the names that it refers to."""
@@ -26,7 +24,7 @@ class Entry(Settings):
     resources: Resources = Resources()
     """What its steps hold while they run."""
 
-    def only(self, settings: type[S]) -> S:
+    def only[S: Settings](self, settings: type[S]) -> S:
         """The job's own settings, without the names and resources, which must stay out of keys."""
         names = settings.model_fields
         values = {name: getattr(self, name) for name in names}
