@@ -105,6 +105,18 @@ def test_tags_that_enclose_nothing_are_placed_anew(answer):
     assert translate("sees the <b>dog</b>", Dictionary(answer)) == "der <b>Hund</b> sieht"
 
 
+def test_tags_whose_words_are_lost_enclose_no_mere_comma():
+    assert translate("the <b>ball</b>", Dictionary("der, der")) == "<b>der</b>, der"
+
+
+def test_a_model_that_is_confused_by_tags_translates_without_them():
+    class Confused(Dictionary):
+        def words(self, source):
+            return ["Unsinn"] if "<" in source else super().words(source)
+
+    assert translate("sees the <b>dog</b>", Confused()) == "sieht der <b>Hund</b>"
+
+
 def test_a_plain_sentence_is_searched_once_and_two_apart():
     translate("the dog  sees Tom. The ball.", model := Dictionary())
     assert model.read == ["the dog sees Tom.", "The ball."]

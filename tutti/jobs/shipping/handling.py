@@ -1,5 +1,6 @@
 """From strings as users have them to lists of candidates that are fit to ship, around any model's search."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,7 +20,7 @@ from tutti.jobs.shipping.placement import placed
 from tutti.jobs.shipping.settings import HandlingSettings, long_source
 from tutti.jobs.shipping.spans import Finder, Marked
 from tutti.jobs.shipping.splitting import split
-from tutti.jobs.shipping.stand_ins import SERIES, Masked
+from tutti.jobs.shipping.stand_ins import NUMBERS, SERIES, Masked
 
 
 class Model(Protocol):
@@ -119,15 +120,18 @@ class Handling:
             first = sum(len(each.texts) for each in searches)
             for (task, masked), (start, end) in zip(trying, pairwise(lists.offsets.tolist()), strict=True):
                 task.tried.add(masked.text)
-                self._offer(task, masked, lists.texts[start:end], first + start)
+                self._offer(task, masked, lists.texts[start:end], first + start, series is NUMBERS)
             searches.append(lists)
             tasks = [
                 task for task in tasks if task.candidates and task.part.core.spans and any(_faults(task.candidates[0]))
             ]
         return NBest.concatenate(searches or [self.model.search([], count, [])])
 
-    def _offer(self, task: _Task, masked: Masked, texts: list[str], first_row: int) -> None:
-        """Of a list, the candidates that lack the least are kept, unless an earlier list was better."""
+    def _offer(self, task: _Task, masked: Masked, texts: list[str], first_row: int, wins_ties: bool) -> None:
+        """Of a list, the candidates that lack the least are kept, unless an earlier list was better.
+
+        A model that copies no stand-in is confused least by numbers, so that list wins ties.
+        """
         if task.mender and not (task.is_fragile or task.mender.finder.may_find(" ".join(texts))):
             task.mender = None
         if not task.mender:
@@ -136,9 +140,8 @@ class Handling:
         mended = [task.mender.mend(masked.unmasked(text)) for text in texts]
         least = min(len(each.missing) for each in mended)
         kept = [row for row, each in enumerate(mended) if len(each.missing) == least]
-        new, old = _faults(mended[kept[0]]), _faults(task.candidates[0]) if task.candidates else None
-        # Where nothing helps, the last stand-ins confuse a model least.
-        if old is None or new < old or 0 < least == old[0]:
+        old = _faults(task.candidates[0]) if task.candidates else (math.inf, 0)
+        if (least < old[0] + wins_ties) if least else _faults(mended[kept[0]]) < old:
             task.rows, task.candidates = [first_row + row for row in kept], [mended[row] for row in kept]
 
     def _place(self, tasks: list[_Task], count: int) -> None:

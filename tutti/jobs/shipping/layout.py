@@ -55,8 +55,12 @@ class Layout:
     """What stands between two sentences in the target language."""
 
     def parts(self, string: str) -> list[Part]:
+        marked = self.finder.mark(string) if self.finder else Marked(string)
+        if string and not marked.spans and string.isprintable() and normalised([string]) == [string]:  # As most are.
+            sentences = enumerate(self.split(string))
+            return [Part(Marked(text), self.separator if index else None) for index, text in sentences]
         parts, fixed = list[Part](), ""
-        for item in self._items(self.finder.mark(string) if self.finder else Marked(string)):
+        for item in self._items(marked):
             if isinstance(item, str):
                 fixed += item
             else:
@@ -84,9 +88,6 @@ class Layout:
 
 def _blocks(marked: Marked, wraps: bool) -> Iterator[Marked | str]:
     """Cut at tabs, at line breaks and at tags such as <p>. With `wraps`, a break inside a sentence becomes a span."""
-    if not marked.spans and marked.text.isprintable():
-        yield marked
-        return
     text, spans, start, remaining = "", list[Span](), 0, iter(marked.spans)
     for found in regex.finditer(f"{SLOT}|{BREAK.pattern}" if marked.spans else BREAK.pattern, marked.text):
         text += marked.text[start : found.start()]

@@ -76,16 +76,22 @@ def _answer(question: Question, units: list[str], evidence: Floats) -> list[tupl
     """Before which unit each span goes: around the run of units that speaks most for the focus."""
     evidence = evidence.clip(-OUTWEIGHS, OUTWEIGHS)
     if len(question.missing) == 2:
-        is_stray = [not any(map(str.isalnum, unit)) and unit.strip() not in question.focus for unit in units]
-        evidence = np.where(is_stray, 0, evidence) - DOUBT
-    totals = np.concatenate([[0], evidence.cumsum()])
-    if len(question.missing) == 1:
-        place = 0 if not question.focus else len(evidence) if not question.rest else int(totals.argmax())
-        is_inside = question.missing[0].span.kind == "space" and len(units) > 1
-        return [(min(max(place, 1), len(units) - 1) if is_inside else place, question.missing[0])]
-    end = int((totals[1:] - np.minimum.accumulate(totals)[:-1]).argmax()) + 1 if len(evidence) else 0
-    start = int(totals[: max(end, 1)].argmin())
-    return list(zip((start, end if question.focus else start), question.missing, strict=True))
+        start, end = _best_run(evidence, units, question.focus)
+        return list(zip((start, end if question.focus else start), question.missing, strict=True))
+    (missing,) = question.missing
+    place = 0 if not question.focus else len(units) if not question.rest else int(np.r_[0, evidence.cumsum()].argmax())
+    is_inside = missing.span.kind == "space" and len(units) > 1
+    return [(min(max(place, 1), len(units) - 1) if is_inside else place, missing)]
+
+
+def _best_run(evidence: Floats, units: list[str], focus: str) -> tuple[int, int]:
+    """It ends with a word, or with a sign that the focus has too."""
+    if not units:
+        return 0, 0
+    is_stray = [not any(map(str.isalnum, unit)) and unit.strip() not in focus for unit in units]
+    totals = np.r_[0, (np.where(is_stray, 0, evidence) - DOUBT).cumsum()]
+    end = int(np.where(is_stray, -np.inf, totals[1:] - np.minimum.accumulate(totals)[:-1]).argmax()) + 1
+    return int(totals[:end].argmin()), end
 
 
 def _inserted(marked: Marked, units: list[str], places: list[tuple[int, Missing]], gap: str) -> Marked:
