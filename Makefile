@@ -29,5 +29,5 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[demo,dev,pretrained]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[ctranslate2,demo,dev,pretrained]'
 	touch $@

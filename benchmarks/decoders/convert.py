@@ -1,7 +1,7 @@
 """A member's weights in a peer's format, so that both sides do the same arithmetic.
 
-Run in the peer's environment: `python -m benchmarks.decoders.convert ctranslate2|marian MEMBER FOLDER`. A token's name
-is its id.
+Run in the peer's environment: `python -m benchmarks.decoders.convert ctranslate2|marian MEMBER FOLDER`.
+CTranslate2's converter is that of `tutti export`.
 """
 
 import json
@@ -11,48 +11,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tutti.jobs.data.vocabulary import BOS, EOS, UNK
+from tutti.jobs.data.vocabulary import EOS, UNK
 from tutti.jobs.models.devices.cpu.device import Cpu
 from tutti.jobs.models.loading import load_member
-from tutti.jobs.models.native.transformer import sinusoids
-
-POSITIONS = 1024
-
-
-def to_ctranslate2(network, folder):
-    from ctranslate2.specs import TransformerSpec
-
-    shape = network.shape
-    spec = TransformerSpec.from_config((shape.encoder_layers, shape.decoder_layers), shape.heads)
-
-    def fill(theirs, norm, linears=(), ours=()):
-        theirs.layer_norm.gamma, theirs.layer_norm.beta = norm.weight.numpy(), norm.bias.numpy()
-        for linear, own in zip(linears, ours, strict=True):
-            linear.weight = own.weight.numpy()
-
-    for stack, layers, norm in (
-        (spec.encoder, network.encoder, network.encoder_norm),
-        (spec.decoder, network.decoder, network.decoder_norm),
-    ):
-        fill(stack, norm)
-        stack.position_encodings.encodings = sinusoids(torch.arange(POSITIONS), shape.width).numpy()
-        for theirs, layer in zip(stack.layer, layers, strict=True):
-            own = layer.self_attention
-            fill(theirs.self_attention, own.norm, theirs.self_attention.linear, (own.query_key_value, own.output))
-            if own := layer.source_attention:
-                fill(theirs.attention, own.norm, theirs.attention.linear, (own.query, own.key_value, own.output))
-            own = layer.feed_forward
-            fill(theirs.ffn, own.norm, (theirs.ffn.linear_0, theirs.ffn.linear_1), (own.inner, own.output))
-    table = network.target_embedding.weight.numpy()
-    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = spec.decoder.projection.weight = table
-    names = [str(token) for token in range(shape.target_size)]
-    spec.register_source_vocabulary(names)
-    spec.register_target_vocabulary(names)
-    spec.config.bos_token = spec.config.decoder_start_token = str(BOS)
-    spec.config.eos_token, spec.config.unk_token, spec.config.layer_norm_epsilon = str(EOS), str(UNK), 1e-5
-    spec.validate()
-    spec.optimize()
-    spec.save(str(folder))
 
 
 def to_marian(network, folder):
@@ -107,5 +68,9 @@ def to_marian(network, folder):
 if __name__ == "__main__":
     peer, member, folder = sys.argv[1], *map(Path, sys.argv[2:])
     folder.mkdir(parents=True, exist_ok=True)
-    convert = {"ctranslate2": to_ctranslate2, "marian": to_marian}[peer]
-    convert(load_member(member, Cpu()).network.requires_grad_(False), folder)
+    if peer == "marian":
+        to_marian(load_member(member, Cpu()).network.requires_grad_(False), folder)
+    else:
+        from tutti.jobs.systems.serving.weights import convert
+
+        convert(load_member(member, Cpu()), folder)

@@ -40,16 +40,17 @@ def tutti(case):
     import torch
 
     from tutti.jobs.decoding.ensemble import FREE
+    from tutti.jobs.decoding.limits import SPARE_TOKENS
     from tutti.jobs.decoding.settings import DecodeSettings
     from tutti.jobs.decoding.specs import Decoder, ModelScore
-    from tutti.jobs.decoding.translator import SPARE_TOKENS
     from tutti.jobs.nbest import NBest
 
     torch.set_num_threads(case.threads)
     if case.lists:
         scorer = ModelScore(member=case.members[0]).load()
         return lambda lines, _: scorer(NBest.of(case.lists[: len(lines)], lines))["logprob"].tolist()
-    limit = {"max_length_ratio": (FIXED_STEPS - 1 - SPARE_TOKENS) / FIXED_STEPS} if case.fixed else {}
+    ratio = (FIXED_STEPS - 1 - SPARE_TOKENS) / FIXED_STEPS
+    limit = {"max_length_ratio": ratio, "protect": False} if case.fixed else {}  # Nonsense is not worth mending.
     system = Decoder(members=case.members, decode=DecodeSettings(beam=case.beam, fast=case.fast, **limit)).load()
     if case.fixed:
         system.ensemble.allowed[FREE, EOS] = False
@@ -67,29 +68,27 @@ def ctranslate2(case):
         inter_threads=1 if case.alone else case.threads,
         intra_threads=case.threads if case.alone else 1,
     )
-    names = [str(token) for token in range(vocabulary.target.size)]
+    number = {piece: token for token, piece in enumerate(vocabulary.target.pieces)}.__getitem__
 
-    def named(tokenizer, texts, *end):
-        return [[names[token] for token in (*ids, *end)] for ids in tokenizer.encode(texts)]
+    def named(tokenizer, texts):
+        return [[tokenizer.pieces[token] for token in ids] for ids in tokenizer.encode(texts)]
 
     def score(lines, batch):
         lists = case.lists[: len(lines)]
-        sources = [
-            source for source, each in zip(named(vocabulary.source, lines, EOS), lists, strict=True) for _ in each
-        ]
+        sources = [source for source, each in zip(named(vocabulary.source, lines), lists, strict=True) for _ in each]
         targets = named(vocabulary.target, [text for each in lists for text in each])
         return [sum(result.log_probs) for result in translator.score_batch(sources, targets, max_batch_size=batch)]
 
     def translate(lines, batch):
         lengths = {"min_decoding_length": FIXED_STEPS, "max_decoding_length": FIXED_STEPS} if case.fixed else {}
         results = translator.translate_batch(
-            named(vocabulary.source, lines, EOS),
+            named(vocabulary.source, lines),
             beam_size=case.beam,
             num_hypotheses=case.count,
             max_batch_size=batch,
             **lengths,
         )
-        return [vocabulary.target.decode([list(map(int, each)) for each in result.hypotheses]) for result in results]
+        return [vocabulary.target.decode([list(map(number, each)) for each in result.hypotheses]) for result in results]
 
     return score if case.lists else translate
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.data.vocabulary import EOS
-from tutti.jobs.decoding.translator import length_limits
+from tutti.jobs.decoding.limits import length_limits
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.packed import Packed
 from tutti.jobs.mrt.risk import MAX_LENGTH_RATIO

@@ -96,6 +96,10 @@ class Vocabulary:
     def languages(self) -> tuple[str, str]:
         return self.source.language, self.target.language
 
+    def sides(self, swapped: bool) -> tuple[Tokenizer, Tokenizer]:
+        """What a model reads and what it writes."""
+        return (self.target, self.source) if swapped else (self.source, self.target)
+
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         description = {}

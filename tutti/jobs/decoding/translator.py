@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tutti.jobs.arrays import Floats, IdLists, Indices, offsets_of
 from tutti.jobs.decoding.beam import Beam, FusedBeam, Narrowed, Pruned
 from tutti.jobs.decoding.ensemble import Ensemble
+from tutti.jobs.decoding.limits import length_limits
 from tutti.jobs.decoding.sampling import Sampler
 from tutti.jobs.decoding.scoring import unit_log_probabilities
 from tutti.jobs.decoding.search import Hypotheses, Strategy, search
@@ -19,14 +20,6 @@ from tutti.jobs.models.batching import map_batches
 from tutti.jobs.models.member import Member
 from tutti.jobs.nbest import NBest
 from tutti.jobs.shipping.handling import Handling
-
-SPARE_TOKENS = 10
-"""What a candidate may have beyond its share of the source's length."""
-
-
-def length_limits(source_lengths: Indices, ratio: float) -> Indices:
-    """The most tokens that each sentence's candidates get before their end. The source's end counts as a token."""
-    return ((source_lengths + 1) * ratio).astype(np.int64) + SPARE_TOKENS
 
 
 class Translator:

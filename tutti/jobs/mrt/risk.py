@@ -20,8 +20,9 @@ import torch
 from torch import Tensor
 
 from tutti.jobs.arrays import Floats, Indices
+from tutti.jobs.decoding.limits import length_limits
 from tutti.jobs.decoding.settings import DecodeSettings
-from tutti.jobs.decoding.translator import Translator, length_limits
+from tutti.jobs.decoding.translator import Translator
 from tutti.jobs.models.autograd import with_gradient
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.member import Member

@@ -17,6 +17,7 @@ from tutti.jobs.hub import MODEL, link
 from tutti.jobs.reranking.specs import Reranker
 from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.settings import map_paths, paths_in
+from tutti.jobs.systems.serving.spec import Converted
 from tutti.jobs.systems.specs import SystemSpec, map_decoders
 from tutti.jobs.work import EVENTS, SCRATCH, Work
 
@@ -39,7 +40,7 @@ def export(spec: SystemSpec, folder: Path) -> None:
 
     portable = map_paths(selected, place)
     copy = partial(_copy_once, {})
-    with _new_folder(folder) as draft:
+    with new_folder(folder) as draft:
         for path, name in places.items():
             (draft / name).parent.mkdir(exist_ok=True)
             if path.is_dir():
@@ -50,9 +51,14 @@ def export(spec: SystemSpec, folder: Path) -> None:
             write_json(
                 draft / place(reranker.weights), Weights.load(reranker.weights).named(reranker.names).model_dump()
             )
-        files = sorted(filter(Path.is_file, draft.rglob("*")))
-        sizes = {path.relative_to(draft).as_posix(): path.stat().st_size for path in files}
-        write_json(draft / DESCRIPTION, {"format": FORMAT, "system": portable.model_dump(mode="json"), "files": sizes})
+        describe(portable, draft)
+
+
+def describe(spec: SystemSpec | Converted, folder: Path) -> None:
+    """Write the description of what the folder now holds."""
+    files = sorted(filter(Path.is_file, folder.rglob("*")))
+    sizes = {path.relative_to(folder).as_posix(): path.stat().st_size for path in files}
+    write_json(folder / DESCRIPTION, {"format": FORMAT, "system": spec.model_dump(mode="json"), "files": sizes})
 
 
 def export_transformers(spec: SystemSpec, folder: Path) -> None:
@@ -65,7 +71,7 @@ def export_transformers(spec: SystemSpec, folder: Path) -> None:
     members = spec.selected().members if isinstance(spec, Decoder) else ()
     if len(members) != 1:
         raise InputError("A folder for transformers holds one model. Export a member of this system.")
-    with _new_folder(folder) as draft:
+    with new_folder(folder) as draft:
         if not isinstance(member := load_member(members[0], Device()), PretrainedMember):
             raise InputError("transformers loads only a member that began as a pretrained model.")
         write_transformers(member, draft)
@@ -102,7 +108,7 @@ def _rerankers(spec: SystemSpec) -> Iterator[Reranker]:
             yield from _rerankers(searches[0].system)
 
 
-def read_export(folder: Path) -> SystemSpec:
+def read_export(folder: Path) -> SystemSpec | Converted:
     """The spec of an exported system, with its paths inside `folder`."""
     file = folder / DESCRIPTION
     if not file.is_file():
@@ -111,7 +117,8 @@ def read_export(folder: Path) -> SystemSpec:
         description = read_json(file)
         version = description["format"]
         if version == FORMAT:
-            spec: SystemSpec = TypeAdapter(SystemSpec).validate_python(description["system"])
+            kind = Converted if dict(description["system"]).get("kind") == "ctranslate2" else SystemSpec
+            spec: SystemSpec | Converted = TypeAdapter(kind).validate_python(description["system"])
             sizes = dict(description["files"])
     except ValidationError as error:
         problem = error.errors()[0]
@@ -129,11 +136,11 @@ def read_export(folder: Path) -> SystemSpec:
             raise InputError(f"It names {path}, which is no part of this folder.", file)
         return folder.resolve() / path
 
-    return cast(SystemSpec, map_paths(spec, inside))
+    return cast(SystemSpec | Converted, map_paths(spec, inside))
 
 
 @contextmanager
-def _new_folder(folder: Path) -> Iterator[Path]:
+def new_folder(folder: Path) -> Iterator[Path]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError("This exists already. Name a new or empty folder.", folder)
     draft = folder.resolve().with_name(f".{uuid4().hex[:8]}.draft")

@@ -2,7 +2,7 @@
 
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal
 
 import typer
 
@@ -12,8 +12,8 @@ from tutti.orchestrator.cli.options import EXPERIMENTS, FileOption, Overrides, R
 
 if TYPE_CHECKING:
     from tutti.jobs.nbest import NBest
-    from tutti.jobs.systems.specs import SystemSpec
     from tutti.jobs.systems.system import System
+    from tutti.orchestrator.planning.built import Built
 
 SystemArgument = Annotated[str, typer.Argument(metavar="SYSTEM", help="A system's name, or an exported folder.")]
 
@@ -46,6 +46,8 @@ def translate(
     """Translate text line for line, or fill the untranslated entries of a .po or XLIFF file."""
     from tutti.jobs.errors import InputError
     from tutti.jobs.shipping.settings import checked_pattern
+    from tutti.jobs.systems.export import read_export
+    from tutti.jobs.systems.serving.spec import Converted
     from tutti.jobs.systems.specs import map_decoders
     from tutti.jobs.systems.system import System
 
@@ -59,11 +61,13 @@ def translate(
         raise InputError(f"--protect: {error}") from None
     changes: dict[str, object] = {name: value for name, value in {"beam": beam, "fast": fast}.items() if value}
     changes |= {"protect": not no_protect} if protect or no_protect else {}
-    spec = map_decoders(
-        _spec(system, file, overrides, store, run),
-        lambda decoder: decoder.searching(**changes, protect_patterns=decoder.decode.protect_patterns + patterns),
-        fast,
-    )
+
+    def adjusted(one: Any) -> Any:
+        return one.searching(**changes, protect_patterns=one.decode.protect_patterns + patterns)
+
+    built = _built(system, file, overrides, store, run)
+    spec = built.spec(system) if built else read_export(Path(system))
+    spec = adjusted(spec) if isinstance(spec, Converted) else map_decoders(spec, adjusted, fast)
     gc.disable()  # Importing torch makes many lasting objects. Sweeping them takes a quarter of the start-up.
     loaded = System(spec.load())
     gc.freeze()
@@ -77,8 +81,9 @@ def translate(
 
 def _translate_lines(system: "System", source: Path | None, output: BinaryIO, nbest: int | None) -> None:
     from tutti.jobs.lines import iter_blocks
-    from tutti.jobs.reranking.formats import moses_lines
 
+    if nbest:
+        from tutti.jobs.reranking.formats import moses_lines
     done = 0
     for block in iter_blocks(source or typer.get_binary_stream("stdin"), trailing="\r"):
         if not done:
@@ -95,34 +100,53 @@ def export(
     system: SystemArgument,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     form: Annotated[
-        Literal["tutti", "transformers"], typer.Option("--format", help="For `tutti translate`, or for another tool.")
+        Literal["tutti", "ctranslate2", "transformers"], typer.Option("--format", help="For `tutti translate`, or for another tool.")
     ] = "tutti",
+    quantize: Annotated[
+        Literal["int8", "float16", "bfloat16"] | None, typer.Option(help="Smaller weights, for CTranslate2.")
+    ] = None,
     file: FileOption = EXPERIMENTS,
     overrides: Overrides = None,
     store: StoreOption = None,
     run: RunOption = None,
 ) -> None:
     """Write a self-contained folder, which `tutti translate DIR` runs anywhere."""
-    from tutti.jobs.systems.export import export, export_transformers
+    from tutti.jobs.errors import InputError
+    from tutti.jobs.systems.export import export, export_transformers, read_export
+    from tutti.jobs.systems.serving.spec import Converted, require_ctranslate2
 
-    spec = _spec(system, file, overrides, store, run)
+    if quantize and form != "ctranslate2":
+        raise InputError("--quantize needs --format ctranslate2.")
+    built = _built(system, file, overrides, store, run)
+    record, spec = built.find(system) if built else (None, read_export(Path(system)))
+    if isinstance(spec, Converted):
+        raise InputError("This is converted for CTranslate2 already. Copy the folder, or export the system.", system)
     if form == "transformers":
         export_transformers(spec, folder)
         typer.echo(f"Exported {system}. {folder / 'README.md'} says how to load it.", err=True)
+        return
+    if form == "ctranslate2":
+        require_ctranslate2()
+        from tutti.jobs.systems.serving.card import Origin
+        from tutti.jobs.systems.serving.export import export_ctranslate2
+        from tutti.orchestrator.cli.origin import origin_of
+
+        origin = origin_of(built.store, record, system) if built and record else Origin(Path(system).resolve().name)
+        typer.echo(export_ctranslate2(spec, folder, quantize, origin), err=True)
     else:
         export(spec, folder)
-        typer.echo(f"Exported {system}. Run it with: tutti translate {folder.resolve()}", err=True)
+    typer.echo(f"Exported {system}. Run it with: tutti translate {folder.resolve()}", err=True)
 
 
-def _spec(system: str, file: Path, overrides: list[str] | None, store: Path | None, run: str | None) -> "SystemSpec":
+def _built(system: str, file: Path, overrides: list[str] | None, store: Path | None, run: str | None) -> "Built | None":
+    """Where to look a system up. None for an exported folder."""
     from tutti.jobs.errors import InputError
-    from tutti.jobs.systems.export import read_export
 
     if not _is_folder(system, file.exists() or bool(store or run)):
-        return open_built(file, overrides, store, run).spec(system)
+        return open_built(file, overrides, store, run)
     if overrides:
         raise InputError("--set changes an experiments file, not an exported system. See --beam and --fast.")
-    return read_export(Path(system))
+    return None
 
 
 def _is_folder(system: str, has_experiment: bool) -> bool:

@@ -72,14 +72,18 @@ class Built:
 
     def spec(self, name: str) -> SystemSpec:
         """What `tutti translate` loads for a system."""
+        return self.find(name)[1]
+
+    def find(self, name: str) -> tuple[RunRecord, SystemSpec]:
+        """The same, with the record that it comes from."""
         if not self.run and isinstance(self.current, RunRecord) and (spec := self._spec(self.current, name)):
-            return spec
+            return self.current, spec
         candidates = [self._named(self.run)] if self.run else self._recorded
         for record in candidates:
             if spec := self._spec(record, name):
                 if not self.run:
                     self._standing_in(record)
-                return spec
+                return record, spec
         known = candidates[0] if self.run or (candidates and isinstance(self.current, InputError)) else self.current
         if isinstance(known, InputError):
             raise known

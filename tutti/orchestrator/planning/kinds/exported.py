@@ -33,6 +33,8 @@ def export_named(context: Context, name: str) -> Path | None:
 def exported_member(context: Context, export: Path, key: str) -> PlannedMember:
     """`key` is the setting that names the folder."""
     spec = read_export(export)
+    if spec.kind == "ctranslate2":
+        raise context.refusal(key, f"{export} is converted for CTranslate2. Export the member without --format.")
     if not isinstance(spec, Decoder) or len(spec.members) > 1:
         raise context.refusal(key, f"{export} holds an ensemble or a reranker. Export a single member.")
     original = spec.members[0]

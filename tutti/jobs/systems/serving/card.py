@@ -1,0 +1,66 @@
+"""The model card of a converted member: how to run it, what it learnt from, its scores and its limits."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from tutti.jobs.files import read_json
+from tutti.jobs.metrics.scoring import score_systems
+from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.table import METRICS, metric_title
+from tutti.jobs.shipping.counts import count_broken
+from tutti.jobs.systems.serving.check import Agreement
+from tutti.jobs.systems.serving.spec import TOKENIZER, Converted, Quantization
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a store knows of a system. An exported folder tells only its name."""
+
+    name: str
+    corpora: dict[str, int] = field(default_factory=dict)
+    """The pairs in each that it rests on."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each that the experiment read."""
+    scores: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By set, the summary of its score."""
+    dev_sources: Sequence[str] = ()
+    dev_references: Sequence[Sequence[str]] = ()
+
+
+def model_card(spec: Converted, quantization: Quantization | None, origin: Origin, agreement: Agreement) -> str:
+    sides = read_json(spec.folder / TOKENIZER / "vocabulary.json")
+    source, target = [sides["source"], sides["target"]][:: -1 if spec.direction == "target-to-source" else 1]
+    rows = [(name, "Tutti", scores, {}) for name, scores in origin.scores.items()]
+    rows += _measured(spec, origin) if "dev" in origin.scores else ()
+    signed = {key: value for _, _, scores, _ in rows for key, value in scores.items() if key.endswith("_signature")}
+    environment = Environment(trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
+    return environment.from_string(Path(__file__).with_name("card.md").read_text(encoding="utf-8")).render(
+        spec=spec,
+        source=source,
+        target=target,
+        tokenizer=TOKENIZER,
+        precision=quantization or "float32",
+        origin=origin,
+        agreement=agreement,
+        rows=rows,
+        signatures={key.removesuffix("_signature"): value for key, value in signed.items()},
+        title=metric_title,
+        version=version,
+    )
+
+
+def _measured(spec: Converted, origin: Origin) -> Iterator[tuple[str, str, dict[str, Any], dict[str, Any]]]:
+    """Dev under the converted model, with Tutti's handling of text and without."""
+    stored = origin.scores["dev"]
+    settings, names = MetricSettings(**stored["settings"]), [name for name in METRICS if name in stored]
+    unaided = spec.decode.unaided(spec.source_length)
+    for title, decode in (("this folder, by `tutti translate`", spec.decode), ("this folder, alone", unaided)):
+        translator = spec.model_copy(update={"decode": decode}).load()
+        texts = translator.nbest(origin.dev_sources, 1).translations()
+        (scores,) = score_systems([texts], origin.dev_references, settings, names)
+        yield "dev", title, scores.summary(), count_broken(origin.dev_sources, texts, *translator.languages)
