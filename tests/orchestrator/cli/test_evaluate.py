@@ -93,3 +93,15 @@ def test_the_segments_of_wmt_files_are_scored_and_not_their_markup(tmp_path):
     assert row["bleu"] == sacrebleu.corpus_bleu(wrong, [REFERENCE_A]).score
     rows = json.loads(run("all.xml -r all.xml#A -l de -m bleu --json").stdout)
     assert {row["translations"]: round(row["bleu"]) for row in rows} == {"all.xml#good": 100, "all.xml#poor": 0}
+
+
+def test_with_the_source_it_counts_what_is_broken(tmp_path):
+    (tmp_path / "en").write_text("Open {0}\n<b>1,250</b> files\n")
+    (tmp_path / "good").write_text("{0} öffnen\n<b>1.250</b> Dateien\n")
+    (tmp_path / "bad").write_text("{0 öffnen\n<b>1,250</b> Dateien\n")
+    command = "good bad -r good -l de --source en --source-language en"
+    assert run(command).stdout.splitlines()[-2:] == [
+        "good: placeholders 0 of 1, tags 0 of 1, numbers 0 of 1",
+        "bad: placeholders 1 of 1, tags 0 of 1, numbers 1 of 1",
+    ]
+    assert json.loads(run(f"{command} --json").stdout)[1]["broken"]["numbers"] == {"broken": 1, "of": 1}

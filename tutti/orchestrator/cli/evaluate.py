@@ -29,7 +29,11 @@ def evaluate(
     reference: Annotated[
         list[Path] | None, typer.Option("--reference", "-r", metavar="REF", help="A reference. Repeat it for several.")
     ] = None,
-    source: Annotated[Path | None, typer.Option("--source", "-s", help="The source text.")] = None,
+    source: Annotated[
+        Path | None,
+        typer.Option("--source", "-s", help="The source text, to count broken placeholders, tags and numbers."),
+    ] = None,
+    source_language: Annotated[str | None, typer.Option(help="How the source writes its numbers.")] = None,
     neural: NeuralOption = None,
     tokenize: TokenizeOption = "auto",
     lowercase: LowercaseOption = False,
@@ -45,6 +49,7 @@ def evaluate(
     import json
 
     from tutti.jobs.data.scored import read_scored
+    from tutti.jobs.language import standard
     from tutti.jobs.metrics.scoring import bootstrap, score_systems
 
     settings = metric_settings(language, tokenize, lowercase, ter_case_sensitive)
@@ -66,6 +71,8 @@ def evaluate(
         {"translations": title, "references": [target.name for target in targets], **each.summary(), **tests, **cut}
         for title, each, tests, cut in zip(titles, scores, bootstrap(scores, resamples), cuts, strict=True)
     ]
+    if source:
+        _add_broken(rows, sources, systems, source_language and standard(source_language), settings.language)
     if as_json:
         for row, each in zip(rows, scores, strict=True):
             row.setdefault("p_value", None)
@@ -76,6 +83,7 @@ def evaluate(
         _print_sentences(titles, scores, names)
     else:
         _print_table(rows, names, resamples)
+        _print_broken(rows)
 
 
 def _metric_names(wanted: list[str] | None, neural: list[str], has_references: bool) -> "list[MetricName]":
@@ -104,6 +112,24 @@ def _cut_segments(
         )
         for name, model in settings.neural.items()
     }
+
+
+def _add_broken(
+    rows: list[dict[str, Any]], sources: list[str], systems: list[list[str]], source_language: str | None, language: str
+) -> None:
+    from tutti.jobs.shipping.counts import count_broken
+
+    for row, lines in zip(rows, systems, strict=True):
+        counts = count_broken(sources, lines, source_language, language)
+        row["broken"] = {title: count._asdict() for title, count in counts.items()}
+
+
+def _print_broken(rows: list[dict[str, Any]]) -> None:
+    if any(row.get("broken") for row in rows):
+        typer.echo("\nLines with something broken, of those that hold its kind:")
+        for row in rows:
+            counts = (f"{title} {each['broken']:,} of {each['of']:,}" for title, each in row["broken"].items())
+            typer.echo(f"{row['translations']}: {', '.join(counts) or 'none'}")
 
 
 def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resamples: int) -> None:

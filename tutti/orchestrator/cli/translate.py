@@ -100,7 +100,8 @@ def export(
     system: SystemArgument,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     form: Annotated[
-        Literal["tutti", "ctranslate2", "transformers"], typer.Option("--format", help="For `tutti translate`, or for another tool.")
+        Literal["tutti", "ctranslate2", "transformers"],
+        typer.Option("--format", help="For `tutti translate`, or for another tool."),
     ] = "tutti",
     quantize: Annotated[
         Literal["int8", "float16", "bfloat16"] | None, typer.Option(help="Smaller weights, for CTranslate2.")
