@@ -1,7 +1,9 @@
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import chdir
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +18,6 @@ from tutti.jobs.decoding.scoring import Scorer
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.errors import InputError, JobError
-from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.systems.export import export
 from tutti.jobs.systems.serving import weights
 from tutti.jobs.systems.serving.card import Origin
@@ -24,6 +25,10 @@ from tutti.jobs.systems.serving.export import export_ctranslate2
 from tutti.orchestrator.cli import app
 
 ORIGIN = Origin("toy", dev_sources=SOURCES)
+
+
+def run(command):
+    return CliRunner().invoke(app, command.split(), catch_exceptions=False)
 
 
 def saved(folder, beam=1, **options):
@@ -83,14 +88,29 @@ def test_a_quantised_folder_is_smaller_and_keeps_spans_without_torch(tmp_path):
     assert output.stdout == f"{texts[0]}\n\n", output.stderr
 
 
-def test_the_card_has_data_scores_and_signatures(tmp_path):
-    stored = {"bleu": 12.345, "bleu_signature": "nrefs:1", "settings": MetricSettings(language="de").model_dump()}
-    origin = Origin("toy", {"train": 1200}, {"a.en": "0f"}, {"dev": stored}, ["a %s dog"], [["ein %s Hund"]])
+def test_the_card_counts_what_the_model_alone_breaks(tmp_path):
+    stored = {"bleu": 12.345, "bleu_signature": "nrefs:1"}
+    origin = Origin(
+        "toy",
+        scores={"dev": stored},
+        metric={"language": "de"},
+        dev_sources=["a %s dog"],
+        dev_references=[["ein %s Hund"]],
+    )
     export_ctranslate2(saved(tmp_path), tmp_path / "out", None, origin)
     card = (tmp_path / "out/README.md").read_text()
-    for expected in ("`train`: 1,200", "0f  a.en", "| dev | Tutti | 12.35 |", "tok:13a", "placeholders: 0 of 1"):
-        assert expected in card
-    assert re.search(r"alone \|.*placeholders: 1 of 1", card)
+    assert re.search(r"Tutti \| 12.35 .*\n.*translate` .*placeholders: 0 of 1.*\n.*alone .*placeholders: 1 of 1", card)
+
+
+def test_a_released_stores_member_gets_a_card_with_data_scores_and_signatures(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[2] / "formats/store-1-export-1.tar.xz", tmp_path, filter="data")
+    with chdir(tmp_path):
+        run("export base out --format ctranslate2")
+        with pytest.raises(InputError, match=r"'final' is a reranker.*teacher"):
+            run("export final other --format ctranslate2")
+    card = (tmp_path / "out/README.md").read_text()
+    assert re.search(r"`train`: [\d,]+ segments.*\n[0-9a-f]{64}  train.de\n.*tok:13a", card, re.DOTALL)
+    assert re.search(r"\| dev \| this folder, alone \| \d+\.\d\d \|", card)
 
 
 @pytest.mark.parametrize("quantization", [None, "int8"])
@@ -110,9 +130,6 @@ def test_what_is_not_one_transformer_is_refused(tmp_path):
 
 
 def test_the_command_converts_an_exported_member(tmp_path):
-    def run(command):
-        return CliRunner().invoke(app, command.split(), catch_exceptions=False)
-
     export(saved(tmp_path), tmp_path / "plain")
     with chdir(tmp_path):
         assert "greedy translations are the same" in run("export plain/ out --format ctranslate2").stderr

@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 from tutti.jobs.files import read_json
 from tutti.jobs.metrics.scoring import score_systems
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import METRICS, metric_title
+from tutti.jobs.metrics.table import REPORTED, metric_title
 from tutti.jobs.shipping.counts import count_broken
 from tutti.jobs.systems.serving.check import Agreement
 from tutti.jobs.systems.serving.spec import TOKENIZER, Converted, Quantization
@@ -28,6 +28,8 @@ class Origin:
     """The SHA-256 of each that the experiment read."""
     scores: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By set, the summary of its score."""
+    metric: dict[str, Any] = field(default_factory=dict)
+    """How text is tokenised for scoring."""
     dev_sources: Sequence[str] = ()
     dev_references: Sequence[Sequence[str]] = ()
 
@@ -36,7 +38,7 @@ def model_card(spec: Converted, quantization: Quantization | None, origin: Origi
     sides = read_json(spec.folder / TOKENIZER / "vocabulary.json")
     source, target = [sides["source"], sides["target"]][:: -1 if spec.direction == "target-to-source" else 1]
     rows = [(name, "Tutti", scores, {}) for name, scores in origin.scores.items()]
-    rows += _measured(spec, origin) if "dev" in origin.scores else ()
+    rows += _measured(spec, origin) if origin.dev_references else ()
     signed = {key: value for _, _, scores, _ in rows for key, value in scores.items() if key.endswith("_signature")}
     environment = Environment(trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
     return environment.from_string(Path(__file__).with_name("card.md").read_text(encoding="utf-8")).render(
@@ -56,11 +58,10 @@ def model_card(spec: Converted, quantization: Quantization | None, origin: Origi
 
 def _measured(spec: Converted, origin: Origin) -> Iterator[tuple[str, str, dict[str, Any], dict[str, Any]]]:
     """Dev under the converted model, with Tutti's handling of text and without."""
-    stored = origin.scores["dev"]
-    settings, names = MetricSettings(**stored["settings"]), [name for name in METRICS if name in stored]
+    settings = MetricSettings(**origin.metric)
     unaided = spec.decode.unaided(spec.source_length)
     for title, decode in (("this folder, by `tutti translate`", spec.decode), ("this folder, alone", unaided)):
         translator = spec.model_copy(update={"decode": decode}).load()
         texts = translator.nbest(origin.dev_sources, 1).translations()
-        (scores,) = score_systems([texts], origin.dev_references, settings, names)
+        (scores,) = score_systems([texts], origin.dev_references, settings, REPORTED)
         yield "dev", title, scores.summary(), count_broken(origin.dev_sources, texts, *translator.languages)
