@@ -67,6 +67,7 @@ def translate(text, model=None, **options):
         ("At most 128 bytes", "Höchstens 12 Bytes", "Höchstens 128 Bytes"),
         ("17 men", "Sieben Männer", "17 Männer"),
         ("3 men", "Drei Männer", "Drei Männer"),
+        ("1,250.5 lines", "1 250.5 Zeilen", "1.250,5 Zeilen"),
         ("10,000 men", "10,000 Männer", "10.000 Männer"),
         ("See https://example.org/a now", "Sieh %sdort", "Sieh https://example.org/a dort"),
     ],

@@ -92,11 +92,14 @@ class Numbers:
         return written + (format_decimal(0.5, locale=locale)[1] + fraction if fraction else "")
 
     def respelt(self, source: str, translation: str) -> str:
-        """With the numerals that were copied as they stood, such as 1,000.5, in the target language's spelling."""
+        """With the quantities whose digits were copied, such as 1,000.5 or 1 000.5, in the target's spelling."""
         if not DIGIT.search(source):
             return translation
         spellings = {each.text: self.spelt(each, source) for each in numerals(source, self.source)}
-        return NUMERAL.sub(lambda found: spellings.get(found[0], found[0]), translation)
+        by_digits = {_groups(old): new for old, new in spellings.items() if new != old}
+        return NUMERAL.sub(
+            lambda found: spellings.get(found[0]) or by_digits.get(_groups(found[0]), found[0]), translation
+        )
 
     def _is_quantity(self, numeral: Numeral, source: str) -> bool:
         """2.5 may be a version or a section, which no language respells. With a unit or a currency it is not."""
@@ -114,10 +117,14 @@ class Numbers:
         return _words(int(value), self.target).search(translation.replace("\xad", "")) is not None
 
 
+def _groups(numeral: str) -> tuple[str, ...]:
+    return tuple(re.split(r"\D", numeral))
+
+
 def _is_same(wanted: Numeral, found: Numeral) -> bool:
     """A word for "million" that CLDR does not list, such as an inflected one, gets the benefit of the doubt."""
     same = sorted(found.scaled) == sorted(wanted.scaled)
-    same |= len(wanted.values) > 1 and re.split(r"\D", wanted.text) == re.split(r"\D", found.text)  # 18:30 and 18.30
+    same |= len(wanted.values) > 1 and _groups(wanted.text) == _groups(found.text)  # 18:30 and 18.30
     return same or (found.scale == 1 and sorted(found.values) == sorted(wanted.values))
 
 
