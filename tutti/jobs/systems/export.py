@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 from uuid import uuid4
 
 from pydantic import TypeAdapter, ValidationError
@@ -117,7 +117,7 @@ def read_export(folder: Path) -> SystemSpec | Converted:
         description = read_json(file)
         version = description["format"]
         if version == FORMAT:
-            kind = Converted if dict(description["system"]).get("kind") == "ctranslate2" else SystemSpec
+            kind: Any = Converted if dict(description["system"]).get("kind") == "ctranslate2" else SystemSpec
             spec: SystemSpec | Converted = TypeAdapter(kind).validate_python(description["system"])
             sizes = dict(description["files"])
     except ValidationError as error:

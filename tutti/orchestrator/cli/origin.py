@@ -18,7 +18,7 @@ def origin_of(store: Store, record: RunRecord, name: str) -> Origin:
     summaries = {title: steps.summary(key) for title, key in record.data.items() if key in needed}
     scores = {title: steps.summary(on.score) for title, on in (system.sets or system.reverse_sets).items() if on.score}
     files = {Path(path): digest for path, digest in record.digests.items()}
-    root = commonpath([path.parent for path in files] or [""])
+    root = commonpath([path.parent for path in files] or [Path()])
     paths = [dev.source, *dev.references] if system.sets else [dev.references[0], dev.source]
     sources, *references = (read_lines(store.root / path) for path in paths)
     metric = record.metric if system.sets else record.reverse_metric or {"language": record.languages[0]}

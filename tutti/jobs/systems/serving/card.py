@@ -16,6 +16,9 @@ from tutti.jobs.shipping.counts import count_broken
 from tutti.jobs.systems.serving.check import Agreement
 from tutti.jobs.systems.serving.spec import TOKENIZER, Converted, Quantization
 
+Row = tuple[str, str, dict[str, Any], dict[str, Any]]
+"""A set, what translated it, its scores, and what was broken."""
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -37,7 +40,7 @@ class Origin:
 def model_card(spec: Converted, quantization: Quantization | None, origin: Origin, agreement: Agreement) -> str:
     sides = read_json(spec.folder / TOKENIZER / "vocabulary.json")
     source, target = [sides["source"], sides["target"]][:: -1 if spec.direction == "target-to-source" else 1]
-    rows = [(name, "Tutti", scores, {}) for name, scores in origin.scores.items()]
+    rows: list[Row] = [(name, "Tutti", scores, {}) for name, scores in origin.scores.items()]
     rows += _measured(spec, origin) if origin.dev_references else ()
     signed = {key: value for _, _, scores, _ in rows for key, value in scores.items() if key.endswith("_signature")}
     environment = Environment(trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
@@ -56,7 +59,7 @@ def model_card(spec: Converted, quantization: Quantization | None, origin: Origi
     )
 
 
-def _measured(spec: Converted, origin: Origin) -> Iterator[tuple[str, str, dict[str, Any], dict[str, Any]]]:
+def _measured(spec: Converted, origin: Origin) -> Iterator[Row]:
     """Dev under the converted model, with Tutti's handling of text and without."""
     settings = MetricSettings(**origin.metric)
     unaided = spec.decode.unaided(spec.source_length)

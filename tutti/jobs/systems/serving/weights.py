@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from ctranslate2.specs import TransformerSpec
@@ -33,7 +33,7 @@ def convert(member: Member, folder: Path, quantization: Quantization | None = No
         _copy_norm(stack, norm)
         stack.position_encodings.encodings = _array(sinusoids(torch.arange(POSITIONS), shape.width))
         for theirs, layer in zip(stack.layer, layers, strict=True):
-            _copy_layer(theirs, layer)
+            _copy_layer(theirs, cast(Layer, layer))
     spec.encoder.embeddings[0].weight = _array((network.source_embedding or network.target_embedding).weight)
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = _array(network.target_embedding.weight)
 
