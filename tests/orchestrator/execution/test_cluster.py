@@ -185,24 +185,19 @@ def test_a_run_that_lost_its_lease_writes_nothing_and_a_finished_step_stays(node
     toy, _ = project(tmp_path / "toy", nodes, LONG)
     plan = open_plan(toy.file, (), None)
     folder = plan.planner.find_one("long").product.member.folder
-    code = "from tutti.orchestrator import cli, store; import tutti.orchestrator.store.steps\n"
-    command = [
-        sys.executable,
-        "-c",
-        f"{code}store.steps.LEASE_SECONDS = 6; cli.main()",
-        "run",
-        "--address",
-        nodes.address,
-    ]
-    start = partial(subprocess.Popen, command, cwd=toy.folder, env=toy.environment, stderr=subprocess.PIPE, text=True)
+    code = "from tutti.orchestrator import cli; from tutti.orchestrator.store import steps; steps.LEASE_SECONDS = 6"
 
-    first = start()
+    def start(*options):
+        command = [sys.executable, "-c", f"{code}; cli.main()", "run", *options]
+        return subprocess.Popen(command, cwd=toy.folder, env=toy.environment, stderr=subprocess.PIPE, text=True)
+
+    first = start("--address", nodes.address)
     await_new_attempt(plan.store, folder.name, first)
     (worker,) = workers(nodes.home)
     first.send_signal(signal.SIGSTOP)
     worker.suspend()  # Or it might finish before the second run has started.
     try:
-        second = start()
+        second = start("--cpus", "1")  # The stopped run still holds the cluster's cores.
         await_new_attempt(plan.store, folder.name, second)
         worker.resume()
         wait_for(folder.exists)
