@@ -10,6 +10,7 @@ NAMES = (
     "decode",
     "metrics",
     "tune",
+    "neural",
     "mrt",
     "pretrained",
     "orchestration",

@@ -18,20 +18,25 @@ def data(name: str) -> Path:
     return path.resolve()
 
 
-def peer(name: str, packages: Sequence[str], without_dependencies: Sequence[str] = ()) -> Path:
-    """The Python of an environment that holds a peer. It borrows our packages, so that both sides run one torch."""
+def peer(name: str, packages: Sequence[str], without_dependencies: Sequence[str] = (), python: str = "") -> Path:
+    """The Python of an environment that holds a peer. It borrows our packages, so that both sides run one torch.
+
+    A peer that needs another `python` than ours borrows nothing.
+    """
     folder = CACHE / name
-    python, receipt = folder / "bin" / "python", folder / "installed.txt"
+    interpreter, receipt = folder / "bin" / "python", folder / "installed.txt"
     wanted = repr([*packages, *without_dependencies])
     if not receipt.exists() or receipt.read_text() != wanted:
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        ours = [path for path in sys.path if path.endswith("site-packages")]
+        subprocess.run([python or sys.executable, "-m", "venv", folder], check=True)
+        ours = [path for path in sys.path if path.endswith("site-packages") and not python]
         (next(folder.glob("lib/*/site-packages")) / "borrowed.pth").write_text("\n".join(ours))
         for options, names in (([], packages), (["--no-deps"], without_dependencies)):
             if names:
-                subprocess.run([python, "-m", "pip", "install", "-q", *options, *names], check=True, stdout=sys.stderr)
+                subprocess.run(
+                    [interpreter, "-m", "pip", "install", "-q", *options, *names], check=True, stdout=sys.stderr
+                )
         receipt.write_text(wanted)
-    return python
+    return interpreter
 
 
 def tutti(*arguments: object, stdin: str = "") -> str:
