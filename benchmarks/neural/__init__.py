@@ -12,8 +12,8 @@ PARTS = {
     "score": speed.score,
     "mbrs": speed.mbrs,
     "comet-mbr": speed.comet_mbr,
-    "large": speed.large,
-    "approximate": gains.approximate,
+    "large-comet": speed.large_comet,
+    "large-cosine": speed.large_cosine,
     "feature": gains.feature,
     "filter": gains.mismatches,
 }

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.harness import data, tutti
-from benchmarks.neural.inputs import MINILM, beams, captions, load, samples
+from benchmarks.neural.inputs import MINILM, beams, captions, load
 from tutti.jobs.alignment.aligner import Aligner
 from tutti.jobs.alignment.training import train_aligner
 from tutti.jobs.lines import iter_lines, write_lines
@@ -71,13 +71,3 @@ def mismatches() -> dict[str, float]:
         found["caught_by_min_score"] = np.mean(meaning[is_bad] < threshold)
         figures |= {f"min_aligned_{least}_{name}": float(value) for name, value in found.items()}
     return figures
-
-
-def approximate() -> dict[str, float]:
-    """How often approximate MBR picks the exact winner of up to 256 samples, with the cosine as the utility."""
-    measures, same = [load(MINILM, fast=True, approximate=each) for each in (False, True)], []
-    for source, texts in (lists := samples(10, 256)):
-        weights = np.full((len(texts), 1), 1 / len(texts))
-        exact, estimated = (next(measure.expected([texts], [weights], [source])) for measure in measures)
-        same.append(exact.argmax() == estimated.argmax())
-    return {"cosine_approximate_agreement": float(np.mean(same)), "fewest_samples": min(len(one) for _, one in lists)}

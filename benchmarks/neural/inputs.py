@@ -66,11 +66,11 @@ def beams(part: str, count: int, size: int) -> list[list[tuple[str, float]]]:
     return _translated(f"{part}-{count}-beam{size}", captions(part, count)[0], beam_size=size, num_hypotheses=size)
 
 
-def samples(count: int, size: int) -> list[tuple[str, list[str]]]:
-    """Captions, each with up to `size` distinct samples from t5-small."""
-    sources, options = captions("val", count)[0], {"sampling_topk": 0, "sampling_temperature": 1.1, "beam_size": 1}
-    drawn = _translated(f"val-{count}-samples{size}", sources, num_hypotheses=size * 5 // 4, **options)
-    return [(source, list(dict(pairs))[:size]) for source, pairs in zip(sources, drawn, strict=True)]
+def samples(size: int) -> tuple[str, list[str]]:
+    """The first caption, and up to 1,024 distinct samples of its translation from t5-small."""
+    sources, options = captions("val", 1)[0], {"sampling_topk": 0, "sampling_temperature": 1.1, "beam_size": 1}
+    [drawn] = _translated("val-1-samples1024", sources, num_hypotheses=1280, **options)
+    return sources[0], list(dict(drawn))[:size]
 
 
 def _translated(name: str, sources: list[str], **options: object) -> Any:

@@ -41,9 +41,10 @@ def build(kind: str, folder: str, samples: list[dict[str, str]]) -> None:
 
 
 def comet_score(folder: str, systems: list[list[dict[str, str]]], batches: list[int]) -> dict[str, Any]:
-    """One system after the other, with the cache of embeddings, as the command goes. Then a little in half precision."""
+    """One system after the other, with the cache of embeddings, as the command goes. Then one line in float16."""
     model, seconds = _load(folder), {}
-    few, start = systems[0][:1], time.process_time()
+    _predict(model, few := sorted(systems[0], key=lambda each: len(each["src"]))[2:3], 1)
+    start = time.process_time()
     whole, usual = _predict(model, few, 1), time.process_time() - start
     model.set_embedding_cache()
     for batch in batches:

@@ -5,12 +5,15 @@ import time
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from benchmarks.neural.inputs import MINILM, SYSTEMS, ask_peer, checkpoint, load, paragraphs, samples
 from tutti.jobs.arrays import Floats
 from tutti.jobs.metrics.neural.metric import NeuralMetric
+from tutti.jobs.metrics.neural.specs import NeuralModel
 
 Samples = list[dict[str, str]]
 
@@ -29,7 +32,7 @@ def equal() -> dict[str, float]:
 
 def score() -> dict[str, float]:
     folder, systems = checkpoint("reference"), [paragraphs(system, slice(3, None, 125)) for system in SYSTEMS]
-    theirs = ask_peer("comet_score", folder=folder, systems=systems, batches=[1, 4, 16])
+    theirs = ask_peer("comet_score", folder=folder, systems=systems, batches=[1, 4])
     figures = {f"comet_score_batch{batch}_seconds": seconds for batch, seconds in theirs["seconds"].items()}
     figures |= {
         "comet_score_half_slowdown": theirs["half_slowdown"],
@@ -51,39 +54,51 @@ def comet_mbr() -> dict[str, float]:
 
 
 def _mbr(peer: str) -> dict[str, float]:
-    folder, [(source, texts)] = checkpoint("reference"), samples(1, 1024)
-    texts = texts[:256]
+    folder, (source, texts) = checkpoint("reference"), samples(256)
     theirs = ask_peer(peer, folder=folder, source=source, texts=texts, batch=32)
-    expected, seconds = _timed(partial(_expected, load(folder), source, texts))
+    grid, seconds = _timed(partial(load(folder).scorer.grid, source, texts, texts))
     figures = {f"{peer}_seconds": theirs["seconds"], f"{peer}_ratio": theirs["seconds"] / seconds}
-    # comet-mbr leaves each candidate out of its own references, so its scores are not the same.
-    return figures | ({"mbrs_error": _error(expected, theirs["scores"])} if peer == "mbrs" else {})
+    if peer != "mbrs":  # comet-mbr leaves each candidate out of its own references, so its scores are others.
+        return figures
+    return figures | {
+        "mbrs_error": _error(100 * grid.mean(axis=1), theirs["scores"]),
+        "comet_agreement": _agreement(grid, 192),
+    }
 
 
-def large() -> dict[str, float]:
+def large_comet() -> dict[str, float]:
+    return _large("comet", checkpoint("reference"))
+
+
+def large_cosine() -> dict[str, float]:
+    return _large("cosine", MINILM)
+
+
+def _large(name: str, model: str) -> dict[str, float]:
     """Run it alone, since the memory is the peak of the whole process."""
-    [(source, texts)], figures = samples(1, 1024), {}
-    estimating, exact = (load(checkpoint("reference"), approximate=each) for each in (True, False))
-    _, figures["large_encoding_seconds"] = _timed(partial(exact.scorer.expect, [source, *texts]))
-    estimated, figures["large_approximate_seconds"] = _timed(partial(_expected, estimating, source, texts))
-    grid, figures["large_exact_seconds"] = _timed(partial(exact.scorer.grid, source, texts, texts))
-    figures["large_gigabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    rank = (grid.mean(axis=1) > grid.mean(axis=1)[estimated.argmax()]).sum() + 1
-    return (
-        figures | {"large_candidates": len(texts), "large_approximate_rank": float(rank)} | _sublists(estimating, grid)
+    (source, texts), measure, figures = samples(1024), load(model, approximate=True), {}
+    _, figures["encoding_seconds"] = _timed(partial(measure.scorer.expect, [source, *texts]))
+    _, figures["approximate_seconds"] = _timed(partial(_expected, measure, source, texts))
+    grid, figures["exact_seconds"] = _timed(partial(measure.scorer.grid, source, texts, texts))
+    figures["gigabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    figures |= {f"agreement_{size}": _agreement(grid, size) for size in (256, 768)}
+    return {f"large_{name}_{key}": value for key, value in figures.items()}
+
+
+def _agreement(grid: Floats, size: int, count: int = 200) -> float:
+    """How often approximate MBR picks the exact winner among `size` random candidates, with their scores looked up."""
+    measure = NeuralMetric(NeuralModel(kind="comet", reference="needed"), approximate=True)
+    measure.scorer = SimpleNamespace(
+        expect=lambda texts: None,
+        grid=lambda _, rows, columns: grid[np.ix_(*(np.array(each, int) for each in (rows, columns)))],
     )
-
-
-def _sublists(estimating: NeuralMetric, grid: Floats, count: int = 200) -> dict[str, float]:
-    """How often approximate MBR finds the exact winner of 256 of those candidates, with the scores looked up."""
-    estimating.scorer.expect = lambda texts: None
-    estimating.scorer.grid = lambda _, rows, columns: grid[np.ix_(list(map(int, rows)), list(map(int, columns)))]
-    lists = [np.random.default_rng(seed).permutation(len(grid))[:256] for seed in range(count)]
-    same = [
-        _expected(estimating, "", list(map(str, rows))).argmax() == grid[np.ix_(rows, rows)].mean(axis=1).argmax()
-        for rows in lists
-    ]
-    return {"comet_approximate_agreement": float(np.mean(same))}
+    lists = [np.random.default_rng(seed).permutation(len(grid))[:size] for seed in range(count)]
+    picks = [_expected(measure, "", list(map(str, rows))).argmax() for rows in lists]
+    return float(
+        np.mean(
+            [pick == grid[np.ix_(rows, rows)].mean(axis=1).argmax() for pick, rows in zip(picks, lists, strict=True)]
+        )
+    )
 
 
 def _scores(measure: NeuralMetric, texts: Samples) -> Floats:
@@ -99,6 +114,6 @@ def _error(ours: Floats, theirs: list[float]) -> float:
     return 1e6 * float(np.abs(ours / 100 - theirs).max())
 
 
-def _timed[Result](function: Callable[[], Result]) -> tuple[Result, float]:
+def _timed(function: Callable[[], Any]) -> tuple[Any, float]:
     start = time.process_time()
     return function(), time.process_time() - start

@@ -112,7 +112,8 @@ class NeuralMetric(Metric):
         distinct, rows = list(places), [places[text] for text in texts]
         summed = np.zeros((len(distinct), weights.shape[1]))
         np.add.at(summed, rows, weights)
-        if self._approximate and len(distinct) > 2 * (DRAWN + FINALISTS):
+        # Cosines are cheaper to compute than to estimate.
+        if self._approximate and self.model.kind != "embedding" and len(distinct) > 2 * (DRAWN + FINALISTS):
             return self._estimated(source, distinct, summed)[rows]
         return np.asarray(self._checked(self.scorer.grid(source, distinct, distinct)) @ summed)[rows]
 
