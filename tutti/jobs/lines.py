@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain, islice
+from itertools import batched, chain
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, BinaryIO
@@ -126,12 +126,6 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
             if text.count("\n") != len(batch):
                 raise ValueError(f"A line for {path} holds a line break.")
             file.write(text.encode())
-
-
-def batched[T](items: Iterable[T], size: int) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
 
 
 def name_of(file: Path | BinaryIO) -> str:

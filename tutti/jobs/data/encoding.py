@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from tutti.jobs.data.settings import SIDES, Side, VocabularySettings, WeightedCo
 from tutti.jobs.data.tokens import BLOCK, Sentences
 from tutti.jobs.data.vocabulary import TAG, Vocabulary
 from tutti.jobs.files import write_json
-from tutti.jobs.lines import batched
 from tutti.jobs.work import SUMMARY, Work
 
 SAMPLE_BYTES = 32 << 20

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import batched, chain, zip_longest
 from pathlib import Path
 
 from tutti.jobs.data.corpus import Languages, write_corpus
@@ -13,7 +13,7 @@ from tutti.jobs.data.segments import NamedText, Segment, joined, lined_up_set, w
 from tutti.jobs.data.settings import StoredText, TextSettings
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import write_json
-from tutti.jobs.lines import batched, iter_lines, write_lines
+from tutti.jobs.lines import iter_lines, write_lines
 from tutti.jobs.work import SUMMARY, Work
 
 Block = Sequence[Sequence[str]]

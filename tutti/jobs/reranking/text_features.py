@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cache, partial
-from itertools import chain, pairwise
+from itertools import batched, chain, pairwise
 
 import numpy as np
 
 from tutti.jobs.arrays import Floats
 from tutti.jobs.data.numbers import numbers
 from tutti.jobs.data.words import words
-from tutti.jobs.lines import batched
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.columns import Columns, Feature

@@ -1,10 +1,10 @@
 """Scores by kind of sentence and by kind of word, after compare-mt (Neubig et al. 2019)."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +69,7 @@ class WordGroups:
         reference = lowercase_words(read_lines(found.references[0]), self._language)
         counts, where = _training_counts(report, found) or (Counter(chain.from_iterable(reference)), "the reference")
         self.title = f"Frequency of the word in {where}"
-        self._counts, self._ids = counts, _Ids()
+        self._counts, self._ids = counts, defaultdict[str, int](count().__next__)
         self._reference, self._reference_counts = self._occurrences(reference)
         self._totals = np.bincount(self._groups(self._reference), self._reference_counts, len(FREQUENCIES))
         self._used = np.flatnonzero(self._totals)
@@ -92,17 +92,9 @@ class WordGroups:
 
     def _groups(self, occurrences: Indices) -> Indices:
         ids, places = np.unique(occurrences & 0xFFFFFFFF, return_inverse=True)
-        frequencies = [self._counts[self._ids.words[index]] for index in ids.tolist()]
+        words = list(self._ids)
+        frequencies = [self._counts[words[index]] for index in ids.tolist()]
         return np.asarray(np.digitize(frequencies, FREQUENCIES)[places] - 1)
-
-
-class _Ids(dict[str, int]):
-    def __init__(self) -> None:
-        self.words: list[str] = []
-
-    def __missing__(self, word: str) -> int:
-        self.words.append(word)
-        return self.setdefault(word, len(self))
 
 
 def _training_counts(report: Report, found: ReportedSet) -> tuple[Counter[str], str] | None:

@@ -5,11 +5,11 @@ import hashlib
 from collections.abc import Sequence
 from datetime import datetime
 from importlib.resources import files
+from itertools import batched
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tutti.jobs.lines import batched
 from tutti.orchestrator.reports import findings
 from tutti.orchestrator.reports.choice import USUAL, Choice
 from tutti.orchestrator.reports.drawing import Plot

@@ -5,13 +5,13 @@ Every system on a set meets the same resamples of its sentences, so each is resa
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import batched
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tutti.jobs.arrays import Floats
-from tutti.jobs.lines import batched
 from tutti.jobs.metrics.bootstrap import RESAMPLES, margin, p_value, resampled_sums
 from tutti.jobs.metrics.scoring import Scores
 from tutti.jobs.metrics.settings import SIGNIFICANT

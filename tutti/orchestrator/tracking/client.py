@@ -5,12 +5,11 @@ import shutil
 import time
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import batched, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from tutti.jobs.lines import batched
 from tutti.orchestrator.store.user import user_name
 from tutti.orchestrator.tracking.content import PASSING_TAGS, TABLES, Point, RunContent, cut, milliseconds, write_files
 from tutti.orchestrator.tracking.destination import DATABASE, Destination, quieten_mlflow, sqlite_uri
@@ -144,13 +143,9 @@ class MlflowExperiment:
         params = [Param(key, value) for key, value in settings.items() if key not in logged.parameters]
         changed = [RunTag(key, value) for key, value in tags.items() if logged.tags.get(key) != value]
         # Backwards, so that the tags, which say what has been written, go with the last batch.
-        batches: Any = zip_longest(
-            batched(metrics, METRICS_AT_ONCE),
-            batched(params, OTHERS_AT_ONCE),
-            batched(changed, OTHERS_AT_ONCE),
-            fillvalue=[],
-        )
-        for batch in reversed(list(batches)):
+        kinds = batched(metrics, METRICS_AT_ONCE), batched(params, OTHERS_AT_ONCE), batched(changed, OTHERS_AT_ONCE)
+        batches: list[Any] = list(zip_longest(*kinds, fillvalue=()))
+        for batch in reversed(batches):
             self._client.log_batch(logged.id, *batch)
         logged.tags |= tags
         logged.parameters = dict(settings) | logged.parameters
