@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from tutti.jobs.arrays import Floats
-from tutti.jobs.metrics.base import Metric
 
 RESAMPLES = 1000
 SEED = 12345
@@ -34,9 +33,3 @@ def p_value(scores: Floats, baseline_scores: Floats, difference: float) -> float
     # sacreBLEU counts only larger differences, and so gives two identical systems its smallest p-value.
     as_large = differences - differences.mean() >= abs(difference) - 1e-9
     return float(as_large.sum() + 1) / (len(scores) + 1)
-
-
-def paired_bootstrap(metric: Metric, statistics: Floats, baseline: Floats, resamples: int = RESAMPLES) -> float:
-    """The p-value for two systems' statistics on the same sentences."""
-    scores, baseline_scores = map(metric.corpus, resampled_sums([statistics, baseline], resamples))
-    return p_value(scores, baseline_scores, metric.score(statistics) - metric.score(baseline))
