@@ -10,7 +10,7 @@ from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBEST, NBest
-from tutti.jobs.ngram.settings import MODEL, NgramScore, NgramSettings
+from tutti.jobs.ngram.settings import MODEL, NgramScore
 from tutti.jobs.reranking.columns import load_with_features
 from tutti.jobs.reranking.features import compute_feature
 from tutti.jobs.reranking.settings import FEATURES, TEXT_FEATURES
@@ -55,7 +55,7 @@ def _estimate_ngrams(work: Work) -> None:
     from tutti.jobs.ngram.estimation import estimate
     from tutti.jobs.ngram.scoring import prepared
 
-    estimate(work, lambda: iter([prepared(references("train")[0], NgramSettings())]), 5, False, 1)
+    estimate(work, lambda: [prepared(references("train")[0], "words", lowercase=False, language=None)], order=5)
 
 
 def _align(work: Work) -> None:

@@ -5,7 +5,7 @@ import pytest
 from thot.alignment import FastAlignModel
 
 from tutti.jobs.alignment.settings import SmtScore, SmtSettings
-from tutti.jobs.alignment.smt import train
+from tutti.jobs.alignment.training import train
 from tutti.jobs.data.corpus import write_corpus
 from tutti.jobs.nbest import NBest
 from tutti.jobs.work import Work

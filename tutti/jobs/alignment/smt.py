@@ -1,29 +1,12 @@
 """A word-based statistical model as a reranking feature."""
 
-import shutil
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from tutti.jobs.alignment.aligner import Aligner, Links
-from tutti.jobs.alignment.settings import SmtSettings
-from tutti.jobs.alignment.training import train_aligner
 from tutti.jobs.arrays import Floats
-from tutti.jobs.data.corpus import sample, shards_of
-from tutti.jobs.files import write_json
 from tutti.jobs.nbest import NBest
-from tutti.jobs.work import SUMMARY, Work
-
-
-def train(work: Work, *, corpora: tuple[Path, ...], settings: SmtSettings) -> None:
-    shards = shards_of(*corpora)
-    text = partial(sample, shards, settings.sample_megabytes << 20)
-    model = train_aligner(work, text, shards[0].languages, iterations=settings.iterations)
-    shutil.copytree(model, work.folder / "model", dirs_exist_ok=True)
-    words = {side: len(ids) for side, ids in Aligner.load(model).ids.items()}
-    write_json(work.folder / SUMMARY, {"words": words})
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 from thot.alignment import FastAlignModel
 
-from tutti.jobs.alignment.aligner import NULL, UNKNOWN, Direction, indexed
+from tutti.jobs.alignment.aligner import NULL, UNKNOWN, Aligner, Direction, indexed
+from tutti.jobs.alignment.settings import SmtSettings
 from tutti.jobs.arrays import offsets_of
-from tutti.jobs.data.corpus import Languages
+from tutti.jobs.data.corpus import Languages, sample, shards_of
 from tutti.jobs.data.settings import SIDES, Side
 from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.data.words import lowercase_words
 from tutti.jobs.files import read_json, write_json
-from tutti.jobs.work import Work
+from tutti.jobs.work import SUMMARY, Work
 
 SMALLEST = 1e-5
 """Smaller probabilities are left out of the tables."""
@@ -26,17 +27,26 @@ SMALLEST = 1e-5
 Sample = Callable[[], dict[Side, list[str]]]
 
 
-def train_aligner(work: Work, sample: Sample, languages: Languages, min_count: int = 1, iterations: int = 5) -> Path:
+def train(work: Work, *, corpora: tuple[Path, ...], settings: SmtSettings) -> None:
+    shards = shards_of(*corpora)
+    text = partial(sample, shards, settings.sample_megabytes << 20)
+    model = train_aligner(work, text, shards[0].languages, iterations=settings.iterations)
+    shutil.copytree(model, work.folder / "model", dirs_exist_ok=True)
+    words = {side: len(ids) for side, ids in Aligner.load(model).ids.items()}
+    write_json(work.folder / SUMMARY, {"words": words})
+
+
+def train_aligner(work: Work, read: Sample, languages: Languages, min_count: int = 1, iterations: int = 5) -> Path:
     """Returns a folder in the scratch space, which `Aligner.load` reads. Rarer words than `min_count` count as one."""
-    [text] = work.map("words", partial(_index, languages=languages, min_count=min_count), [sample])
+    [text] = work.map("words", partial(_index, languages=languages, min_count=min_count), [read])
     directions = work.map("fast-align", partial(_train, text=text, iterations=iterations), [SIDES, SIDES[::-1]])
     [model] = work.map("aligner", _gather, [[text / "words.json", *(next(folder.iterdir()) for folder in directions)]])
     return model
 
 
-def _index(folder: Path, sample: Sample, languages: Languages, min_count: int) -> None:
+def _index(folder: Path, read: Sample, languages: Languages, min_count: int) -> None:
     words = {}
-    for side, lines in sample().items():
+    for side, lines in read().items():
         sentences = lowercase_words(lines, languages[side])
         counts = Counter(chain.from_iterable(sentences))
         words[side] = [word for word, count in counts.items() if count >= min_count]

@@ -1,7 +1,7 @@
 """Queries to an n-gram model, through KenLM."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,13 +15,12 @@ from tutti.jobs.data.words import tokenized
 from tutti.jobs.errors import InputError
 from tutti.jobs.language import lowercased
 from tutti.jobs.nbest import NBest
-from tutti.jobs.ngram.settings import NgramScore, NgramSettings
 
 
-def prepared(lines: Sequence[str], settings: NgramSettings | NgramScore, language: str | None) -> list[str]:
+def prepared(lines: Sequence[str], tokens: str, lowercase: bool, language: str | None) -> list[str]:
     """Text as the model sees it, when it is estimated and when it scores."""
-    lines = tokenized(lines) if settings.tokens == "words" else [line.replace("\0", " ") for line in lines]
-    return lowercased(lines, language) if settings.lowercase else lines
+    lines = tokenized(lines) if tokens == "words" else [line.replace("\0", " ") for line in lines]
+    return lowercased(lines, language) if lowercase else lines
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,9 @@ def _loaded(path: Path, modified: int) -> Any:
 @dataclass(frozen=True)
 class NgramFeature:
     model: NgramModel
-    settings: NgramScore
+    prepare: Callable[[Sequence[str]], list[str]]
 
     def __call__(self, lists: NBest) -> dict[str, Floats]:
-        lines = prepared(lists.texts, self.settings, self.settings.language)
+        lines = self.prepare(lists.texts)
         logprobs, lengths = self.model.score(lines)
         return {"logprob": logprobs, "per_token": logprobs / lengths, "unknown": self.model.count_unknown(lines)}

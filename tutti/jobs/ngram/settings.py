@@ -1,5 +1,6 @@
 """Settings of n-gram language models."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -39,6 +40,7 @@ class NgramScore(Settings):
     """Whose rules lowercase the text."""
 
     def load(self) -> "NgramFeature":
-        from tutti.jobs.ngram.scoring import NgramFeature, NgramModel
+        from tutti.jobs.ngram.scoring import NgramFeature, NgramModel, prepared
 
-        return NgramFeature(NgramModel.load(self.model), self)
+        prepare = partial(prepared, tokens=self.tokens, lowercase=self.lowercase, language=self.language)
+        return NgramFeature(NgramModel.load(self.model), prepare)

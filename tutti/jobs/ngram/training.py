@@ -24,7 +24,8 @@ def train(work: Work, *, corpora: tuple[Path, ...], settings: NgramSettings) -> 
 
 
 def _blocks(shards: list[TextShard], settings: NgramSettings) -> Iterator[list[str]]:
-    return (prepared(shard.read("target"), settings, shard.languages["target"]) for shard in shards)
+    for shard in shards:
+        yield prepared(shard.read("target"), settings.tokens, settings.lowercase, shard.languages["target"])
 
 
 def adopt(work: Work, *, model: Path) -> None:

@@ -1,4 +1,4 @@
-"""Neural metrics over lists of candidates: as features, and against references for tuning."""
+"""The jobs that run a neural metric over lists of candidates: as a feature, and against references for tuning."""
 
 from functools import partial
 from pathlib import Path
@@ -12,21 +12,13 @@ from tutti.jobs.metrics.neural.specs import NeuralModel
 from tutti.jobs.metrics.neural.steps import note_cut, remember, score_shards, write_cut
 from tutti.jobs.nbest import NBest, Span, spans
 from tutti.jobs.parquet import join_tables
-from tutti.jobs.reranking.columns import Columns, save_columns
-from tutti.jobs.reranking.mbr import expected_utilities
-from tutti.jobs.reranking.settings import FEATURES, WeightingSettings
+from tutti.jobs.reranking.columns import save_columns
+from tutti.jobs.reranking.settings import FEATURES
 from tutti.jobs.reranking.specs import NeuralFeature
 from tutti.jobs.reranking.split_lines import Lines
 from tutti.jobs.work import Work
 
 SHARD_CHARACTERS = 100_000
-
-
-def neural_columns(model: NeuralModel, mbr: WeightingSettings | None, lists: NBest) -> Columns:
-    if mbr:
-        return expected_utilities(lists, mbr, NeuralMetric(model, mbr.approximate))
-    measure = NeuralMetric(model)
-    return {"score": measure.sentence(measure.statistics(lists.texts, (), lists.owners, lists.sources))}
 
 
 def segments_of(lists: NBest, feature: NeuralFeature) -> list[Segment]:

@@ -62,7 +62,7 @@ class NeuralFeature(Settings):
         )
 
     def load(self) -> "Feature":
-        from tutti.jobs.reranking.neural import neural_columns
+        from tutti.jobs.reranking.neural_feature import neural_columns
 
         return partial(neural_columns, self.model, self.mbr)
 
@@ -87,7 +87,8 @@ class Reranker(Settings):
     def load(self) -> "RerankingTranslator":
         from tutti.jobs.reranking.translator import RerankingTranslator
 
-        return RerankingTranslator(self)
+        systems = [[(search.system.load(), search.count) for search in searches] for searches in self.systems]
+        return RerankingTranslator(systems, [feature.load() for feature in self.features], self.weights)
 
 
 class Proposer(Settings):

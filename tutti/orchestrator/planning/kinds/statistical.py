@@ -13,7 +13,7 @@ from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, Produ
 
 NGRAM_LM = Job("ngram-lm", "tutti.jobs.ngram.training:train")
 ADOPT = Job("adopt-lm", "tutti.jobs.ngram.training:adopt")
-SMT = Job("smt", "tutti.jobs.alignment.smt:train")
+SMT = Job("smt", "tutti.jobs.alignment.training:train")
 
 
 class NgramEntry(NgramSettings, Entry):
