@@ -8,7 +8,7 @@ from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import TargetName, lower_is_better, metric_key
+from tutti.jobs.metrics.table import TargetName, metric_key, metric_sign
 from tutti.jobs.metrics.tuning_metric import TuningMetric
 from tutti.jobs.work import SUMMARY, Work
 
@@ -29,7 +29,7 @@ def select_members(
     That is at most two decodings a member, where trying every subset would mostly fit the noise of dev.
     """
     trial = partial(_try_subset, system, dev_source, dev_references, metric, by)
-    sign, key = -1 if lower_is_better(by) else 1, metric_key(by)
+    sign, key = metric_sign(by), metric_key(by)
     merits: dict[Subset, float] = {}
 
     def run(stage: str, subsets: Sequence[Subset]) -> None:

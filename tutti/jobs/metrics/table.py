@@ -136,5 +136,10 @@ def lower_is_better(name: str) -> bool:
     return not entry(next(iter(TARGETS.get(name, [name])))).higher_is_better
 
 
+def metric_sign(name: str) -> int:
+    """Times this, a higher score is a better one."""
+    return -1 if lower_is_better(name) else 1
+
+
 def _is_mix(name: str) -> bool:
     return name not in TARGETS and name not in terms(name)

@@ -9,7 +9,7 @@ import numpy as np
 from tutti.jobs.arrays import Floats, Indices, offsets_of
 from tutti.jobs.metrics.base import References
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import TargetName, lower_is_better, metric, terms
+from tutti.jobs.metrics.table import TargetName, metric, metric_sign, terms
 
 
 class TuningMetric:
@@ -17,7 +17,7 @@ class TuningMetric:
 
     def __init__(self, target: TargetName, settings: MetricSettings) -> None:
         self.target, self.settings = target, settings
-        self.sign = -1 if lower_is_better(target) else 1
+        self.sign = metric_sign(target)
         self.metrics = [metric(name, settings) for name in terms(target)]
         bounds = offsets_of([measure.columns for measure in self.metrics]).tolist()
         self.columns = list(map(slice, bounds, bounds[1:]))

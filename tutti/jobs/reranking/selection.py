@@ -11,7 +11,7 @@ from tutti.jobs.arrays import Floats
 from tutti.jobs.errors import InputError
 from tutti.jobs.metrics.base import Metric
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import TunableName, lower_is_better, metric
+from tutti.jobs.metrics.table import TunableName, metric, metric_sign
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.columns import LEFT_OUT, POSITIONAL
 from tutti.jobs.reranking.weights import Weights
@@ -73,8 +73,7 @@ def linear_scores(lists: NBest, weights: dict[str, float]) -> Floats:
 
 
 def expected_utility(lists: NBest, log_weights: Floats, utility: TunableName, settings: MetricSettings) -> Floats:
-    expected = expectation(lists, log_weights, metric(utility, settings))
-    return -expected if lower_is_better(utility) else expected
+    return metric_sign(utility) * expectation(lists, log_weights, metric(utility, settings))
 
 
 def expectation(lists: NBest, log_weights: Floats, measure: Metric) -> Floats:

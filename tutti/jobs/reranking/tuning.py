@@ -11,7 +11,7 @@ from tutti.jobs.arrays import Floats, Indices
 from tutti.jobs.files import checksum, read_json, write_json
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
-from tutti.jobs.metrics.table import METRICS, lower_is_better, metric_key
+from tutti.jobs.metrics.table import METRICS, metric_key, metric_sign
 from tutti.jobs.metrics.tuning_metric import TuningMetric
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.columns import load_with_features
@@ -184,7 +184,7 @@ def describe_features(dev: TuningSet, weights: Floats) -> dict[str, Any]:
 
 def improvements(summary: Summary) -> list[tuple[int, float]]:
     """The trials that beat all before them, with their scores."""
-    sign = -1 if lower_is_better(summary["metric"]) else 1
+    sign = metric_sign(summary["metric"])
     best: list[tuple[int, float]] = []
     for trial, score in enumerate(summary["trials"], 1):
         if not best or sign * score > sign * best[-1][1]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from tutti.jobs.metrics.table import TUNABLE, metric_title, terms
 from tutti.orchestrator.cli.scoring import (
     LanguageOption,
     LowercaseOption,
@@ -45,7 +46,7 @@ def mbr(
     utility: Annotated[
         str,
         typer.Option(
-            help="The measure of agreement: bleu, ter, chrf, chrf++ or a neural metric.",
+            help=f"The measure of agreement: {', '.join(TUNABLE)} or a neural metric.",
             show_default="the neural metric, or bleu",
         ),
     ] = "",
@@ -139,7 +140,6 @@ def tune(
     from tutti.jobs.errors import InputError
     from tutti.jobs.files import write_json
     from tutti.jobs.language import standard
-    from tutti.jobs.metrics.table import terms
     from tutti.jobs.reranking.restarts import SavedRestarts
     from tutti.jobs.reranking.settings import TuneSettings
     from tutti.jobs.reranking.specs import NeuralFeature
@@ -254,8 +254,6 @@ def _print_progress(fits: int, total: int) -> None:
 
 
 def _print_scores(summary: dict[str, Any], err: bool = True) -> None:
-    from tutti.jobs.metrics.table import metric_title
-
     title = metric_title(summary["metric"])
     typer.echo(f"{title} on {summary['sentences']:,} sentences with {summary['candidates']:,} candidates", err=err)
     for key, label, remark in (

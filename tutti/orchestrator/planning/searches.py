@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
-from tutti.jobs.metrics.table import lower_is_better, terms
+from tutti.jobs.metrics.table import metric_sign, terms
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.experiment.file import Range, SearchSettings, Variant
 from tutti.orchestrator.planning.graph import Graph
@@ -42,7 +42,7 @@ class Search:
         self.key = key_for(json.dumps([keys, self.settings.model_dump(include={"space", "metric", "seed", "prune"})]))
         """Its study's. The budget is no part of it."""
         self.metric = self.settings.metric if self._samples[0].product.decode else "logprob"
-        self.sign = -1 if lower_is_better(self.metric) else 1
+        self.sign = metric_sign(self.metric)
         """A study maximises."""
 
     def _cover_space(self) -> list[PlannedSystem]:

@@ -15,7 +15,7 @@ from tutti.jobs.arrays import Floats
 from tutti.jobs.errors import InputError, suggestion
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.scoring import Scores
-from tutti.jobs.metrics.table import lower_is_better, metric_title
+from tutti.jobs.metrics.table import metric_sign, metric_title
 from tutti.orchestrator.reports.breakdowns import SentenceGroups, WordGroups, sentence_groups
 from tutti.orchestrator.reports.escaping import printable
 from tutti.orchestrator.reports.gains import difference
@@ -123,7 +123,7 @@ def print_comparison(pair: Pair, name: str, top: int, console: Console) -> None:
         raise InputError(f"They have not both been scored in '{name}'. {suggestion(name, known)}", "--metric")
     sides, title = [[one.load() for one in output.statistics] for output in outputs], metric_title(name)
     before, after = (np.mean([seed.sentence(name) for seed in side], axis=0) for side in sides)
-    gains = (after - before) * (-1 if lower_is_better(name) else 1)
+    gains = (after - before) * metric_sign(name)
     better, worse = int((gains > TIE).sum()), int((gains < -TIE).sum())
     say("\n".join(map(printable, _corpus_scores(pair, name))))
     say(f"By sentence {title}, {b} is:")

@@ -11,7 +11,7 @@ from statistics import fmean
 
 from matplotlib.axes import Axes
 
-from tutti.jobs.metrics.table import lower_is_better, metric_title
+from tutti.jobs.metrics.table import lower_is_better, metric_sign, metric_title
 from tutti.orchestrator.reports.drawing import COLOURS, GREY, Plot, label, logarithmic, name_rows
 from tutti.orchestrator.reports.results import Report, Result
 from tutti.orchestrator.reports.sets import DEV
@@ -74,7 +74,7 @@ def _stages(report: Report) -> Iterator[Plot]:
 
 def _cost(report: Report) -> Iterator[Plot]:
     on_gpus = any(result.compute.gpu_seconds for result in report.contenders)
-    sign = -1 if lower_is_better(report.metric) else 1
+    sign = metric_sign(report.metric)
     points = sorted(
         (seconds, score, result.name, result.system.kind)
         for result in report.contenders

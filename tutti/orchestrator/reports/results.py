@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
-from tutti.jobs.metrics.table import METRICS, REPORTED, lower_is_better
+from tutti.jobs.metrics.table import METRICS, REPORTED, metric_sign
 from tutti.orchestrator.reports.sets import DEV, ReportedSet
 from tutti.orchestrator.reports.significance import Difference, Seeds, reported_metrics
 from tutti.orchestrator.reports.steps import Compute, Steps
@@ -194,7 +194,7 @@ class Report:
 
     def ranked(self, results: Iterable[Result]) -> list[Result]:
         """By dev, and never by a test set."""
-        sign = 1 if lower_is_better(self.metric) else -1
+        sign = -metric_sign(self.metric)
         return sorted(results, key=lambda one: (1, 0) if (x := one.score(DEV, self.metric)) is None else (0, sign * x))
 
 

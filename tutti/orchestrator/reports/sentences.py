@@ -11,7 +11,7 @@ import regex
 
 from tutti.jobs.arrays import Floats
 from tutti.jobs.lines import read_lines
-from tutti.jobs.metrics.table import lower_is_better, metric_title
+from tutti.jobs.metrics.table import metric_sign, metric_title
 from tutti.orchestrator.reports.breakdowns import WordGroups, sentence_groups
 from tutti.orchestrator.reports.candidates import best_candidates
 from tutti.orchestrator.reports.results import Report, Result
@@ -62,7 +62,7 @@ def _set(report: Report, name: str, systems: list[Result]) -> dict[str, Any]:
         "pair": _first_pair(report, name, systems),
         # Line by line, since similar texts compress well only where they stand together.
         "translations": list(zip(*texts, strict=True)),
-        "metrics": {one: {"title": metric_title(one), "sign": -1 if lower_is_better(one) else 1} for one in metrics},
+        "metrics": {one: {"title": metric_title(one), "sign": metric_sign(one)} for one in metrics},
         "scores": by_metric(lambda one, metric: one.sentence(metric)),
         "breakdowns": breakdowns,
         "candidates": dict(_candidates(report, name, systems)),

@@ -15,14 +15,14 @@ from tutti.jobs.arrays import Floats
 from tutti.jobs.metrics.bootstrap import RESAMPLES, margin, p_value, resampled_sums
 from tutti.jobs.metrics.scoring import Scores
 from tutti.jobs.metrics.settings import SIGNIFICANT
-from tutti.jobs.metrics.table import METRICS, lower_is_better, metric
+from tutti.jobs.metrics.table import entry, lower_is_better, metric
 
 SYSTEMS_AT_ONCE = 64
 
 
 def reported_metrics(summary: Mapping[str, Any]) -> list[str]:
     """Those in a `score` step's summary that get a column. A step from an earlier release has fewer."""
-    return [name for name in scored_metrics(summary) if name not in METRICS or METRICS[name].reported]
+    return [name for name in scored_metrics(summary) if entry(name).reported]
 
 
 def scored_metrics(summary: Mapping[str, Any]) -> list[str]:
@@ -131,7 +131,7 @@ class Bootstrap:
                 for one in batch
                 for scores in [one.load()]
                 for name, table in scores.statistics.items()
-                if name not in METRICS or METRICS[name].reported
+                if entry(name).reported
             ]
             for (one, name, measure, table), sums in zip(tables, resampled_sums([t[-1] for t in tables]), strict=True):
                 resampled = Resampled(np.array([measure.score(table)]), measure.corpus(sums))
