@@ -33,9 +33,14 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def json_text(value: Any) -> str:
+    """For people to read too."""
+    return json.dumps(value, indent=1, ensure_ascii=False)
+
+
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as draft:
-        draft.write_text(json.dumps(value, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+        draft.write_text(json_text(value) + "\n", encoding="utf-8")
 
 
 def read_json(path: Path) -> Any:

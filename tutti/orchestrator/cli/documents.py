@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import typer
 
+from tutti.jobs.errors import InputError
+from tutti.jobs.files import replacing
+
 if TYPE_CHECKING:
     from tutti.jobs.systems.system import System
 
@@ -34,8 +37,6 @@ def fill(system: "System", path: Path, output: BinaryIO) -> None:
 
 def refuse_document(lines: list[str], name: str) -> None:
     """Line by line, its markup would be translated too."""
-    from tutti.jobs.errors import InputError
-
     for suffix, sign in SIGNS.items():
         if sign.search("\n".join(lines[:500])):
             fix = f"Give it by a name that ends in {suffix}: tutti translate SYSTEM FILE{suffix} --output OUT{suffix}"
@@ -45,9 +46,6 @@ def refuse_document(lines: list[str], name: str) -> None:
 @contextmanager
 def writing(path: Path | None) -> Iterator[BinaryIO]:
     """Standard output, or a file that is replaced only when all is written. So it may be the input too."""
-    from tutti.jobs.errors import InputError
-    from tutti.jobs.files import replacing
-
     if path is None or str(path) == "-":
         yield typer.get_binary_stream("stdout")
     elif path.is_dir() or not path.parent.is_dir():

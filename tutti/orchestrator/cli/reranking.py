@@ -2,11 +2,14 @@
 
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from tutti.jobs.errors import InputError, suggestion
+from tutti.jobs.files import json_text, write_json
 from tutti.jobs.metrics.table import TUNABLE, metric_title, terms
 from tutti.orchestrator.cli.scoring import (
     LanguageOption,
@@ -65,8 +68,6 @@ def mbr(
     lowercase: LowercaseOption = False,
 ) -> None:
     """Select by minimum Bayes risk from one n-best list, or from several line-aligned system outputs."""
-    from dataclasses import replace
-
     from tutti.jobs.data.scored import holds_systems, read_source
     from tutti.jobs.reranking.columns import with_columns
     from tutti.jobs.reranking.external import read_outputs
@@ -135,10 +136,6 @@ def tune(
     store: Annotated[Path, typer.Option(metavar="DIR", help="The store that --track logs to.")] = Path(".tutti"),
 ) -> None:
     """Fit reranker weights on an n-best list with references."""
-    import json
-
-    from tutti.jobs.errors import InputError
-    from tutti.jobs.files import write_json
     from tutti.jobs.language import standard
     from tutti.jobs.reranking.restarts import SavedRestarts
     from tutti.jobs.reranking.settings import TuneSettings
@@ -176,7 +173,7 @@ def tune(
     report = {key: value for key, value in summary.items() if key != "trials"} | {"settings": settings.model_dump()}
     write_json(output, WeightsFile(**dict(weights), recipe=recipe, report=report).model_dump(mode="json"))
     if as_json:
-        typer.echo(json.dumps(summary, indent=1, ensure_ascii=False))
+        typer.echo(json_text(summary))
     else:
         _print_report(summary)
     if track:
@@ -209,7 +206,6 @@ def rerank(
 
 
 def _added_features(names: str, has_source: bool, neural: Iterable[str]) -> list[str]:
-    from tutti.jobs.errors import InputError, suggestion
     from tutti.jobs.reranking.settings import TEXT_FEATURES
 
     wanted, known = set(names.replace(",", " ").split()) - {"none"}, [*TEXT_FEATURES, *neural]
@@ -227,7 +223,6 @@ def _warn_of_cuts(name: str, feature: "NeuralFeature", lists: "NBest", origin: P
 def _check_output(output: Path, inputs: list[Path]) -> None:
     """Before the work, and not after it."""
     from tutti.jobs.data.formats.selection import from_path
-    from tutti.jobs.errors import InputError
 
     if output.resolve() in (from_path(path).path.resolve() for path in inputs):
         raise InputError("This is one of the inputs. Choose another --output.", output)

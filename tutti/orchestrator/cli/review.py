@@ -1,20 +1,17 @@
 """`tutti report`, `compare` and `ui`."""
 
+import os
 import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tutti.jobs.errors import InputError
+from tutti.jobs.files import json_text
 from tutti.orchestrator import api
-from tutti.orchestrator.cli.options import (
-    EXPERIMENTS,
-    FileArgument,
-    FileOption,
-    Overrides,
-    RunOption,
-    StoreOption,
-)
+from tutti.orchestrator.cli.options import EXPERIMENTS, FileArgument, FileOption, Overrides, RunOption, StoreOption
 
 if TYPE_CHECKING:
     from tutti.orchestrator.reports.choice import Choice
@@ -47,8 +44,6 @@ def report(
     run: RunOption = None,
 ) -> None:
     """Print the results, as far as the store has them."""
-    import json
-
     from rich.console import Console
 
     from tutti.orchestrator.reports import json_report, markup, tabular, terminal
@@ -71,7 +66,7 @@ def report(
             for prefix, part in found.experiments.items()
             for name, run in run_ids(part.steps.store, part.record).items()
         }
-        typer.echo(json.dumps(json_report.as_json(found, ids), indent=1, ensure_ascii=False))
+        typer.echo(json_text(json_report.as_json(found, ids)))
     elif markdown or latex or csv:
         rendered = markup.as_markdown if markdown else markup.as_latex if latex else tabular.as_csv
         typer.echo(rendered(found, choice), nl=False)
@@ -136,9 +131,6 @@ def ui(
     store: StoreOption = None,
 ) -> None:
     """Serve MLflow's pages on this store, until Ctrl-C."""
-    import os
-    import sys
-
     from tutti.orchestrator.tracking.ui import serve
 
     def announce(address: str) -> None:
@@ -161,7 +153,6 @@ def _report(files: list[Path], overrides: list[str] | None, store: Path | None, 
 
 
 def _write_page(report: "Report", path: Path, choice: "Choice") -> None:
-    from tutti.jobs.errors import InputError
     from tutti.orchestrator.reports.page import as_html
     from tutti.orchestrator.reports.plots import plots_of
 

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
+
+from tutti.jobs.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from tutti.jobs.metrics.neural.scorer import Segment
@@ -34,8 +36,6 @@ def settings_from[S: "Settings"](kind: type[S], known: Collection[str] = (), /, 
     """`known` are the names of the neural metrics."""
     from pydantic import ValidationError
 
-    from tutti.jobs.errors import InputError
-
     try:
         return kind.model_validate(
             {name: value for name, value in options.items() if value is not None}, context={"neural": known}
@@ -48,9 +48,6 @@ def settings_from[S: "Settings"](kind: type[S], known: Collection[str] = (), /, 
 
 def metric_settings(language: str, tokenize: str, lowercase: bool, ter_case: bool = False) -> "MetricSettings":
     """The scoring options of a command, or an `InputError`."""
-    from typing import get_args
-
-    from tutti.jobs.errors import InputError, suggestion
     from tutti.jobs.metrics.settings import MetricSettings, TokenizerName
 
     if tokenize not in get_args(TokenizerName):
@@ -63,7 +60,6 @@ def neural_settings(options: list[str] | None, source: Path | None) -> "dict[str
     """What `--neural` names. Nothing is fetched yet, so that a mistake in another option shows at once."""
     from pydantic import ValidationError
 
-    from tutti.jobs.errors import InputError
     from tutti.jobs.metrics.neural.specs import NeuralSettings, check_name, spelt_out
 
     found = {}

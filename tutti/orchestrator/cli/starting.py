@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tutti.jobs.errors import InputError
+from tutti.jobs.files import json_text
 
 
 def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path()) -> None:
@@ -24,10 +25,8 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = 
 
 def schema(markdown: Annotated[bool, typer.Option("--markdown", help="As a page to read.")] = False) -> None:
     """Print the JSON Schema of experiments.yaml, for an editor to check and complete it with."""
-    import json
-
     from tutti.orchestrator.experiment.schema import json_schema
     from tutti.orchestrator.experiment.schema import markdown as as_markdown
     from tutti.orchestrator.planning.kinds.table import KINDS
 
-    print(as_markdown(KINDS) if markdown else json.dumps(json_schema(KINDS), indent=1, ensure_ascii=False))
+    print(as_markdown(KINDS) if markdown else json_text(json_schema(KINDS)))

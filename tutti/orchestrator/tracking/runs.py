@@ -1,6 +1,5 @@
 """A report as MLflow should show it: a run for each system, one above each grid or search, and one for the report."""
 
-import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
@@ -8,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tutti.jobs.files import json_text
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.table import metric_key
 from tutti.jobs.reranking.settings import TUNED
@@ -190,7 +190,7 @@ def _files(report: Report, result: Result) -> Files:
         if not found.whole
     }
     if result.summary:
-        files[SUMMARY] = partial(_json, result.summary)
+        files[SUMMARY] = partial(json_text, result.summary)
     for key in result.system.steps:
         if TUNED in report.steps.manifest(key).get("files", ()):
             files[TUNED] = partial(_named_weights, report.steps.store.folder(key) / TUNED, result)
@@ -199,12 +199,8 @@ def _files(report: Report, result: Result) -> Files:
     return files
 
 
-def _json(value: object) -> str:
-    return json.dumps(value, indent=1, ensure_ascii=False)
-
-
 def _named_weights(path: Path, result: Result) -> str:
-    return _json(Weights.load(path).named(result.system.feature_names).model_dump(mode="json"))
+    return json_text(Weights.load(path).named(result.system.feature_names).model_dump(mode="json"))
 
 
 def _weights_plot(result: Result) -> str:
