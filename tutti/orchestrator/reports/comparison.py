@@ -21,7 +21,7 @@ from tutti.orchestrator.reports.escaping import printable
 from tutti.orchestrator.reports.gains import difference
 from tutti.orchestrator.reports.results import Report, Result
 from tutti.orchestrator.reports.significance import Bootstrap, reported_metrics
-from tutti.orchestrator.reports.table import FAVOURED, FLATTERED, TUNED
+from tutti.orchestrator.reports.table import FAVOURED, FAVOURED_LEGEND, TUNED, TUNED_LEGEND
 
 MOST_GROUPS = 12
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -156,9 +156,9 @@ def _corpus_scores(pair: Pair, name: str) -> Iterator[str]:
         where = f" on the {found.lines:,} unseen lines" if found.whole else " on all" * bool(parts)
         yield f"{metric_title(name)} {' → '.join(scores)} ({change}){where}"
     if any(one.is_tuned for one in outputs):
-        yield f"{TUNED}: tuned on lines of this set, so optimistic."
+        yield TUNED_LEGEND
     if any(name in result.system.favours for result in pair.results):
-        yield f"{FAVOURED}: {FLATTERED}"
+        yield FAVOURED_LEGEND
     if means := [f"{len(one.seeds)} seeds of {one.name}" for one in pair.results if one.seeds]:
         yield f"Scores are means over {' and '.join(means)}. The test resamples seeds as well as sentences."
 

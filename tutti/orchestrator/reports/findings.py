@@ -21,8 +21,7 @@ def verdict(report: Report) -> list[str]:
         parts = [f"{name}: {line}" for name, part in report.joined.items() for line in verdict(part)]
         return ["The experiments differ in their dev sets, so each has its own winner.", *parts] if parts else []
     records = [part.record for part in report.experiments.values()]
-    is_open = any(record.undecided for record in records) or any(one.state != "finished" for one in report.contenders)
-    scope = " so far" * is_open + " of the systems in this run" * any(map(is_partial, records))
+    scope = " so far" * report.is_open + " of the systems in this run" * any(map(is_partial, records))
     role = f", as the mean of {len(winner.seeds)} seeds" * bool(winner.seeds)
     role += ", the baseline" * (winner.name in report.baselines[:1])
     sentences = [f"Best on dev{scope}: {winner.name}{role}."]

@@ -46,7 +46,7 @@ class Reporter:
 
     def _result(self, report: Report, name: str) -> Result:
         record, system, steps = report.record, report.record.systems[name], self._steps
-        needed = ancestry(record, own_steps(system))
+        needed = ancestry(own_steps(system), lambda key: record.steps[key].needs)
         failed = sorted(key for key in needed & record.failures.keys() if not steps.is_done(key))
         summary = {key: value for step in system.steps for key, value in steps.summary(step).items()}
         return Result(

@@ -156,6 +156,12 @@ class Report:
     def winner(self) -> Result | None:
         return next((result for result in self.contenders if result.score(DEV, self.metric) is not None), None)
 
+    @property
+    def is_open(self) -> bool:
+        """Whether a system may yet overtake the winner."""
+        waits = any(part.record.undecided for part in self.experiments.values())
+        return waits or any(result.state != "finished" for result in self.contenders)
+
     @cached_property
     def searches(self) -> dict[str, list[Result]]:
         """Each search's trials, in the order in which they were tried."""

@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 
 from tutti.orchestrator.reports.results import Output, Report, Result
 from tutti.orchestrator.reports.significance import scored_metrics
-from tutti.orchestrator.reports.steps import Compute
+from tutti.orchestrator.reports.steps import Compute, ancestry
 
 
 def means_of(report: Report) -> Iterator[Result]:
@@ -66,23 +66,17 @@ def pairing(report: Report, ours: Result, theirs: Result) -> list[int] | None:
     """Where each seed of one continues its own seed of the other: for each of ours, the place of that one."""
     if not 1 < len(ours.seeds) == len(theirs.seeds):
         return None
-    above = {seed.name: _ancestors(report, seed.name) for seed in (*ours.seeds, *theirs.seeds)}
+
+    def parents(name: str) -> list[str]:
+        return report.results[name].system.parents if name in report.results else []
+
+    above = {seed.name: ancestry([seed.name], parents) for seed in (*ours.seeds, *theirs.seeds)}
     related = [
         [place for place, b in enumerate(theirs.seeds) if b.name in above[a.name] or a.name in above[b.name]]
         for a in ours.seeds
     ]
     places = [each[0] for each in related if len(each) == 1]
     return places if len(set(places)) == len(related) else None
-
-
-def _ancestors(report: Report, name: str) -> set[str]:
-    found: set[str] = set()
-    waiting = [name]
-    while waiting:
-        if (result := report.results.get(waiting.pop())) is not None:
-            waiting += (new := set(result.system.parents) - found)
-            found |= new
-    return found
 
 
 def _is_seed(key: str) -> bool:

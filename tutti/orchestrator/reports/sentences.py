@@ -12,6 +12,7 @@ import regex
 from tutti.jobs.arrays import Floats
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.table import metric_sign, metric_title
+from tutti.jobs.reranking.explanation import Candidate
 from tutti.orchestrator.reports.breakdowns import WordGroups, sentence_groups
 from tutti.orchestrator.reports.candidates import best_candidates
 from tutti.orchestrator.reports.results import Report, Result
@@ -92,22 +93,12 @@ def _candidates(report: Report, name: str, systems: list[Result]) -> Iterator[tu
         own_name = next(key for key in result.system.sets if part.sets[key].digest == report.sets[name].digest)
         if lines := best_candidates(part.steps.store, result.system, own_name):
             features = list(dict.fromkeys(key for line in lines for each in line for key in each[0].contributions))
-            rows = [
-                [
-                    [
-                        [
-                            one.text,
-                            one.rank,
-                            round(one.score, 3),
-                            [round(one.contributions[key], 3) for key in features],
-                        ]
-                        for one in each
-                    ]
-                    for each in line
-                ]
-                for line in lines
-            ]
+            rows = [[[_candidate(one, features) for one in each] for each in line] for line in lines]
             yield place, {"features": features, "lines": rows}
+
+
+def _candidate(one: Candidate, features: list[str]) -> list[Any]:
+    return [one.text, one.rank, round(one.score, 3), [round(one.contributions[key], 3) for key in features]]
 
 
 def _rounded(values: Floats) -> list[float]:

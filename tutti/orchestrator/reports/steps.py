@@ -1,14 +1,13 @@
 """What finished steps hold. Each is read once, however often a live run is reported, unless a step is rebuilt."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from tutti.jobs.files import read_json
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.store.inventory import Inventory
-from tutti.orchestrator.store.records import RunRecord
 from tutti.orchestrator.store.steps import Store
 
 
@@ -65,11 +64,11 @@ class Steps:
         return Compute(*(sum(manifest[name] for manifest in manifests) for name in ("cpu_seconds", "gpu_seconds")))
 
 
-def ancestry(record: RunRecord, keys: Iterable[str]) -> set[str]:
-    """These steps and all that they rest on."""
+def ancestry(keys: Iterable[str], parents: Callable[[str], Iterable[str]]) -> set[str]:
+    """These steps or systems, and all that they rest on."""
     found, waiting = set(), list(keys)
     while waiting:
         if (key := waiting.pop()) not in found:
             found.add(key)
-            waiting += record.steps[key].needs
+            waiting += parents(key)
     return found

@@ -15,7 +15,8 @@ from tutti.orchestrator.reports.results import Output, Report, Result
 from tutti.orchestrator.reports.significance import scored_metrics
 
 TUNED, FAVOURED, REAL = "†", "‡", "*"
-FLATTERED = "tuned, selected or decoded with this metric, which flatters it."
+TUNED_LEGEND = f"{TUNED}: tuned on lines of this set, so optimistic."
+FAVOURED_LEGEND = f"{FAVOURED}: tuned, selected or decoded with this metric, which flatters it."
 
 
 @dataclass(frozen=True)
@@ -294,8 +295,8 @@ def _legend(report: Report, columns: list[Column], choice: Choice) -> list[str]:
         f"p: {test}; {REAL} is p < {SIGNIFICANT}.": not choice.for_paper and ("p_value" in names or REAL in marks),
         "Bold is best in its column.": choice.for_paper and any(cell.is_best for cell in cells),
         f"{REAL}: differs from {baseline} ({test}, p < {SIGNIFICANT}).": choice.for_paper and REAL in marks,
-        f"{TUNED}: tuned on lines of this set, so optimistic.": TUNED in marks,
-        f"{FAVOURED}: {FLATTERED}": FAVOURED in marks,
+        TUNED_LEGEND: TUNED in marks,
+        FAVOURED_LEGEND: FAVOURED in marks,
         "Broken: lines that lose, change or invent one, of the lines that hold one.": any(BROKEN in n for n in names),
         f"Mean ± standard deviation over {counts} seeds.": has_seeds and choice.for_paper,
         "Seeds: their mean, and their standard deviation σ.": has_seeds and not choice.for_paper,

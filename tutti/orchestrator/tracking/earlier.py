@@ -116,9 +116,9 @@ def move_verdict(experiment: MlflowExperiment, report: Report) -> None:
     """A run that `--only` limited has not seen all systems, and so cannot say which is best."""
     if is_partial(report.record) or not (best := winners(report)):
         return
-    is_open = report.record.undecided or any(result.state != "finished" for result in report.contenders)
+    verdict = "best so far" if report.is_open else "best on dev"
     for key, logged in experiment.runs.items():
         if key in best and not logged.is_deleted:
-            experiment.set_tags(logged, {"verdict": "best so far" if is_open else "best on dev"})
+            experiment.set_tags(logged, {"verdict": verdict})
         elif not logged.is_deleted:
             experiment.drop_tags(logged, {"verdict"})
