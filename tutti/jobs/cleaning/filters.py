@@ -14,6 +14,7 @@ from tutti.jobs.data.corpus import Languages, TextShard, sample
 from tutti.jobs.data.settings import SIDES, FilterSettings, Side
 from tutti.jobs.data.words import Fingerprints, count_words, fingerprints, tokenized
 from tutti.jobs.metrics.neural.specs import NeuralModel
+from tutti.jobs.ngram.settings import MODEL
 from tutti.jobs.work import Work
 
 RULES = (
@@ -154,7 +155,7 @@ def _cross_entropies(folder: Path, judged: JudgedShard, models: dict[tuple[Side,
     for (side, parity), model in models.items():
         chosen = rows % 2 == parity
         lines = tokenized(judged.shard.read(side, rows[chosen]))
-        logprobs, lengths = NgramModel.load(model / "model.arpa").score(lines)
+        logprobs, lengths = NgramModel.load(model / MODEL).score(lines)
         scores[chosen] -= logprobs / lengths
     np.save(folder / "scores.npy", scores)
 

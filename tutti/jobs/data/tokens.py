@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tutti.jobs.arrays import Indices, offsets_of
+from tutti.jobs.arrays import Indices, items_of, offsets_of
 from tutti.jobs.data.vocabulary import TAG, Tokenizer, Vocabulary
 
 BLOCK = 20_000
@@ -49,10 +49,8 @@ class Sentences:
 
     def take(self, rows: Indices) -> Self:
         """These sentences, packed together in memory."""
-        starts = self.offsets[rows]
-        lengths = self.offsets[rows + 1] - starts
-        offsets = offsets_of(lengths)
-        return type(self)(self.ids[np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])], offsets)
+        items, offsets = items_of(self.offsets, rows)
+        return type(self)(self.ids[items], offsets)
 
     def resegmented(self, tokenizer: Tokenizer, alpha: float, rng: np.random.Generator) -> Self:
         blocks = []

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from xxhash import xxh3_64
 
-from tutti.jobs.arrays import Floats, Indices, offsets_of
+from tutti.jobs.arrays import Floats, Indices, items_of
 from tutti.jobs.metrics.tuning_metric import TuningMetric
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.line_search import winners
@@ -122,8 +122,8 @@ class TuningSet:
 
     def subset(self, chosen: Indices) -> Self:
         """Only these lines."""
-        lists, lines = _members(self.lines, chosen)
-        rows, offsets = _members(self.offsets, lists)
+        lists, lines = items_of(self.lines, chosen)
+        rows, offsets = items_of(self.offsets, lists)
         return replace(
             self,
             features=np.asfortranarray(self.features[rows]),
@@ -148,10 +148,3 @@ class TuningSet:
 def centred(values: Floats, offsets: Indices) -> Floats:
     sizes = np.diff(offsets)
     return values - np.repeat(np.add.reduceat(values, offsets[:-1]) / sizes, sizes)
-
-
-def _members(offsets: Indices, groups: Indices) -> tuple[Indices, Indices]:
-    """The items of some of the groups that `offsets` marks, and the offsets of the groups among those items."""
-    sizes = np.diff(offsets)[groups]
-    new = offsets_of(sizes)
-    return np.arange(new[-1]) + np.repeat(offsets[groups] - new[:-1], sizes), new
