@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from tutti.jobs.models.autograd import with_gradient
 
 
-class Product(Protocol):
+class Matmul(Protocol):
     """Multiplies by one matrix, outside autograd."""
 
     matrix: Tensor
@@ -25,7 +25,7 @@ def is_plain_linear(output: nn.Module) -> TypeGuard[nn.Linear]:
 
 
 def fused_cross_entropy(
-    states: Tensor, weight: Tensor, labels: Tensor, smoothing: float, times: Callable[[Tensor], Product], rows: int
+    states: Tensor, weight: Tensor, labels: Tensor, smoothing: float, times: Callable[[Tensor], Matmul], rows: int
 ) -> tuple[Tensor, Tensor]:
     """The summed loss of the logits `states @ weight.T`, with and without smoothing, `rows` at a time.
 

@@ -15,7 +15,7 @@ def widening(dtype: torch.dtype) -> dict[str, Any]:
 
 
 class Multiplier:
-    """A `Product` of operands in `dtype`."""
+    """A `Matmul` of operands in `dtype`."""
 
     def __init__(self, matrix: Tensor, dtype: torch.dtype) -> None:
         self.matrix = matrix.detach().to(dtype)
