@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from tutti.jobs.settings import UNKEYED, Settings
-from tutti.orchestrator.store.migration import format_1_keys
+from tutti.orchestrator.store.migration import Format1Members, keeping
 from tutti.orchestrator.store.steps import Store, step_key
 
 
@@ -83,8 +83,8 @@ class Graph:
     steps: dict[str, Step] = field(default_factory=dict)
 
     @cached_property
-    def _format_1_keys(self) -> dict[str, str]:
-        return format_1_keys(self.store)
+    def format_1(self) -> Format1Members:
+        return Format1Members.of(self.store)
 
     def add(
         self,
@@ -101,9 +101,7 @@ class Graph:
         """Plan `job(work, **arguments)`, unless an equal step is planned already, and return its future folder."""
         needs: dict[str, Step] = {}
         identity = self._identity(arguments, needs)
-        key = step_key(job.kind, job.version, identity)
-        if job.keeps_checkpoints:
-            key = self._format_1_keys.get(key, key)
+        key = (self.format_1.key if job.keeps_checkpoints else step_key)(job.kind, job.version, identity)
         if key not in self.steps:
             resources = resources or DEFAULT_RESOURCES
             self.steps[key] = Step(
@@ -125,14 +123,20 @@ class Graph:
         """The step whose folder holds `path`."""
         return self.steps.get(self.store.key_of(path) or "")
 
-    def first_key(self, path: Path) -> str:
-        """The key that the step of `path` had at version 1 of its job, and of the decoding that it reads."""
+    def first_key(self, path: Path, count: int | None = None) -> str:
+        """The key that the step of `path` had at version 1 of its job, and of the decoding that it reads.
+
+        `count` is the `keep_checkpoints` that format 1 had in the key of the member.
+        """
         step = self.step_of(path)
         assert step is not None
         identity = json.dumps(step.identity)
         for need in step.needs:
             if need.job.kind == "decode":
-                identity = identity.replace(need.key, step_key(need.job.kind, 1, need.identity))
+                identity = identity.replace(need.key, self.first_key(self.store.folder(need.key), count))
+            elif need.job.keeps_checkpoints and count is not None:
+                then = step_key(need.job.kind, need.job.version, keeping(need.identity, count))
+                identity = identity.replace(need.key, then)
         return step_key(step.job.kind, 1, json.loads(identity))
 
     def closure(self, paths: Iterable[Path]) -> list[Step]:

@@ -36,14 +36,20 @@ class Search:
 
     def __post_init__(self) -> None:
         self._samples = self._cover_space()
-        # The samples' keys cover the data, every setting outside the space, and all that the space names.
-        # They leave out the versions of decoding and scoring, so that a finished search outlives an upgrade.
-        keys = [sample.objective and self.graph.first_key(sample.objective) for sample in self._samples]
-        self.key = key_for(json.dumps([keys, self.settings.model_dump(include={"space", "metric", "seed", "prune"})]))
+        keys = [self._key(count) for count in (None, *self.graph.format_1.counts)]
+        self.key = next((key for key in keys if self.graph.store.study(key).exists()), keys[0])
         """Its study's. The budget is no part of it."""
         self.metric = self.settings.metric if self._samples[0].product.decode else "logprob"
         self.sign = metric_sign(self.metric)
         """A study maximises."""
+
+    def _key(self, count: int | None) -> str:
+        """The samples' keys cover the data, every setting outside the space, and all that the space names.
+
+        They leave out the versions of decoding and scoring, so that a finished search outlives an upgrade.
+        """
+        keys = [sample.objective and self.graph.first_key(sample.objective, count) for sample in self._samples]
+        return key_for(json.dumps([keys, self.settings.model_dump(include={"space", "metric", "seed", "prune"})]))
 
     def _cover_space(self) -> list[PlannedSystem]:
         """A valid trial for each choice and each end of a range. A value that goes with no others is refused."""
@@ -81,17 +87,22 @@ class Search:
         if (journal := store.study(self.key)).exists():
             from tutti.orchestrator.planning.study import Study
 
-            inventory = Inventory(store)
+            objectives: dict[int, Path] = {}
             for trial in Study(journal, self.settings).trials():
                 with suppress(InputError):
-                    planned = self.enter(trial)
-                    if trial.value is not None and planned.objective:
-                        self.trials[trial.number] = self._rescored(trial, planned.objective, inventory), planned
+                    if (objective := self.enter(trial).objective) and trial.value is not None:
+                        objectives[trial.number] = objective
+            self._rescore(objectives, Inventory(store))
 
-    def _rescored(self, trial: "Trial", objective: Path, inventory: Inventory) -> "Trial":
-        if inventory.is_stale(objective.name):
-            return replace(trial, state="running", value=None)
-        return trial if inventory.damage(objective.name) else replace(trial, value=self.sign * self.score(objective))
+    def _rescore(self, objectives: dict[int, Path], inventory: Inventory) -> None:
+        """An upgrade scores only the winners again. They are not then ranked against the others' old scores."""
+        has_all = not any(inventory.damage(objective.name) for objective in objectives.values())
+        for number, objective in objectives.items():
+            trial, planned = self.trials[number]
+            if inventory.is_stale(objective.name):
+                self.trials[number] = replace(trial, state="running", value=None), planned
+            elif has_all:
+                self.trials[number] = replace(trial, value=self.sign * self.score(objective)), planned
 
     def score(self, objective: Path) -> float:
         summary = read_json(objective / SUMMARY)

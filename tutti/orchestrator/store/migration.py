@@ -1,7 +1,9 @@
 """Stores of format 1. They are read as they are, and the first run in one brings it to format 2."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json, write_json
@@ -12,6 +14,10 @@ from tutti.orchestrator.store.records import RunRecord, SystemRecord
 from tutti.orchestrator.store.steps import FORMAT, MANIFEST, MARKER, Store, step_key
 
 Spec = dict[str, Any]
+
+TRAINING = ("train", "neural-lm")
+KEEP, KEPT = "keep_checkpoints", 50
+"""The setting, and its default in format 1, which keys left out."""
 
 
 def upgrade(store: Store) -> None:
@@ -30,19 +36,40 @@ def upgrade(store: Store) -> None:
         steps = {key: step for record in records.load_all(store) for key, step in record.steps.items()}
         for key, step in steps.items():
             _move_into_attempt(inventory, key, step.needs)
-        write_json(store.root / MARKER, {"format": FORMAT, "format_1_keys": format_1_keys(store)})
+        write_json(store.root / MARKER, {"format": FORMAT, "format_1_members": asdict(Format1Members.of(store))})
 
 
-def format_1_keys(store: Store) -> dict[str, str]:
+@dataclass(frozen=True)
+class Format1Members:
     """Format 1 had `keep_checkpoints` in a member's key. Those members keep their keys, so that none trains again."""
-    if (found := store.format()) != 1:
-        return dict(read_json(store.root / MARKER).get("format_1_keys", {})) if found else {}
-    keys = {}
-    for folder in sorted(store.steps.glob("*")):
-        manifest = store.manifest(folder.name) or {}
-        if manifest.get("identity", {}).get("settings", {}).pop("keep_checkpoints", None) is not None:
-            keys[step_key(manifest["kind"], manifest["version"], manifest["identity"])] = folder.name
-    return keys
+
+    counts: Sequence[int] = ()
+    """The values of `keep_checkpoints` that keys hold."""
+    ranks: Mapping[str, int] = field(default_factory=dict)
+    """By key. Of members that differ only in their count, the one of the highest rank stands for all."""
+
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        if (found := store.format()) != 1:
+            return cls(**read_json(store.root / MARKER).get("format_1_members", {})) if found else cls()
+        manifests = {folder.name: store.manifest(folder.name) or {} for folder in sorted(store.steps.glob("*"))}
+        members = [(key, one["identity"]["settings"]) for key, one in manifests.items() if one.get("kind") in TRAINING]
+        for record in sorted(records.load_all(store), key=lambda record: not record.overrides):
+            members += [(one.steps[0], one.settings) for one in record.systems.values() if one.kind in TRAINING]
+        if not (counts := {settings.get(KEEP, KEPT) for _, settings in members} - {KEPT}):
+            return cls()
+        # A finished one outranks one that has only begun, and then the file's own latest run decides.
+        keys = [key for key, _ in members if store.unfinished(key)] + [key for key, _ in members if manifests.get(key)]
+        return cls(sorted(counts), {key: rank for rank, key in enumerate(keys)})
+
+    def key(self, kind: str, version: int, identity: dict[str, Any]) -> str:
+        keys = [step_key(kind, version, keeping(identity, count)) for count in (None, *self.counts)]
+        return max(keys, key=lambda key: self.ranks.get(key, -1))
+
+
+def keeping(identity: dict[str, Any], count: int | None) -> dict[str, Any]:
+    """A training step's identity as format 1 had it."""
+    return identity if count is None else identity | {"settings": identity["settings"] | {KEEP: count}}
 
 
 def _move_into_attempt(inventory: Inventory, key: str, needs: list[str]) -> None:
