@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,7 +50,9 @@ class Results:
         """A built system, ready to translate."""
         from tutti.jobs.systems.system import System
 
-        return System(self.built.spec(name).load())
+        # The file may have been edited since the run, and the table is the run's.
+        built = replace(self.built, run=self.ran.id) if self.ran and self.ran.find(name) else self.built
+        return System(built.spec(name).load())
 
     def __repr__(self) -> str:
         from rich.console import Console

@@ -8,6 +8,8 @@ import pytest
 from tests.support.toy import Toy
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import checksum, read_json, write_json
+from tutti.orchestrator.api import open_built
+from tutti.orchestrator.experiment.document import Document
 from tutti.orchestrator.planning.built import Built
 from tutti.orchestrator.planning.changed_sets import changed_sets
 from tutti.orchestrator.planning.plan import open_plan
@@ -103,6 +105,17 @@ def test_an_edited_file_is_noted_only_where_it_no_longer_leads_to_what_was_built
     assert ["experiments.yaml has changed since" in note for note in notes] == [True, True]
     with pytest.raises(InputError, match="'new' is not built yet"):
         built(toy, notes).spec("new")
+
+
+def test_one_dictionarys_run_never_stands_in_for_another(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first = Document.read(Toy.create(tmp_path, "base: {kind: train}").file).content
+    (ran := open_built(first, None, None)).store.create()
+    records.save(ran.store, ran.current)
+    (tmp_path / "train.en").unlink()
+    assert open_built(first, None, None).record().id == ran.current.id
+    with pytest.raises(InputError, match=r"train\.en"):
+        open_built(first | {"systems": {"base": {"kind": "train", "seed": 2}}}, None, None).record()
 
 
 def test_plan_counts_the_lines_of_a_set_that_have_changed(toy):

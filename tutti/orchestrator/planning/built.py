@@ -1,10 +1,10 @@
 """Finds what has been built: by the file as it stands, or else by the record of a run, which needs only the store."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -16,7 +16,7 @@ from tutti.orchestrator.experiment.document import Document
 from tutti.orchestrator.experiment.file import ExperimentFile
 from tutti.orchestrator.planning.kinds.table import KINDS
 from tutti.orchestrator.planning.plan import Plan
-from tutti.orchestrator.planning.snapshot import current_record
+from tutti.orchestrator.planning.snapshot import content_of, current_record
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store.inventory import Inventory
 from tutti.orchestrator.store.migration import Format1Specs
@@ -60,15 +60,21 @@ class Built:
             if isinstance(current, InputError):
                 raise current
             return current
-        last = recorded[0]
+        last, *earlier = recorded
         if isinstance(current, RunRecord):
             is_current = last.id == current.id or last.steps.keys() <= current.steps.keys()
             lost = (name for name in _groups(current) if self._has(last, name) and not self._has(current, name))
             if is_current or not any(lost):
                 return current
-        if last.only:  # An earlier run of the same file may have had more.
-            last = max((run for run in recorded if run.content == last.content), key=lambda run: len(run.systems))
-        return self._standing_in(last)
+        may_be_partial = last.only or not last.content  # Format 1 did not note `only`.
+        whole = reduce(partial(_completed, self._names(last)), earlier, last) if may_be_partial else last
+        return self._standing_in(whole, "" if whole is last else ", and from earlier ones for what it left out")
+
+    def _names(self, record: RunRecord) -> Collection[str]:
+        """The systems of the file at the time of a run. Format 1 did not note them, so today's stand in."""
+        with suppress(InputError):
+            return record.names or list(self._document().content.get("systems") or ())
+        return ()
 
     def spec(self, name: str) -> SystemSpec:
         """What `tutti translate` loads for a system."""
@@ -126,6 +132,9 @@ class Built:
         """The runs of this file with these overrides, newest first. The project may have been moved or renamed."""
         runs = [run for run in reversed(records.load_all(self.store)) if run.overrides == list(self.overrides)]
         runs = [run for run in runs if run.file.name == self.file.name]
+        if self.text is not None:  # Another dictionary is another experiment, and no edit of this one.
+            content = content_of(self._document())
+            return [run for run in runs if run.content == content]
         experiment = None
         with suppress(InputError):
             experiment = self.experiment()
@@ -140,7 +149,7 @@ class Built:
             raise InputError(f"There is no such run. {suggestion(run, recorded)}", f"--run {run}")
         return recorded[run]
 
-    def _standing_in(self, record: RunRecord) -> RunRecord:
+    def _standing_in(self, record: RunRecord, more: str = "") -> RunRecord:
         current = self.current
         if isinstance(current, InputError):
             cause = f"The file cannot be planned now ({str(current).rstrip('.')})."
@@ -150,8 +159,30 @@ class Built:
             cause = f"The files that {self.file} names have changed since. `tutti plan` shows what would rerun."
         else:
             cause = f"{self.file} or Tutti has changed since. `tutti plan` shows what would rerun."
-        self.note(f"This comes from run {record.id} of {datetime.fromtimestamp(record.time):%Y-%m-%d %H:%M}. {cause}")
+        when = datetime.fromtimestamp(record.time)
+        self.note(f"This comes from run {record.id} of {when:%Y-%m-%d %H:%M}{more}. {cause}")
         return record
+
+
+def _completed(names: Collection[str], record: RunRecord, earlier: RunRecord) -> RunRecord:
+    """A run with `--only`, and what it left out of these names from an earlier run that agrees with it on the rest."""
+    shared = ((one, earlier.systems.get(name, one)) for name, one in record.systems.items())
+    if (record.version, record.sets, record.metric) != (earlier.version, earlier.sets, earlier.metric) or any(
+        (ours.steps, ours.sets) != (theirs.steps, theirs.sets) for ours, theirs in shared
+    ):
+        return record
+    is_same_file = record.content and record.content == earlier.content  # In another, a grid may have had more members.
+    groups = set(names) - {one.group for one in record.systems.values() if not is_same_file}
+    left_out = {
+        name: one for name, one in earlier.systems.items() if one.group in groups and name not in record.systems
+    }
+    changes = {
+        "systems": record.systems | left_out,
+        "steps": earlier.steps | record.steps,
+        "baseline": record.baseline or earlier.baseline,
+        "reverse_metric": record.reverse_metric or earlier.reverse_metric,
+    }
+    return record.model_copy(update=changes) if left_out else record
 
 
 def _groups(record: RunRecord) -> Iterable[str]:

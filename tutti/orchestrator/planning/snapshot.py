@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tutti.jobs.settings import map_paths
+from tutti.orchestrator.experiment.document import Document
 from tutti.orchestrator.planning.graph import Step
 from tutti.orchestrator.planning.kinds.system import PlannedSystem
 from tutti.orchestrator.planning.plan import Plan
@@ -87,10 +88,14 @@ def record_of(plan: Plan, options: Sequence[str] = ()) -> RunRecord:
         only=list(plan.only),
         names=list(plan.file.sweeps),
         command=shlex.join(["tutti", "run", str(document.path), *arguments]) if document.path.is_file() else "",
-        content=key_for(json.dumps(document.content, default=str)),
+        content=content_of(document),
         reverse_metric=plan.file.reverse_metric.model_dump(mode="json") if has_reverse else {},
         awaited_checkpoints=[step.key for step in steps if step.job.keeps_checkpoints and step.group in awaited],
     )
+
+
+def content_of(document: Document) -> str:
+    return key_for(json.dumps(document.content, default=str))
 
 
 def trial_addition(plan: Plan, search: Search, number: int) -> Addition | None:

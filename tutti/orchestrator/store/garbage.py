@@ -58,7 +58,8 @@ class Garbage:
         found = [path for path in found if path.name[:20] not in keys] + self._own("replaced", rf"{KEY}\.\w+")
         # A submitted run has no record while it checks its data.
         uploads = [path for path in self._own("uploads", KEY) if not records.is_live(self.store, path.name)]
-        found += [path for path in uploads if not any(record.file.is_relative_to(path) for record in kept)]
+        folders = {name for record in kept for name in record.file.parts}  # By name, since the store may have moved.
+        found += [path for path in uploads if path.name not in folders]
         if self.checkpoints:
             found += [path for path, users in self.checkpoint_users().items() if not users]
         return found + [records.path_of(self.store, run) for run in self.forget]

@@ -100,7 +100,7 @@ class Inventory:
 
     def lacks_checkpoints(self, key: str, count: int) -> bool:
         """Whether a finished training run wrote this many, and no longer has them."""
-        if self.damage(key) or self.usable_checkpoints(key) >= count:
+        if not count or self.damage(key) or self.usable_checkpoints(key) >= count:
             return False
         summary = read_json(self.store.folder(key) / SUMMARY)
         return bool(summary["updates"] > (count - 1) * summary["recipe"]["checkpoint_every"])
