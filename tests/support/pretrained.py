@@ -66,6 +66,8 @@ def _parts(family, folder):
             tasks = {"translation_en_to_de": {"prefix": "translate English to German: "}}
             tokenizer = transformers.T5Tokenizer(_unigrams(folder, ["<pad>", "</s>", "<unk>"]), extra_ids=2)
             return tokenizer, "t5", T5 | {"task_specific_params": tasks}
+        case "mt5":
+            return transformers.T5Tokenizer(_unigrams(folder, ["<pad>", "</s>", "<unk>"]), extra_ids=0), "mt5", T5
         case "madlad":
             vocabulary = _unigrams(folder, ["<pad>", "</s>", "<unk>", "<2de>", "<2en>", "<2zh_Hant>"])
             gated = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}

@@ -25,6 +25,7 @@ theirs: {kind: external, translations: {dev: dev.de, test: test.de}}
 own:    {kind: ngram-lm, model: more.de}
 likely: {kind: ngram-lm, search: {space: {order: [2, 3]}}}
 pooled: {kind: rerank, of: [base, deep], features: [{function: "mine.py:score"}, {scores: {dev: dev.de, test: dev.de}}]}
+domain: {kind: train, from: base, corpora: synthetic}
 """
 
 

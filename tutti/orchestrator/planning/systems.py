@@ -138,6 +138,10 @@ class Planner:
     def _plan(self, variant: Variant) -> PlannedSystem:
         entry = self.file.entry(variant)
         context = _Context(self, variant, entry)
+        if context.dev and context.dev not in self.data.dev_sets:
+            is_test = context.dev in self.file.settings.data.test
+            advice = "Choices are never made on a test set." if is_test else suggestion(context.dev, self.data.dev_sets)
+            raise context.refusal("dev", f"There is no set '{context.dev}' under `data.dev_sets`. {advice}")
         try:
             product = KINDS[variant.kind].plan(context, entry)
         except InputError as error:
@@ -187,7 +191,7 @@ class Planner:
         """A trial sees its dev set alone."""
         planned = self._plan(variant)
         product = planned.product
-        name = product.member.dev if product.member else "dev"
+        name = product.member.dev if product.member else getattr(planned.entry, "dev", None) or "dev"
         dev = self.data.sets[name]
         if product.decode:
             # The objective holds no other neural metric, so that adding one leaves the study as it is.
@@ -235,6 +239,7 @@ class _Context:
         self.name, self.graph, self.data = variant.name, planner.graph, planner.data
         self.metric, self.neural = planner.file.metric, planner.neural
         self.favours: list[str] = []
+        self.dev: str | None = getattr(entry, "dev", None)
         self.folder = planner.file.document.path.absolute().parent
         self.describe = planner.describe
         self.parents: dict[str, None] = {}

@@ -1,6 +1,6 @@
 """Each family, against transformers used as its model cards say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -15,12 +15,19 @@ from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.decoding.translator import Translator
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.loading import load_member
+from tutti.jobs.models.pretrained.folders import add_adapter
 from tutti.jobs.systems.export import export_transformers
+from tutti.jobs.work import Work
 
 SOURCES = [pairs(1)[0][0], "A dog.", "A small cat likes a horse."]
 TARGETS = ["Ein hund alt sieht ein kind.", "Ein hund alt mag ein kind.", "Ein"]
 REQUEST = "Translate this from English into German. Reply with the translation alone.\n\n"
-PREFIXES = {"t5": "translate English to German: ", "madlad": "<2de> ", "marian": ">>deu<< "}
+PREFIXES = {
+    "t5": "translate English to German: ",
+    "mt5": "translate English to German: ",
+    "madlad": "<2de> ",
+    "marian": ">>deu<< ",
+}
 CODES = {"m2m100": ("en", "de"), "nllb": ("eng_Latn", "deu_Latn")} | dict.fromkeys(
     ("mbart", "mbart50"), ("en_XX", "de_DE")
 )
@@ -116,6 +123,26 @@ def test_a_beams_scores_are_the_forced_ones(case):
     lists = [[tokens[row] for row in np.flatnonzero(owners == index)] for index in range(len(sources))]
     with torch.no_grad():
         np.testing.assert_allclose(member.log_probabilities(sources, lists), columns["logprob"], atol=1e-3)
+
+
+@pytest.mark.parametrize("rank", [None, 2])
+def test_trained_weights_survive_saving_and_merging(case, tmp_path, rank):
+    def score(member):
+        return member.log_probabilities(member.source.encode(SOURCES[:1]), [member.target_ids(TARGETS[:1])])[0]
+
+    for name in ("adapted", "saved"):
+        (tmp_path / name).mkdir()
+    add_adapter(Work(tmp_path / "adapted"), member=case[0], rank=rank)
+    member = load_member(tmp_path / "adapted")
+    for weight in member.weights().values():
+        weight.add_(0.05 * torch.randn(weight.shape, generator=torch.Generator().manual_seed(1)))
+    member.save(tmp_path / "saved")
+    expected = score(member)
+    assert abs(expected - case[1].score(SOURCES[0], TARGETS[0])) > 0.01
+    torch.testing.assert_close(score(load_member(tmp_path / "saved")), expected)
+    export_transformers(Decoder(members=(tmp_path / "saved",)), tmp_path / "out")
+    exported = replace(case[1], model=type(case[1].model).from_pretrained(tmp_path / "out"))
+    torch.testing.assert_close(exported.score(SOURCES[0], TARGETS[0]), expected, atol=1e-3, rtol=1e-4)
 
 
 def test_transformers_loads_an_export_that_translates_alike(case, tmp_path):

@@ -9,7 +9,7 @@ from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.translator import Translator
 from tutti.jobs.models.devices.cpu.device import Cpu
 from tutti.jobs.models.loading import load_member
-from tutti.jobs.models.pretrained.adoption import add_adapter
+from tutti.jobs.models.pretrained.folders import add_adapter
 from tutti.jobs.work import Work
 
 

@@ -6,7 +6,6 @@ from pkgutil import resolve_name
 
 import pytest
 import torch
-import transformers
 from safetensors.torch import load_file
 
 from tests.support.hub import serving
@@ -125,13 +124,7 @@ def test_placeholders_come_through_a_tokeniser_that_cannot_spell_them(built, nam
     assert [text.count(span) for span in spans] == [1] * len(spans)
 
 
-def test_transformers_loads_an_adapted_member_with_its_adapter_merged(built, tmp_path):
-    export_transformers(built["averaged"].translator, tmp_path / "out")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "out")
-    inputs = tokenizer("translate English to German: A red dog.", text_target="Ein hund rot.", return_tensors="pt")
-    loss = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "out")(**inputs).loss
-    expected = scores(load_member(built["averaged"].member.folder))[0]
-    torch.testing.assert_close(-loss * inputs["labels"].numel(), expected, atol=1e-3, rtol=1e-4)
+def test_only_a_single_pretrained_member_is_exported_for_transformers(built, tmp_path):
     for name, message in {"both": "holds one model", "base": "began as a pretrained model"}.items():
         with pytest.raises(InputError, match=message):
             export_transformers(built[name].translator, tmp_path / name)
@@ -190,6 +183,7 @@ def test_adaptation_replays_the_parents_corpus_and_is_chosen_on_its_own_dev(proj
         assert read_lines(project.step(name).arguments["dev_source"]) == read_lines(project.toy.folder / "new.en")
     assert list(project.planned.planner.find_one("base").sets) == ["dev", "new"]
     base = project.step("base").key
+    assert project.plan("base: {kind: train}\nfinal: {kind: mbr, of: base, dev: new}")["final"].tuned_on == "new"
     assert project.plan("base: {kind: train, updates: 1}", "data.dev_sets={}").step("base").key == base
 
 

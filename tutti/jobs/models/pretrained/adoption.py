@@ -1,4 +1,4 @@
-"""The jobs that make a member of a model's files, give it an adapter, and segment corpora for it."""
+"""The jobs that make a member of a model's files, and segment corpora for it."""
 
 from functools import lru_cache, partial
 from pathlib import Path
@@ -18,7 +18,8 @@ from tutti.jobs.models.device import Device
 from tutti.jobs.models.devices.choice import default_device
 from tutti.jobs.models.member import CARD, Tokenizer
 from tutti.jobs.models.pretrained import prompts
-from tutti.jobs.models.pretrained.member import DecoderOnlyMember, EncoderDecoderMember, link_model, tokenizers
+from tutti.jobs.models.pretrained.folders import link_model
+from tutti.jobs.models.pretrained.member import DecoderOnlyMember, EncoderDecoderMember, tokenizers
 from tutti.jobs.models.pretrained.sequences import Sequences
 from tutti.jobs.models.pretrained.settings import Card, Task
 from tutti.jobs.models.pretrained.tokenizer import Pieces
@@ -35,6 +36,8 @@ def adopt(work: Work, *, model: Path, task: Task, corpus: Path | None = None, ex
     card, device = Card(**task.model_dump(), origin=origin), default_device()
     try:
         pieces, loaded = Pieces(model / MODEL), load_model(model / MODEL, task.make, device)
+    except JobError:
+        raise
     except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0].replace(str(model / MODEL), origin)
         raise JobError(f"transformers cannot load '{origin}'. {cause}") from error
@@ -78,12 +81,6 @@ def _check_packing(folder: Path, card: Card, model: Any, device: Device) -> None
     divergence = (expected.exp() * (expected - found.view_as(expected))).sum(2).abs().max()
     if not divergence < (1e-4 if model.dtype == torch.float32 else 0.1):
         raise JobError(refusal)
-
-
-def add_adapter(work: Work, *, member: Path, rank: int) -> None:
-    """Leaves a member that translates as `member` does, and of which training changes only a LoRA adapter."""
-    link_model(member, work.folder)
-    write_json(work.folder / CARD, read_json(member / CARD) | {"lora": rank})
 
 
 def encode(work: Work, *, corpora: tuple[WeightedCorpus, ...], vocabulary: Path) -> None:

@@ -89,6 +89,9 @@ class DecoderOnly(nn.Module):
 class PromptCache(Cache):
     """A search that starts after prompts of unequal length. What they have in common is computed and kept once."""
 
+    lengths: Tensor
+    """[rows], the tokens so far, with the prompt's."""
+
     def __init__(self, decode: Decode, prompts: Sequences, width: int, steps: int) -> None:
         super().__init__(decode, Memory(Packed(prompts.tokens, prompts.lengths, prompts.device), [], []), width, steps)
         self.prompts = prompts

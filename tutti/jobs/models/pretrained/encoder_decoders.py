@@ -126,7 +126,7 @@ class Bart(EncoderDecoder):
         super().__init__(model)
         self.attend, self.post_norm = Attention(), model.config.model_type == "marian"
         if (bias := getattr(model, "final_logits_bias", None)) is not None and bias.any():
-            self.output = nn.Linear(*model.lm_head.weight.shape[::-1], device="meta")
+            self.output = nn.Linear(model.lm_head.in_features, model.lm_head.out_features, device="meta")
             self.output.weight, self.output.bias = model.lm_head.weight, nn.Parameter(bias[0], requires_grad=False)
 
     def encode(self, source: Packed) -> Memory:
@@ -161,7 +161,8 @@ class Bart(EncoderDecoder):
         return self.dropout.forward(stack.layernorm_embedding(x) if hasattr(stack, "layernorm_embedding") else x)
 
     def _block(self, norm: Callable[[Tensor], Tensor], x: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
-        return norm(self.dropout(compute(x), x)) if self.post_norm else self.dropout.forward(compute(norm(x)), x)
+        add = self.dropout.forward
+        return norm(add(compute(x), x)) if self.post_norm else add(compute(norm(x)), x)
 
     def _self_attention(self, layer: Any, x: Tensor, visible: Visible, remember: Remember) -> Tensor:
         def compute(x: Tensor) -> Tensor:

@@ -1,8 +1,4 @@
-"""A pretrained model as a member.
-
-Its folder holds the card, and in `model` a folder that transformers loads. With an adapter, WEIGHTS holds only that.
-Files that another member has too are hard links, so they take no more space, and each folder is still whole.
-"""
+"""A pretrained model as a member."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -17,7 +13,7 @@ from torch import Tensor
 from tutti.jobs.arrays import IdLists, Indices
 from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.files import write_json
-from tutti.jobs.hub import MODEL, is_weights, link
+from tutti.jobs.hub import MODEL, link
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.member import CARD, WEIGHTS, Decoding, Member, save_tensors
 from tutti.jobs.models.native.cache import Cache
@@ -25,6 +21,7 @@ from tutti.jobs.models.native.prefixes import Forced, Memory
 from tutti.jobs.models.packed import Packed
 from tutti.jobs.models.pretrained.decoder_only import DecoderOnly, PromptCache
 from tutti.jobs.models.pretrained.encoder_decoders import T5, Bart, EncoderDecoder
+from tutti.jobs.models.pretrained.folders import link_model
 from tutti.jobs.models.pretrained.prompts import PLACE
 from tutti.jobs.models.pretrained.sequences import Sequences
 from tutti.jobs.models.pretrained.settings import SOURCE, Card
@@ -215,14 +212,6 @@ def tokenizers(card: Card, pieces: Pieces, size: int) -> tuple[PretrainedTokeniz
         PretrainedTokenizer(pieces, vocabulary, card.languages[0], size, eos, target=False),
         PretrainedTokenizer(pieces, vocabulary, card.languages[1], size, eos, target=True, after=after),
     )
-
-
-def link_model(original: Path, folder: Path, weights: bool = True) -> None:
-    """Give `folder` the files in the `model` folder of `original`."""
-    (folder / MODEL).mkdir(exist_ok=True)
-    for path in filter(Path.is_file, (original / MODEL).iterdir()):
-        if weights or not (is_weights(path.name) or path.name.endswith(".index.json")):
-            link(path, folder / MODEL / path.name)
 
 
 def _lists(sentences: Sentences) -> list[list[int]]:

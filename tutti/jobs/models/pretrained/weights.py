@@ -20,7 +20,7 @@ def load_model(folder: Path, make: Make, device: Device) -> Any:
     from transformers.utils import logging
 
     logging.set_verbosity_error()
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()
     loader: Any = AutoModelForCausalLM if make == "decoder-only" else AutoModelForSeq2SeqLM
     keeps_16_bits = make == "decoder-only" and device.rough_dtype == torch.bfloat16
     safely = {"local_files_only": True, "trust_remote_code": False, "weights_only": True}
@@ -28,6 +28,9 @@ def load_model(folder: Path, make: Make, device: Device) -> Any:
     model, report = loader.from_pretrained(folder, dtype=dtype, output_loading_info=True, **safely)
     if missing := sorted(report["missing_keys"]):
         raise JobError(f"The model's files lack {len(missing)} of its weights, such as {missing[0]}.")
+    size = sum(weight.nbytes for weight in model.parameters())
+    if size > (room := device.describe().get("memory_bytes", size)):
+        raise JobError(f"The model takes {size / 1e9:.1f} GB, and this step has {room / 1e9:.1f} GB of the GPU.")
     return model
 
 

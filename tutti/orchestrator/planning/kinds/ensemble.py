@@ -27,6 +27,8 @@ class EnsembleEntry(EnsembleSettings, Entry):
     """Take this many of the last checkpoints of each, in place of its final weights."""
     by: TargetName = "bleu"
     """What `members: auto` compares on dev."""
+    dev: str | None = None
+    """For `members: auto`: the name in `data.dev_sets` of the set that chooses. By default `data.dev`."""
     decode: DecodeSettings = DecodeSettings()
     """Its search."""
 
@@ -55,7 +57,7 @@ def plan_ensemble(context: Context, entry: EnsembleEntry) -> Product:
     if entry.members == "auto":
         if first.product.reverse:
             raise context.refusal("members", "Dev cannot choose among target-to-source members. Name those you want.")
-        dev = context.data.sets["dev"]
+        dev = context.data.sets[entry.dev or "dev"]
         arguments: dict[str, Any] = {
             "dev_source": dev.source,
             "dev_references": dev.references,

@@ -7,6 +7,7 @@ from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.files import read_json
 from tutti.jobs.hub import MODEL, resolve
 from tutti.jobs.language import canonical
+from tutti.jobs.models.pretrained.folders import CARD
 from tutti.jobs.models.pretrained.settings import Card as PretrainedCard
 from tutti.jobs.models.pretrained.tasks import family_of, vocabulary_digest
 from tutti.jobs.models.settings import Card
@@ -40,7 +41,7 @@ def exported_member(context: Context, export: Path, key: str) -> PlannedMember:
     original = spec.members[0]
     files = {path.relative_to(original).as_posix(): path for path in sorted(original.rglob("*")) if path.is_file()}
     files.pop(SUMMARY, None)  # It tells of a run that was made elsewhere.
-    folder, card = context.add(IMPORT, "import", files=files), read_json(original / "member.json")
+    folder, card = context.add(IMPORT, "import", files=files), read_json(original / CARD)
     if "make" in card:
         known = PretrainedCard.model_validate(card)
         stored = StoredModel(resolve(str(original / MODEL)), original / MODEL)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from tutti.jobs.models.pretrained.tasks import Family
 from tutti.jobs.mrt.settings import MrtSettings
@@ -12,7 +12,7 @@ from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.data import TOKENS
 from tutti.orchestrator.planning.kinds.system import Context, PlannedMember
 
-ADAPTER = Job("adapter", "tutti.jobs.models.pretrained.adoption:add_adapter")
+ADAPTER = Job("adapter", "tutti.jobs.models.pretrained.folders:add_adapter")
 FOREIGN_TOKENS = Job("pretrained-tokens", "tutti.jobs.models.pretrained.adoption:encode")
 REPLAY = Job("replay", "tutti.jobs.data.replay:replay")
 
@@ -64,7 +64,7 @@ def with_defaults[S: LanguageModelSettings | MrtSettings](settings: S, parent: P
     if not is_mrt and foreign and foreign.family in ("t5", "llm"):
         defaults["label_smoothing"] = 0.0  # As in their own training.
     given = {name for name in settings.model_fields_set if getattr(settings, name) != "auto"}
-    return settings.model_copy(update={name: value for name, value in defaults.items() if name not in given})
+    return cast(S, settings.model_copy(update={name: value for name, value in defaults.items() if name not in given}))
 
 
 def tokens(context: Context, member: PlannedMember, corpora: Sequence[str]) -> Path:

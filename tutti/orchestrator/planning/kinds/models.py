@@ -1,6 +1,7 @@
 """The step that brings a model from the hub, or from a user's folder, into the store."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,15 @@ class StoredModel:
         """Empty if the model has no such file."""
         path = self.file(name) if name in self.model.sizes else None
         try:
-            return read_json(path) if path else {}
+            return _parsed(path, path.stat().st_mtime_ns) if path else {}
         except ValueError as error:
             raise InputError(f"{name} of '{self.model.name}' is not valid JSON: {error}.") from None
+
+
+@lru_cache(maxsize=16)
+def _parsed(path: Path, modified: int) -> Any:
+    """A tokeniser's file is large, and each system of a grid asks for it."""
+    return read_json(path)
 
 
 def stored_model(graph: Graph, name: str, weights: bool = True) -> StoredModel:

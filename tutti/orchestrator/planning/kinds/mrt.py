@@ -13,7 +13,7 @@ from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.fine_tuning import tokens, with_adapter, with_defaults
 from tutti.orchestrator.planning.kinds.functions import stored
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, Product
-from tutti.orchestrator.planning.kinds.training import dev_named, member_named, member_product
+from tutti.orchestrator.planning.kinds.training import member_named, member_product
 
 MRT = Job("mrt", "tutti.jobs.mrt.finetune:mrt", version=3, neural=True, grouped=True)
 
@@ -35,7 +35,7 @@ def plan_mrt(context: Context, entry: Mrt) -> Product:
     parent = member_named(context, entry.of, "of")
     if not isinstance(parent.settings, TrainSettings):
         raise context.refusal("of", f"'{entry.of}' is a language model. MRT needs a member that translates.")
-    parent = replace(with_adapter(context, parent, entry.lora), dev=dev_named(context, entry.dev or parent.dev))
+    parent = replace(with_adapter(context, parent, entry.lora), dev=entry.dev or parent.dev)
     corpora, dev = entry.corpora or parent.corpora, context.data.sets[parent.dev]
     settings = with_defaults(entry.only(MrtSettings), parent)
     if isinstance(entry.loss, Plugin):

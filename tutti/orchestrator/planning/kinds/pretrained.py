@@ -1,6 +1,7 @@
 """The kind `pretrained`: a model from the hub or from a folder, as a member."""
 
 from pathlib import Path
+from typing import Any
 
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.errors import InputError
@@ -35,7 +36,7 @@ def plan_pretrained(context: Context, entry: Pretrained) -> Product:
         task = task_for(stored, entry.only(PretrainedSettings), context.data.languages)
     except InputError as error:
         raise context.refusal("model", str(error)) from None
-    shown = {}
+    shown: dict[str, Any] = {}
     if entry.examples:
         shown = {"corpus": context.data.text(["train"], monolingual=False)[0], "examples": entry.examples}
     fetched = stored.folder.parent

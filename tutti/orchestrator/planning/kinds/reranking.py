@@ -92,6 +92,8 @@ class Selection(Entry):
     """How many each system proposes."""
     samples: NonNegativeInt = 0
     """How many more each neural system draws by epsilon sampling."""
+    dev: str | None = None
+    """The name in `data.dev_sets` of the set on which it is tuned, in place of `data.tune` and `data.dev`."""
 
 
 class Mbr(MbrSettings, Selection):
@@ -152,7 +154,7 @@ def plan_rerank(context: Context, entry: Rerank) -> Product:
 
 
 def _tuning_set(context: Context) -> str:
-    return "tune" if "tune" in context.data.sets else "dev"
+    return context.dev or ("tune" if "tune" in context.data.sets else "dev")
 
 
 def _tuning_metric(context: Context, target: str, lists: Path) -> MetricSettings:

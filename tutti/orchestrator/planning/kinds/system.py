@@ -122,6 +122,8 @@ class Context(Protocol):
     metric: "MetricSettings"
     folder: Path
     """That of the experiments file."""
+    dev: str | None
+    """The dev set that the entry names as its own."""
     neural: "NeuralMetrics"
 
     def metric_for(self, target: str) -> "MetricSettings":

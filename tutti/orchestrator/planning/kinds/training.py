@@ -9,7 +9,6 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from tutti.jobs.data.settings import VocabularySettings
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.specs import Decoder, ModelScore
-from tutti.jobs.errors import suggestion
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.settings import OneOrMore
 from tutti.jobs.training.settings import INHERITED, AverageSettings, LanguageModelSettings, TrainSettings
@@ -63,7 +62,7 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
         raise context.refusal(key, f"{key} is for a model that is trained further. Add `from`.")
     vocabulary = parent.vocabulary if parent else context.data.vocabulary(entry.vocabulary, context.name)
     member = parent or PlannedMember(Path(), vocabulary, settings, ())
-    member = replace(member, settings=settings, dev=dev_named(context, entry.dev or "dev"), has_checkpoints=True)
+    member = replace(member, settings=settings, dev=entry.dev or "dev", has_checkpoints=True)
     folder = context.add(
         TRAIN if translates else NEURAL_LM,
         "train",
@@ -163,14 +162,6 @@ def _inheriting(
         if getattr(settings, name) != getattr(parent, name):
             raise context.refusal(name, f"The model that it continues is {getattr(parent, name)}. Leave {name} out.")
     return settings.model_copy(update=parent.model_dump(include=set(INHERITED)))
-
-
-def dev_named(context: Context, name: str) -> str:
-    if name not in context.data.dev_sets:
-        advice = "Choices are never made on a test set." if name in context.data.sets else ""
-        message = f"There is no set '{name}' under `data.dev_sets`."
-        raise context.refusal("dev", f"{message} {advice or suggestion(name, context.data.dev_sets)}")
-    return name
 
 
 def _dev(context: Context, member: PlannedMember) -> dict[str, Any]:
