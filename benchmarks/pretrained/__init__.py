@@ -13,6 +13,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from benchmarks.harness import CACHE, data, peer
+from benchmarks.pretrained import engines
 from benchmarks.pretrained.engines import Case
 from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
@@ -83,7 +84,7 @@ def training(case: Case) -> dict[str, float]:
 
 def run(engine: str, case: Case) -> dict:
     python = peer("ctranslate2", ["ctranslate2"]) if engine == "ctranslate2" else sys.executable
-    command = [python, "-m", "benchmarks.pretrained.engines", engine]
+    command = [python, engines.__file__, engine]  # As a script, so that a peer imports nothing of ours.
     environment = os.environ | {"OMP_NUM_THREADS": str(case.threads), "CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run(
         command, input=json.dumps(asdict(case)), env=environment, text=True, stdout=subprocess.PIPE, check=True
@@ -92,7 +93,8 @@ def run(engine: str, case: Case) -> dict:
 
 
 def _compared(task: str, ours: dict, theirs: dict) -> dict[str, float]:
-    print(f"{task}: Tutti {ours['seconds']:.1f} s, transformers {theirs['seconds']:.1f} s", file=sys.stderr)
+    for name, result in {"tutti": ours, "transformers": theirs}.items():
+        print(f"{task}, {name:12} {result['seconds']:6.1f} s {result['mb']:6.0f} MB", file=sys.stderr)
     return {task: theirs["seconds"] / ours["seconds"], f"{task}_tutti_mb": ours["mb"], f"{task}_peer_mb": theirs["mb"]}
 
 
