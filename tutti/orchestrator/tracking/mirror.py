@@ -19,7 +19,10 @@ from tutti.orchestrator.tracking.runs import baseline_identity, report_run, runs
 
 DRIVER = "tutti.run"
 GREEDY = {"curves/dev_bleu": "curves/dev_bleu_greedy"}
-"""Training checks dev by greedy search, so its curve ends below the table's score, which is by beam search."""
+"""Training checks dev by greedy search, so its curve ends below the table's score, which is by beam search.
+
+MRT checks with the system's own search.
+"""
 
 
 class Mirror:
@@ -118,7 +121,7 @@ class Mirror:
     def _add_points(self, run: RunContent, is_new: bool) -> dict[tuple[str, str], int]:
         """Returns how far it has read. MLflow ignores a point that it has, so a new process may start from the top."""
         points, read = {}, {}
-        names = GREEDY if run.tags["kind"] in ("train", "mrt") else {}
+        names = GREEDY if run.tags["kind"] == "train" else {}
         for key in run.curves:
             start = 0 if is_new else self._read.get((run.identity, key), 0)
             events, read[run.identity, key] = read_events(self._store.latest(key), start)
