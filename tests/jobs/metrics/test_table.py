@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import tutti
-from tutti.jobs.metrics.table import lower_is_better, metric_title
+from tutti.jobs.metrics.table import lower_is_better, metric_key, metric_title
 
 MODULE = """
 from tutti.jobs.metrics.bleu import Bleu
@@ -53,3 +53,9 @@ def test_a_new_metric_is_one_module_and_one_entry(tmp_path):
 )
 def test_titles_and_directions(name, title, falls):
     assert (metric_title(name), lower_is_better(name)) == (title, falls)
+
+
+@pytest.mark.parametrize("ending", ["", "_margin", "_deviation", "_signature"])
+def test_the_pluses_in_a_metrics_name_make_no_mix(ending):
+    assert metric_key(f"chrf++{ending}") == f"chrfpp{ending}"
+    assert metric_key("chrf+++bleu") == "chrfpp_bleu"

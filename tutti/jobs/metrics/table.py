@@ -50,8 +50,8 @@ OTHER_TITLES = {"ter-bleu": "(TER - BLEU) / 2", "logprob": "Log probability"}
 
 
 NEURAL_NAME = re.compile(r"[A-Za-z][\w-]{0,29}", re.ASCII)
-PLUS = re.compile(r"\+(?=\s*[\w.])")
-"""Between two terms of a mix, and not at the end of `chrf++`."""
+PLUS = re.compile(r"\+(?=\s*(?!_)[\w.])")
+"""Between two terms of a mix, and not at the end of `chrf++` or within `chrf++_margin`."""
 TERM = re.compile(r"\s*(?:(\d+\.?\d*|\.\d+)\s*\*)?\s*(.*?)\s*", re.DOTALL)
 
 
