@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tutti.jobs.errors import InputError, suggestion
+from tutti.jobs.files import json_text
+from tutti.jobs.metrics.table import METRICS, MetricName, metric_title
 from tutti.orchestrator.cli.scoring import (
     LanguageOption,
     LowercaseOption,
@@ -20,7 +23,6 @@ from tutti.orchestrator.cli.scoring import (
 if TYPE_CHECKING:
     from tutti.jobs.metrics.scoring import Scores
     from tutti.jobs.metrics.settings import MetricSettings
-    from tutti.jobs.metrics.table import MetricName
 
 
 def evaluate(
@@ -46,8 +48,6 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print a list with one object for each file.")] = False,
 ) -> None:
     """Score translations by BLEU, TER, chrF, NIST and neural metrics, with significance against the first file."""
-    import json
-
     from tutti.jobs.data.scored import read_scored
     from tutti.jobs.language import standard
     from tutti.jobs.metrics.scoring import bootstrap, score_systems
@@ -78,7 +78,7 @@ def evaluate(
             row.setdefault("p_value", None)
             if sentences:
                 row["sentences"] = {name: each.sentence(name).tolist() for name in names}
-        typer.echo(json.dumps(rows, indent=1, ensure_ascii=False))
+        typer.echo(json_text(rows))
     elif sentences:
         _print_sentences(titles, scores, names)
     else:
@@ -86,10 +86,7 @@ def evaluate(
         _print_broken(rows)
 
 
-def _metric_names(wanted: list[str] | None, neural: list[str], has_references: bool) -> "list[MetricName]":
-    from tutti.jobs.errors import InputError, suggestion
-    from tutti.jobs.metrics.table import METRICS
-
+def _metric_names(wanted: list[str] | None, neural: list[str], has_references: bool) -> list[MetricName]:
     known = [*METRICS, *neural]
     chosen = [name if name in known else name.lower() for name in wanted or (known if has_references else neural)]
     for name in chosen:
@@ -132,9 +129,8 @@ def _print_broken(rows: list[dict[str, Any]]) -> None:
             typer.echo(f"{row['translations']}: {', '.join(counts) or 'none'}")
 
 
-def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resamples: int) -> None:
+def _print_table(rows: list[dict[str, Any]], names: list[MetricName], resamples: int) -> None:
     from tutti.jobs.metrics.settings import SIGNIFICANT
-    from tutti.jobs.metrics.table import metric_title
 
     def cell(row: dict[str, Any], name: str) -> str:
         text = f"{row[name]:6.2f} ±{row[f'{name}_margin']:.2f}"
@@ -154,7 +150,7 @@ def _print_table(rows: list[dict[str, Any]], names: "list[MetricName]", resample
         typer.echo(f"{metric_title(name):{width}}  {rows[0][f'{name}_signature']}")
 
 
-def _print_sentences(titles: list[str], scores: "list[Scores]", names: "list[MetricName]") -> None:
+def _print_sentences(titles: list[str], scores: "list[Scores]", names: list[MetricName]) -> None:
     typer.echo("\t".join(["file", "line", *names]))
     for title, each in zip(titles, scores, strict=True):
         for line, values in enumerate(zip(*map(each.sentence, names), strict=True), 1):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal
 
 import typer
 
+from tutti.jobs.errors import InputError
 from tutti.orchestrator.api import open_built
 from tutti.orchestrator.cli.documents import fill, is_document, refuse_document, writing
 from tutti.orchestrator.cli.options import EXPERIMENTS, FileOption, Overrides, RunOption, StoreOption
@@ -44,7 +45,6 @@ def translate(
     run: RunOption = None,
 ) -> None:
     """Translate text line for line, or fill the untranslated entries of a .po or XLIFF file."""
-    from tutti.jobs.errors import InputError
     from tutti.jobs.shipping.settings import checked_pattern
     from tutti.jobs.systems.export import read_export
     from tutti.jobs.systems.serving.spec import Converted
@@ -112,7 +112,6 @@ def export(
     run: RunOption = None,
 ) -> None:
     """Write a self-contained folder, which `tutti translate DIR` runs anywhere."""
-    from tutti.jobs.errors import InputError
     from tutti.jobs.systems.export import export, export_transformers, read_export
     from tutti.jobs.systems.serving.spec import Converted, require_ctranslate2
 
@@ -141,7 +140,6 @@ def export(
 
 def _built(system: str, file: Path, overrides: list[str] | None, store: Path | None, run: str | None) -> "Built | None":
     """Where to look a system up. None for an exported folder."""
-    from tutti.jobs.errors import InputError
 
     if not _is_folder(system, file.exists() or bool(store or run)):
         return open_built(file, overrides, store, run)
