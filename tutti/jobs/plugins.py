@@ -79,6 +79,13 @@ class Plugin(Settings):
         return load_function(self.path, self.function, self.copies, self.home)
 
 
+def with_its_files(settings: Any) -> Any:
+    """For settings as they are written, in which `files` may stand beside a `function`."""
+    if isinstance(settings, dict) and settings.get("files") and isinstance(settings.get("function"), str):
+        return settings | {"function": {"function": settings["function"], "files": settings["files"]}}
+    return settings
+
+
 def copy_files(work: "Work", *, files: dict[str, Path]) -> None:
     """The job that stores a function's `originals`."""
     home = _home(work.folder, files)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, GetJsonSchemaHandler, WithJsonSchema, model
 
 from tutti.jobs.hub import ModelName
 from tutti.jobs.metrics.table import METRICS, NEURAL_NAME, OTHER_TITLES
-from tutti.jobs.plugins import FILES_SCHEMA, Plugin
+from tutti.jobs.plugins import FILES_SCHEMA, Plugin, with_its_files
 from tutti.jobs.settings import UNKEYED, Settings
 
 KNOWN = "known.npz"
@@ -54,11 +54,7 @@ class NeuralSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _written_short(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            return spelt_out(value)
-        if isinstance(value, dict) and value.get("files") and isinstance(value.get("function"), str):
-            return value | {"function": {"function": value["function"], "files": value["files"]}}
-        return value
+        return spelt_out(value) if isinstance(value, str) else with_its_files(value)
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

@@ -14,7 +14,7 @@ from tutti.jobs.errors import suggestion
 from tutti.jobs.metrics.neural.specs import KNOWN
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.nbest import NBEST
-from tutti.jobs.plugins import FILES_SCHEMA, Plugin
+from tutti.jobs.plugins import FILES_SCHEMA, Plugin, with_its_files
 from tutti.jobs.reranking.names import system_position
 from tutti.jobs.reranking.settings import (
     FEATURES,
@@ -66,9 +66,7 @@ class OwnFeature(Settings):
     @model_validator(mode="before")
     @classmethod
     def _files_go_with_the_function(cls, value: Any) -> Any:
-        if isinstance(value, dict) and value.get("files") and isinstance(value.get("function"), str):
-            return value | {"function": {"function": value["function"], "files": value["files"]}}
-        return value
+        return with_its_files(value)
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
