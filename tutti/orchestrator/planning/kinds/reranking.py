@@ -83,7 +83,7 @@ FeatureEntry = Annotated[
 ]
 
 
-class Selection(Entry):
+class Selector(Entry):
     of: Annotated[OneOrMore[str], Field(min_length=1)]
     """The system that proposes candidates, or several whose candidates are pooled. The first is the one to beat."""
     candidates: Annotated[int, Field(ge=2, le=1000)] = 50
@@ -94,11 +94,11 @@ class Selection(Entry):
     """The name in `data.dev_sets` of the set on which it is tuned, in place of `data.tune` and `data.dev`."""
 
 
-class Mbr(MbrSettings, Selection):
+class Mbr(MbrSettings, Selector):
     """Minimum Bayes risk, with its weighting chosen on dev."""
 
 
-class Rerank(TuneSettings, Selection):
+class Rerank(TuneSettings, Selector):
     """A weighted sum of features, tuned on dev."""
 
     features: OneOrMore[FeatureEntry] = TEXT_FEATURES
@@ -175,7 +175,7 @@ def _tuning_metric(context: Context, target: str, lists: Path) -> MetricSettings
 class Candidates:
     """The steps that give a text its lists and their features."""
 
-    def __init__(self, context: Context, entry: Selection) -> None:
+    def __init__(self, context: Context, entry: Selector) -> None:
         self.context = context
         self.systems = context.systems(entry.of, "of")
         self.searches = [self._searches(system, entry) for system in self.systems]
@@ -183,7 +183,7 @@ class Candidates:
         if entry.samples and all(len(searches) == 1 for searches in self.searches):
             raise context.refusal("samples", "Only a neural model or an ensemble can sample, and 'of' names none.")
 
-    def _searches(self, system: PlannedSystem, entry: Selection) -> list[tuple[Callable[[Path, int], Path], Any, int]]:
+    def _searches(self, system: PlannedSystem, entry: Selector) -> list[tuple[Callable[[Path, int], Path], Any, int]]:
         """For each search of a system: how to plan it, its spec, and its count."""
         decode, spec = system.product.decode, system.product.translator
         if decode is None or system.product.reverse:
