@@ -41,25 +41,16 @@ def build(kind: str, folder: str, samples: list[dict[str, str]]) -> None:
 
 
 def comet_score(folder: str, systems: list[list[dict[str, str]]], batches: list[int]) -> dict[str, Any]:
-    """One system after the other, with the cache of embeddings, as the command goes. Then one line in float16."""
+    """One system after the other, with the cache of embeddings, as the command goes."""
     model, seconds = _load(folder), {}
-    _predict(model, few := sorted(systems[0], key=lambda each: len(each["src"]))[2:3], 1)
-    start = time.process_time()
-    whole, usual = _predict(model, few, 1), time.process_time() - start
+    _predict(model, [{"src": "Yes", "mt": "Ja", "ref": "Nein"}], 1)
     model.set_embedding_cache()
     for batch in batches:
         model.retrieve_sentence_embedding.cache_clear()
         start = time.process_time()
         scores = [_predict(model, samples, batch) for samples in systems]
         seconds[batch] = time.process_time() - start
-    model.half().caching, start = False, time.process_time()
-    error = abs(_predict(model, few, 1)[0] - whole[0])
-    return {
-        "scores": scores,
-        "seconds": seconds,
-        "half_slowdown": (time.process_time() - start) / usual,
-        "half_error": error,
-    }
+    return {"scores": scores, "seconds": seconds}
 
 
 def comet_mbr(folder: str, source: str, texts: list[str], batch: int) -> dict[str, Any]:

@@ -34,10 +34,6 @@ def score() -> dict[str, float]:
     folder, systems = checkpoint("reference"), [paragraphs(system, slice(3, None, 125)) for system in SYSTEMS]
     theirs = ask_peer("comet_score", folder=folder, systems=systems, batches=[1, 4])
     figures = {f"comet_score_batch{batch}_seconds": seconds for batch, seconds in theirs["seconds"].items()}
-    figures |= {
-        "comet_score_half_slowdown": theirs["half_slowdown"],
-        "comet_score_half_error": 1e6 * theirs["half_error"],
-    }
     for name, fast in (("score", False), ("score_fast", True)):
         scores, seconds = _timed(partial(_scores, load(folder, fast), list(chain(*systems))))
         figures[f"{name}_ratio"] = min(theirs["seconds"].values()) / seconds
