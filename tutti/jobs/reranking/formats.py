@@ -38,7 +38,7 @@ STRAY_BARS = f"If a candidate holds {BARS}, write that as {ESCAPED_BARS}."
 Lines = Iterable[tuple[int, str]]
 
 
-class Hypothesis(NamedTuple):
+class ListEntry(NamedTuple):
     line: int
     sentence: int
     text: str
@@ -64,7 +64,7 @@ def read_nbest(path: Path, any_order: bool = False) -> NBest:
     raise InputError("The n-best list is empty.", path)
 
 
-def parser_for(line: str) -> Callable[[Lines, Path], Iterator[Hypothesis]] | None:
+def parser_for(line: str) -> Callable[[Lines, Path], Iterator[ListEntry]] | None:
     """The parser of the format that has such a line."""
     if MOSES_START.match(line):
         return _moses
@@ -110,7 +110,7 @@ def _numbers(words: Iterable[str], path: Path, line: int) -> list[float]:
         raise InputError(f"Expected a number, but found {str(error).partition(': ')[2][:40]}.", path, line) from None
 
 
-def _moses(lines: Lines, path: Path) -> Iterator[Hypothesis]:
+def _moses(lines: Lines, path: Path) -> Iterator[ListEntry]:
     """Marian puts alignments and word scores before the features, and Moses puts alignments after the total."""
     usual = None
     for number, line in lines:
@@ -127,10 +127,10 @@ def _moses(lines: Lines, path: Path) -> Iterator[Hypothesis]:
         names, values = parse_features(fields[0] if fields else "", path, number)
         if len(fields) > 1 and fields[1]:
             names, values = (*names, "score"), values + _numbers([fields[1]], path, number)
-        yield Hypothesis(number, int(start[1]), text.replace(ESCAPED_BARS, BARS), names, values)
+        yield ListEntry(number, int(start[1]), text.replace(ESCAPED_BARS, BARS), names, values)
 
 
-def _fairseq(lines: Lines, path: Path) -> Iterator[Hypothesis]:
+def _fairseq(lines: Lines, path: Path) -> Iterator[ListEntry]:
     """A hypothesis (H) may be followed by its detokenised form (D) and by its tokens' scores (P), all in base 2."""
     candidate, last = None, ""
     for number, line in lines:
@@ -149,7 +149,7 @@ def _fairseq(lines: Lines, path: Path) -> Iterator[Hypothesis]:
                 yield candidate
             score, _, text = rest.partition("\t")
             values = [_numbers([score], path, number)[0] * math.log(2)]
-            candidate = Hypothesis(number, sentence, text.strip(), ("score",), values)
+            candidate = ListEntry(number, sentence, text.strip(), ("score",), values)
         last = tag
     if candidate:
         yield candidate
@@ -161,7 +161,7 @@ class _SockeyeLine(BaseModel, defer_build=True):
     sentence_id: int | str | None = None
 
 
-def _sockeye(lines: Lines, path: Path) -> Iterator[Hypothesis]:
+def _sockeye(lines: Lines, path: Path) -> Iterator[ListEntry]:
     first_id = None
     for index, (number, line) in enumerate(lines):
         try:
@@ -178,10 +178,10 @@ def _sockeye(lines: Lines, path: Path) -> Iterator[Hypothesis]:
                 raise InputError(f"Sentence {first_id + index} is missing before this line.", path, number)
         for text, cost in list(zip(record.translations, record.scores, strict=True)) or [("", 0.0)]:
             score = -(cost[0] if isinstance(cost, list) else cost)
-            yield Hypothesis(number, index, " ".join(text.splitlines()).strip(), ("score",), [score])
+            yield ListEntry(number, index, " ".join(text.splitlines()).strip(), ("score",), [score])
 
 
-def _gather(candidates: Iterable[Hypothesis], path: Path, any_order: bool) -> NBest:
+def _gather(candidates: Iterable[ListEntry], path: Path, any_order: bool) -> NBest:
     """Lists in the order of their ids, each in the order of its lines."""
     texts, sentences, first_lines = [], list[int](), dict[int, int]()
     table = FeatureTable(path)

@@ -14,7 +14,8 @@ from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import REPORTED, metric_title
 from tutti.jobs.shipping.counts import count_broken
 from tutti.jobs.systems.serving.check import Agreement
-from tutti.jobs.systems.serving.spec import TOKENIZER, Converted, Quantization
+from tutti.jobs.systems.serving.folder import TOKENIZER
+from tutti.jobs.systems.serving.spec import Converted, Quantization
 
 Row = tuple[str, str, dict[str, Any], dict[str, Any]]
 """A set, what translated it, its scores, and what was broken."""

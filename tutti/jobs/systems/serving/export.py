@@ -11,7 +11,8 @@ from tutti.jobs.shipping.splitting import PATIENCE
 from tutti.jobs.systems.export import describe, new_folder
 from tutti.jobs.systems.serving.card import Origin, model_card
 from tutti.jobs.systems.serving.check import Agreement, check
-from tutti.jobs.systems.serving.spec import POSITIONS, Converted, Quantization
+from tutti.jobs.systems.serving.folder import POSITIONS
+from tutti.jobs.systems.serving.spec import Converted, Quantization
 from tutti.jobs.systems.serving.weights import DISTIL, convert
 from tutti.jobs.systems.specs import SystemSpec
 

@@ -16,11 +16,6 @@ if TYPE_CHECKING:
 
 Quantization = Literal["int8", "float16", "bfloat16"]
 
-TOKENIZER = "tokenizer"
-"""The folder of the vocabulary, beside CTranslate2's own files."""
-POSITIONS = 1024
-"""The longest source or translation, in tokens. CTranslate2 keeps the position encodings as a table."""
-
 
 class Converted(Settings):
     kind: Literal["ctranslate2"] = "ctranslate2"
@@ -37,7 +32,7 @@ class Converted(Settings):
         require_ctranslate2()
         from tutti.jobs.systems.serving.translator import ConvertedTranslator
 
-        return ConvertedTranslator(self)
+        return ConvertedTranslator(self.folder, self.direction, self.source_length, self.decode)
 
 
 def require_ctranslate2() -> None:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import ctranslate2
@@ -11,10 +12,12 @@ import numpy as np
 from tutti.jobs.arrays import Floats, IdLists
 from tutti.jobs.data.vocabulary import EOS, Tokenizer, Vocabulary
 from tutti.jobs.decoding.limits import length_limits
+from tutti.jobs.decoding.settings import DecodeSettings
+from tutti.jobs.models.settings import Direction
 from tutti.jobs.nbest import NBest
 from tutti.jobs.shipping.handling import Handling
 from tutti.jobs.shipping.placement import by_unit
-from tutti.jobs.systems.serving.spec import POSITIONS, TOKENIZER, Converted
+from tutti.jobs.systems.serving.folder import POSITIONS, TOKENIZER
 
 BATCH_TOKENS = 4096
 """Source tokens times the beam's width."""
@@ -30,19 +33,19 @@ class Hypothesis(NamedTuple):
 
 
 class ConvertedTranslator:
-    def __init__(self, spec: Converted) -> None:
-        self.settings, self._order = spec.decode, -1 if spec.direction == "right-to-left" else 1
-        self.source, self.target = Vocabulary.load(spec.folder / TOKENIZER).sides(spec.direction == "target-to-source")
+    def __init__(self, folder: Path, direction: Direction, source_length: int, settings: DecodeSettings) -> None:
+        self.settings, self._order = settings, -1 if direction == "right-to-left" else 1
+        self.source, self.target = Vocabulary.load(folder / TOKENIZER).sides(direction == "target-to-source")
         self.languages, self.encode = (self.source.language, self.target.language), self.source.encode
-        self.source_length = spec.source_length
+        self.source_length = source_length
         self._ids = {piece: index for index, piece in enumerate(self.target.pieces)}
         on_gpu = ctranslate2.get_cuda_device_count() > 0
         self._threads = 1 if on_gpu else _cores()
         ctranslate2.set_log_level(logging.ERROR)  # It warns whenever a CPU widens 16-bit weights.
         self._model = ctranslate2.Translator(
-            str(spec.folder),
+            str(folder),
             device="cuda" if on_gpu else "cpu",
-            compute_type="int8" if spec.decode.fast and not on_gpu else "default",
+            compute_type="int8" if settings.fast and not on_gpu else "default",
             inter_threads=self._threads,
             intra_threads=1,
         )

@@ -12,7 +12,8 @@ from tutti.jobs.errors import InputError
 from tutti.jobs.models.member import Member
 from tutti.jobs.models.native.member import NativeMember
 from tutti.jobs.models.native.transformer import Block, Layer, Transformer, sinusoids
-from tutti.jobs.systems.serving.spec import POSITIONS, TOKENIZER, Quantization
+from tutti.jobs.systems.serving.folder import POSITIONS, TOKENIZER
+from tutti.jobs.systems.serving.spec import Quantization
 
 DISTIL = "Make it the teacher of one Transformer, through a corpus that is `translated_by` it, and export the student."
 
