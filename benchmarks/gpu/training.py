@@ -19,7 +19,7 @@ from tutti.jobs.training.loop import fit
 from tutti.jobs.training.recipe import Recipe
 from tutti.jobs.work import Work, read_events
 
-BATCH_TOKENS, WARM, TIMED = 25_000, 10, 40
+SENTENCES, BATCH_TOKENS, WARM, TIMED = 50_000, 25_000, 10, 40
 DATASHEET = {"NVIDIA H100 80GB HBM3": 989.4e12, "NVIDIA H200": 989.4e12}
 """Dense bfloat16 FLOP/s."""
 
@@ -37,8 +37,8 @@ class Stopwatch(Work):
 
 
 def measure() -> dict[str, float]:
-    sides = (Sentences.of(random_sentences(50_000, BIG.target_size, seed)) for seed in (1, 2))
-    examples = Examples(Tokens(*sides), "left-to-right")
+    sides = (Sentences.of(random_sentences(SENTENCES, BIG.target_size, seed)) for seed in (1, 2))
+    examples = Examples(Tokens(*sides, np.ones(SENTENCES, np.float32)), "left-to-right")
     figures = {"matmul_tflops": matmul_rate() / 1e12}
     for name, compiled in (("training", True), ("uncompiled", False)):
         speed = tokens_per_second(examples, compiled)

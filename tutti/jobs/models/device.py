@@ -105,7 +105,8 @@ class Device:
 
     def logits(self, states: Tensor, output: nn.Module) -> Tensor:
         """In float32."""
-        return output.forward(states).float()
+        logits: Tensor = output(states)
+        return logits.float()
 
     def cross_entropy(
         self, states: Tensor, output: nn.Module, labels: Tensor, smoothing: float

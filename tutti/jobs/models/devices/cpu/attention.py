@@ -40,7 +40,8 @@ def _sentences(inputs: tuple[Tensor, ...], pairs: SentencePairs) -> Tensor:
         sentence_attention.backward(*arrays(*inputs, to_out.contiguous(), *gradients), *layout)
         return gradients
 
-    out, layout = torch.empty(inputs[0].shape), (pairs.queries.offsets, pairs.keys.offsets, pairs.causal)
+    layout: Any = pairs.queries.offsets, pairs.keys.offsets, pairs.causal
+    out = torch.empty(inputs[0].shape)
     sentence_attention.forward(*arrays(*inputs, out), *layout)
     return with_gradient(out, inputs, pullback)
 

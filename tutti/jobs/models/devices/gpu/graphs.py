@@ -28,7 +28,7 @@ class Recorder:
         """What repeats the function's operations on the same memory, and where that leaves the result."""
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.stream(_side_stream()):  # torch.cuda.graph would also empty the allocator's cache.
-            graph.capture_begin(self.last and self.last.pool(), capture_error_mode="thread_local")
+            graph.capture_begin(self.last.pool() if self.last else None, capture_error_mode="thread_local")
             try:
                 result = function()
             finally:

@@ -9,11 +9,6 @@ from torch.overrides import TorchFunctionMode
 from tutti.jobs.models.autograd import with_gradient
 
 
-def widening(dtype: torch.dtype) -> dict[str, Any]:
-    """The options of `mm` and `addmm` for operands of this type."""
-    return {} if dtype == torch.float32 else {"out_dtype": torch.float32}
-
-
 class Multiplier:
     """A `Matmul` of operands in `dtype`."""
 
@@ -21,7 +16,8 @@ class Multiplier:
         self.matrix = matrix.detach().to(dtype)
 
     def __call__(self, left: Tensor, out: Tensor, add: bool = False) -> Tensor:
-        left, options = left.to(self.matrix.dtype), widening(self.matrix.dtype) | {"out": out}
+        left = left.to(self.matrix.dtype)
+        options: dict[str, Any] = {"out": out} | ({} if left.dtype == out.dtype else {"out_dtype": out.dtype})
         return torch.addmm(out, left, self.matrix, **options) if add else torch.mm(left, self.matrix, **options)
 
 
