@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from tutti.jobs.errors import JobError
@@ -16,6 +16,8 @@ SQUARES = Job("squares", f"{__name__}:squares")
 RAISE = Job("raise", f"{__name__}:fail")
 FREEZE = Job("freeze", f"{__name__}:freeze")
 COPY = Job("copy", f"{__name__}:copy")
+QUARREL = Job("quarrel", f"{__name__}:quarrel", grouped=True)
+LOAD = Job("load", f"{__name__}:load")
 DIE = Job("die", f"{__name__}:die")
 
 
@@ -28,6 +30,7 @@ def sleep(work, *, name, seconds=0.0, after=()):
     start = time.time()
     time.sleep(seconds)
     seen = {"gpus": os.environ.get("CUDA_VISIBLE_DEVICES"), "threads": os.environ["OMP_NUM_THREADS"]}
+    seen["share"] = float(os.environ["TUTTI_GPU_SHARE"])
     assert all((folder / "trace.json").exists() for folder in after)
     (work.folder / "trace.json").write_text(
         json.dumps({"start": start, "end": time.time(), "pid": os.getpid(), **seen})
@@ -38,6 +41,34 @@ def ranks(work, *, calls):
     trace(calls, f"{work.group.rank} {work.group.size} {work.group.rendezvous}")
     while len(Path(calls).read_text().splitlines()) < work.group.size:
         time.sleep(0.05)
+
+
+def quarrel(work, *, calls, first):
+    """Rank 1 has a bug. Rank 0 waits for it, or says that it is gone before its own error comes."""
+    trace(calls, os.getpid())
+    while len(Path(calls).read_text().splitlines()) < work.group.size:
+        time.sleep(0.05)
+    if work.group.rank == 1:
+        time.sleep(0.5)
+        raise ZeroDivisionError("a bug")
+    if first == "waits":
+        time.sleep(600)
+    raise RuntimeError("[gloo/transport/tcp/pair.cc] Connection closed by peer")
+
+
+@cache
+def loader():
+    from tutti.jobs.models.devices.choice import resident
+
+    return resident(trace)
+
+
+def use_model(calls, folder, _):
+    loader()(calls, os.getpid())
+
+
+def load(work, *, calls, shards):
+    work.map("shards", partial(use_model, calls), range(shards))
 
 
 def square(calls, poison, folder, number):

@@ -21,6 +21,10 @@ class JobError(RuntimeError):
     """A job cannot reach a result, and knows why. The command exits with status 1."""
 
 
+class MachineError(JobError):
+    """The cause lies in the machine, so the failure says nothing of the job's settings."""
+
+
 def is_disk_full(error: Exception) -> bool:
     """By the system's wording, since safetensors and SentencePiece pass that on but raise no OSError."""
     return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))

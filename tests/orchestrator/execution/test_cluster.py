@@ -96,7 +96,7 @@ def test_a_run_is_tracked_where_the_cluster_file_says_and_cancel_ends_it(nodes, 
     job = toy.tutti("submit").stdout.strip()
     wait_for(lambda: any(updates_done(folder) for folder in store.glob("work/*/*")))
     assert job in toy.tutti("cancel").stdout
-    toy.tutti("logs", job, "--follow", status=1)
+    assert "warning" not in toy.tutti("logs", job, "--follow", status=1).stdout
     assert "stopped" in toy.tutti("status", job).stdout
     wait_for(lambda: not workers(nodes.home))
     assert team.exists()

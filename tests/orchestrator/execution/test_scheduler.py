@@ -10,7 +10,7 @@ import psutil
 import pytest
 from rich.console import Console
 
-from tests.support.stand_ins import COPY, DIE, FREEZE, RAISE, RANKS, SLEEP, SQUARES
+from tests.support.stand_ins import COPY, DIE, FREEZE, LOAD, QUARREL, RAISE, RANKS, SLEEP, SQUARES
 from tests.support.toy import wait_for
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json
@@ -86,9 +86,8 @@ def test_no_gpu_is_booked_twice_and_halves_share_one(graph):
         for index, share in enumerate(shares)
     ]
     finish(scheduler_of(graph))
-    traces = [
-        read_json(folder / "trace.json") | {"share": share} for folder, share in zip(folders, shares, strict=True)
-    ]
+    traces = [read_json(folder / "trace.json") for folder in folders]
+    assert [trace["share"] for trace in traces] == shares
     assert {trace["gpus"] for trace in traces} <= {"0", "1"}
     for one, other in combinations(traces, 2):
         if one["gpus"] == other["gpus"] and one["start"] < other["end"] and other["start"] < one["end"]:
@@ -103,8 +102,31 @@ def test_a_group_has_one_rank_for_each_gpu(graph, calls):
     assert lines[0][2] == lines[1][2] != "None"
 
 
+@pytest.mark.parametrize("first", ["waits", "complains"])
+def test_a_rank_that_fails_ends_its_group_with_its_own_error(graph, calls, first):
+    graph.add(QUARREL, "group", resources=Resources(workers=2), calls=str(calls), first=first)
+    assert finish(scheduler_of(graph))["group"].failure.message == "ZeroDivisionError: a bug"
+    workers = calls.read_text().split()
+    assert len(workers) == 2
+    wait_for(lambda: not any(psutil.pid_exists(int(pid)) for pid in workers), 60)
+
+
+def test_an_actor_keeps_a_model_between_shards_and_not_between_steps(graph, calls):
+    for shards in (2, 3):
+        graph.add(LOAD, f"{shards} shards", resources=Resources(cpus=3), calls=str(calls), shards=shards)
+    finish(scheduler_of(graph))
+    first, second = calls.read_text().split()
+    assert first == second
+
+
+@pytest.mark.parametrize(("gpus", "workers"), [(1, 2), (0.5, 2), (4, 2), (2, 1), (1.5, None)])
+def test_workers_that_would_share_a_card_or_leave_one_idle_are_refused(gpus, workers):
+    with pytest.raises(ValueError, match="has a card to itself"):
+        Resources(gpus=gpus, workers=workers)
+
+
 @pytest.mark.parametrize(
-    "resources", [Resources(gpus=3), Resources(gpus=2, workers=3), Resources(cpus=4), Resources(memory=1e6)]
+    "resources", [Resources(gpus=3), Resources(workers=3), Resources(cpus=4), Resources(memory=1e6)]
 )
 def test_a_request_that_no_node_can_meet_is_refused(graph, calls, resources):
     graph.add(RANKS, "greedy", resources=resources, calls=str(calls))

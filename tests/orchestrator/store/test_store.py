@@ -44,7 +44,7 @@ def test_only_a_whole_published_folder_is_done(store):
     begin(store, "key")
     assert not Inventory(store).is_done("key")
     result = publish(store, "key")
-    assert sorted(path.name for path in result.parent.iterdir()) == ["result", "step.json"]
+    assert sorted(path.name for path in result.parent.iterdir()) == ["events.jsonl", "result", "step.json"]
     os.utime(result, (0, 0))
     assert Inventory(store).is_done("key")
     result.write_text("twelve BYTES")

@@ -9,11 +9,21 @@ from typing import Annotated
 import typer
 
 from tutti.jobs.errors import DISK_FULL, InputError, JobError, is_disk_full
-from tutti.orchestrator.cli import evaluate, experiments, freeing, remote, reranking, review, starting, translate
+from tutti.orchestrator.cli import (
+    doctor,
+    evaluate,
+    experiments,
+    freeing,
+    remote,
+    reranking,
+    review,
+    starting,
+    translate,
+)
 
 COMMANDS = {
     "Experiments": (starting.init, experiments.plan, experiments.run, freeing.gc, starting.schema),
-    "Clusters": (remote.submit, remote.status, remote.logs, remote.cancel),
+    "Clusters": (remote.submit, remote.status, remote.logs, remote.cancel, doctor.doctor),
     "Results": (review.report, review.compare, review.ui),
     "Translating": (translate.translate, translate.export),
     "Files from any toolkit": (evaluate.evaluate, reranking.mbr, reranking.tune, reranking.rerank),

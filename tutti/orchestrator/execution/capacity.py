@@ -24,8 +24,10 @@ class Amount(NamedTuple):
 
     @classmethod
     def of(cls, resources: Mapping[str, float]) -> Self:
-        """From Ray's names."""
-        return cls(resources.get("CPU", 0), resources.get("GPU", 0), resources.get("memory", 0) / GB)
+        """From Ray's names. A node without cores, as a head often is, has nothing for steps."""
+        if not resources.get("CPU"):
+            return cls()
+        return cls(resources["CPU"], resources.get("GPU", 0), resources.get("memory", 0) / GB)
 
     @classmethod
     def total(cls, amounts: Iterable["Amount"]) -> Self:
@@ -39,7 +41,7 @@ class Amount(NamedTuple):
         return max(0, min(int(mine / theirs + 1e-6) for mine, theirs in zip(self, other, strict=True) if theirs))
 
     def __str__(self) -> str:
-        return f"{self.cpus:g} cores, {self.gpus:g} GPUs and {self.memory:.3g} GB"
+        return f"{self.cpus:g} cores, {self.gpus:g} GPUs and {round(self.memory, 1):,g} GB"
 
 
 class Booking(NamedTuple):
@@ -79,8 +81,7 @@ class Bookings:
             share = int(Amount.total(self.nodes).cpus // self.breadth)
             cpus = max(1, min(share, MAX_DEFAULT_CPUS, *(int(node.cpus) for node in hosts)))
         memory = asked.memory or _model_memory(step, gpus) or min(DEFAULT_MEMORY, max(node.memory for node in hosts))
-        gpus = min(1.0, gpus if asked.gpus is None else gpus / workers)
-        booking = Booking(Amount(asked.cpus or cpus, gpus, memory), workers)
+        booking = Booking(Amount(asked.cpus or cpus, min(1.0, gpus), memory), workers)
         if not booking.fits(self.nodes):
             nodes = "; ".join(f"{count} with {node}" for node, count in Counter(self.nodes).items())
             raise InputError(

@@ -2,7 +2,8 @@
 
 import signal
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from typing import Any
 from tutti.jobs.errors import InputError, JobError
 from tutti.jobs.work import Shard
 from tutti.orchestrator.execution import cluster
-from tutti.orchestrator.execution.capacity import Amount, Booking
-from tutti.orchestrator.execution.cluster import WorkerGroup
+from tutti.orchestrator.execution.autoscaling import AMPLE_MEMORY
+from tutti.orchestrator.execution.capacity import GB, Amount, Booking
+from tutti.orchestrator.execution.cluster import Placing, WorkerGroup
 from tutti.orchestrator.execution.preflight import OTHER_CODE
 from tutti.orchestrator.execution.watchdog import Watchdog
 from tutti.orchestrator.execution.worker import Failure, JobCall, TaskResult
@@ -20,6 +22,7 @@ IDLE_SECONDS = 20
 """After this an idle actor goes, so that other runs and an autoscaler can have its resources."""
 SLOW_START_SECONDS = 5
 """A group that takes longer to start may be kept out of its node by idle ones."""
+OVERDUE_SECONDS = 60
 SAVE_SECONDS = 20
 SUSPECT_SECONDS = 3600
 """For this long, a node on which a worker froze gets no worker that another node can hold."""
@@ -70,6 +73,9 @@ class Pool:
 
         While `sharing` steps with another run, idle groups go early, because that run may need their room.
         """
+        for group in list(self.starting):
+            if group.booking.workers > 1 and group.placing.on_one_node and not self._fits_one_node(group.booking):
+                self.dismiss(group)  # The node that it waited for is lost.
         spare, missing = list(self.starting), []
         for booking in bookings:
             if group := next((group for group in spare if group.booking == booking), None):
@@ -88,7 +94,35 @@ class Pool:
                     break
                 spare.remove(group)
                 self.dismiss(group)
-            self.starting[WorkerGroup(booking, self.root, self._avoided(booking))] = now
+            avoided = self._avoided(booking)
+            placing = Placing(avoided, self._fits_one_node(booking, avoided), self._books_memory(booking))
+            self.starting[WorkerGroup(booking, self.root, placing)] = now
+
+    def is_overdue(self, booking: Booking) -> bool:
+        late = time.monotonic() - OVERDUE_SECONDS
+        return any(group.booking == booking and since < late for group, since in self.starting.items())
+
+    def _books_memory(self, booking: Booking) -> bool:
+        """An autoscaler takes a node type that states no memory to have none, and would never start such a node."""
+        if all(node.memory != AMPLE_MEMORY / GB for node in self.possible_nodes):
+            return True
+        held = Amount.total(group.booking.amount for group in (*self.starting, *self.idle, *self.busy))
+        room = Amount.total(self._alive.values()).less(held)
+        return booking.fits(self._alive.values()) and bool(room.holds(booking.amount._replace(memory=0)))
+
+    def _fits_one_node(self, booking: Booking, avoided: Collection[str] = ()) -> bool:
+        nodes = self.possible_nodes or [self._alive[node] for node in self._alive if node not in avoided]
+        return any(booking.fits([node]) for node in nodes)
+
+    def is_crowded_out(self, booking: Booking) -> bool:
+        """Whether a group that belongs on one node finds its room only in pieces, on several."""
+        if booking.workers == 1 or self.possible_nodes or not self._fits_one_node(booking):
+            return False
+        held: dict[str, list[Amount]] = defaultdict(list)
+        for group in self.busy:
+            for place in group.places:
+                held[place.node].append(group.booking.each)
+        return not any(booking.fits([amount.less(Amount.total(held[node]))]) for node, amount in self._alive.items())
 
     def _avoided(self, booking: Booking) -> set[str]:
         suspects = {node for node, since in self._suspects.items() if time.monotonic() - since < SUSPECT_SECONDS}

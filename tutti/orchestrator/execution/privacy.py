@@ -2,6 +2,11 @@
 
 import os
 import secrets
+import sys
+from contextlib import AbstractContextManager
+from functools import cache
+
+from tutti.jobs.errors import InputError
 
 
 def quieten_ray() -> None:
@@ -22,3 +27,23 @@ def confine_ray() -> None:
         GLOO_SOCKET_IFNAME="lo",
         NCCL_SOCKET_IFNAME="lo",
     )
+
+
+def connected(address: str | None, cpus: int | None = None) -> AbstractContextManager[None]:
+    """To the cluster at `address`, or to an embedded one."""
+    _prepare_ray(is_embedded=not address)
+    from tutti.orchestrator.execution import cluster
+
+    return cluster.joined(address) if address else cluster.embedded(cpus)
+
+
+@cache
+def _prepare_ray(is_embedded: bool) -> None:
+    """Ray reads its switches when it is imported, so one Python process gets one kind of cluster."""
+    if "ray" in sys.modules and is_embedded:
+        raise InputError(
+            "Ray is imported already, and would not stay on this machine. Give `address`, or restart Python."
+        )
+    if _prepare_ray.cache_info().currsize:
+        raise InputError("This Python has had a Ray of its own, and cannot join another. Restart it.")
+    confine_ray() if is_embedded else quieten_ray()

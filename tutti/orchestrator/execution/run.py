@@ -1,17 +1,14 @@
 """A run: do what the plan lacks, and keep its record and MLflow up to date."""
 
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
-from functools import cache
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from tutti.jobs.errors import InputError
-from tutti.orchestrator.execution import privacy
 from tutti.orchestrator.execution.capacity import Amount, breadth
-from tutti.orchestrator.execution.preflight import check_nodes
+from tutti.orchestrator.execution.preflight import check_gpus, check_nodes
+from tutti.orchestrator.execution.privacy import connected
 from tutti.orchestrator.execution.progress import Progress
 from tutti.orchestrator.execution.worker import Failure
 from tutti.orchestrator.planning.changed_sets import changed_sets
@@ -51,7 +48,7 @@ class Run:
             self._save("running")
             try:
                 if plan.outstanding().certain or plan.open_searches():
-                    with _cluster(address, cpus):
+                    with connected(address, cpus):
                         if address:
                             check_nodes(plan.store, plan.rehearsed)
                         self._work(possible_nodes, code_digest() if address else None)
@@ -71,13 +68,15 @@ class Run:
         beside = sum(sweep.search.parallel - 1 for sweep in plan.file.sweeps.values() if sweep.search)
         pool, width = Pool(plan.store.root, possible_nodes, code), breadth(plan.rehearsed) + beside
         scheduler = self._scheduler = Scheduler(plan.store, pool, width, progress, plan.kept_checkpoints)
-        for step in plan.rehearsed if plan.planner.searches else ():
-            if not plan.store.manifest(step.key):
-                scheduler.bookings.of(step)
+        foreseen = plan.rehearsed if plan.planner.searches else ()
+        bookings = [scheduler.bookings.of(step) for step in foreseen if not plan.store.manifest(step.key)]
         with progress.shown(), ExitStack() as cleanup:
             cleanup.callback(self._close, scheduler)
             self._take_on(scheduler, progress)
-            have = Amount.total(scheduler.pool.nodes)
+            if any(booking.each.gpus for booking in (*bookings, *(run.booking for run in scheduler.open.values()))):
+                check_gpus()
+            total = Amount.total(scheduler.pool.nodes)
+            have = f"up to {total.cpus:g} cores and {total.gpus:g} GPUs" if possible_nodes else str(total)
             self._console.print(f"{UNDER_WAY} {len(scheduler.open)} of {len(scheduler.runs)} steps to run, on {have}.")
             while scheduler.open or self._open:
                 self._finish(scheduler, progress)
@@ -128,22 +127,3 @@ class Run:
         records.save(self.plan.store, record)
         self._track(record)
         return record
-
-
-def _cluster(address: str | None, cpus: int | None) -> AbstractContextManager[None]:
-    _prepare_ray(is_embedded=not address)
-    from tutti.orchestrator.execution import cluster
-
-    return cluster.joined(address) if address else cluster.embedded(cpus)
-
-
-@cache
-def _prepare_ray(is_embedded: bool) -> None:
-    """Ray reads its switches when it is imported, so one Python process gets one kind of cluster."""
-    if "ray" in sys.modules and is_embedded:
-        raise InputError(
-            "Ray is imported already, and would not stay on this machine. Give `address`, or restart Python."
-        )
-    if _prepare_ray.cache_info().currsize:
-        raise InputError("This Python has had a Ray of its own, and cannot join another. Restart it.")
-    privacy.confine_ray() if is_embedded else privacy.quieten_ray()

@@ -61,6 +61,7 @@ class Scheduler:
         """Those that are running, here or elsewhere."""
         self._queues: dict[Booking, list[Task]] = defaultdict(list)
         self._unplaceable: dict[Booking, float] = {}
+        self._overdue: set[StepRun] = set()
         self._order = count()
         self._places: dict[str, int] = {}
         self._polled = 0.0
@@ -146,6 +147,8 @@ class Scheduler:
             elif not (group := self.pool.available(booking)):
                 waiting.append((booking, heapq.heappop(queues[booking])))
                 free = free.less(booking.amount)
+                if self.pool.is_crowded_out(booking):  # Hold back what comes free, until it adds up on one node.
+                    free = free._replace(gpus=0) if booking.each.gpus else free._replace(cpus=0)
             elif self._claim((task := heapq.heappop(queues[booking])).run):
                 task.started = time.monotonic()
                 self.pool.give(group, task.shard or self._call_of(task.run), task.run.step.key, task)
@@ -154,6 +157,9 @@ class Scheduler:
                 del queues[booking]
         for booking, task in waiting:
             heapq.heappush(self._queues[booking], task)
+            if task.run not in self._overdue and self.pool.is_overdue(booking):
+                self._overdue.add(task.run)
+                self.watcher.noted(task.run, f"It waits for Ray to find room for {booking.amount}. See `ray status`.")
         sharing = any(run.state is State.ELSEWHERE for run in self._active.values())
         self.pool.expect([booking for booking, _ in waiting], sharing)
 
@@ -215,6 +221,7 @@ class Scheduler:
     def _settle(self, task: Task, result: TaskResult) -> None:
         run = task.run
         assert run.attempt
+        self.store.refresh(run.step.key)
         has_left_folder = result.failure.cause == "edited" if result.failure else not (task.shard or result.shards)
         if not has_left_folder and not run.attempt.is_held():
             self._yield(run)
@@ -242,14 +249,15 @@ class Scheduler:
         run = task.run
         has_advanced = run.step.job.grouped and time.monotonic() - task.started > SAVED_SECONDS
         deaths = 1 if has_advanced else task.deaths + 1
-        if failure.cause not in ("death", "memory") or deaths > MAX_RETRIES:
+        if failure.cause not in ("death", "contact", "memory") or deaths > MAX_RETRIES:
             self._read_events(run)
             self._end(run, State.FAILED, failure)
             return
-        if failure.cause == "memory":  # Booking more means that less runs beside it.
+        # Booking more means that less runs beside it. Ray takes a kill at Slurm's memory limit for any other death.
+        if failure.cause == "memory" or (failure.cause == "death" and deaths > 1):
             memory = min(run.booking.each.memory * 4, max(node.memory for node in self.pool.nodes))
             larger = run.booking._replace(each=run.booking.each._replace(memory=memory))
-            if larger.fits(self.bookings.nodes):
+            if larger.fits(self.pool.nodes):
                 run.booking = larger
         self.watcher.noted(run, f"{failure.message} Trying again.")
         if task.shard and task.shard.folder.exists():

@@ -76,7 +76,7 @@ class Watchdog:
             if now - seen.looked < self.seconds / LOOKS:
                 continue
             if seen.question:
-                pulses = seen.question.answers()
+                pulses = [answer if isinstance(answer, Pulse) else None for answer in seen.question.answers()]
                 ranks = self._stuck(seen.pulses or [None] * len(pulses), pulses)
                 seen.pulses, seen.still_looks = pulses, seen.still_looks + 1 if ranks else 0
                 if seen.still_looks >= LOOKS:

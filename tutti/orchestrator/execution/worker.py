@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from threadpoolctl import threadpool_limits
 
-from tutti.jobs.errors import DISK_FULL, InputError, JobError, is_disk_full
+from tutti.jobs.errors import DISK_FULL, InputError, JobError, MachineError, is_disk_full
 from tutti.jobs.work import Group, Shard, Work, read_events
 from tutti.orchestrator.execution.history import history
 from tutti.orchestrator.store.attempts import Attempt
@@ -35,9 +35,9 @@ class JobCall:
 
 @dataclass(frozen=True)
 class Failure:
-    cause: Literal["input", "edited", "job", "error", "death", "memory"]
+    cause: Literal["input", "edited", "job", "error", "death", "contact", "memory"]
     """Bad input; a file edited meanwhile; a job that gave up, as it would again; any other exception; a lost or frozen
-    worker; one killed for memory."""
+    worker; a rank that cannot reach another; a worker killed for memory."""
     message: str
 
 
@@ -71,21 +71,28 @@ class _SharedWork(Work):
         super().run_shards(shards)
 
 
+def keep_to(cpus: int, gpus: float) -> None:
+    """Tell the libraries and the jobs what this process has booked. Call it before torch is imported."""
+    for library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
+        os.environ[f"{library}_NUM_THREADS"] = str(cpus)
+    threadpool_limits(cpus)  # For the libraries that Ray has loaded already.
+    os.environ["TUTTI_GPU_SHARE"] = str(gpus)
+    if not gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 class Worker:
     def __init__(self, root: Path, cpus: int, gpus: float) -> None:
         self.store = Store(root)
         self.cpus, self.gpus = cpus, gpus
-        for library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
-            os.environ[f"{library}_NUM_THREADS"] = str(cpus)
-        threadpool_limits(cpus)  # For the libraries that Ray has loaded already.
-        if not gpus:
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        self._step: str | None = None
+        keep_to(cpus, gpus)
 
     def run(self, call: JobCall | Shard, key: str, group: Group) -> TaskResult:
         start = time.monotonic()
         try:
             with _output_to(self.store.log(key)):
-                self.store.refresh()
+                self._turn_to(key)
                 if isinstance(call, Shard):
                     call.run()
                 else:
@@ -95,6 +102,13 @@ class Worker:
         except Exception as error:
             return TaskResult(failure=_failure(error))
         return TaskResult(seconds=time.monotonic() - start, hardware=hardware(self.gpus > 0))
+
+    def _turn_to(self, key: str) -> None:
+        """Models stay loaded between the shards of a step, and no longer. Without torch there are none."""
+        if key != self._step and (devices := sys.modules.get("tutti.jobs.models.devices.choice")):
+            devices.release()
+        self._step = key
+        self.store.refresh(key)
 
     def _run_job(self, call: JobCall, group: Group) -> None:
         module, function = call.function.split(":")
@@ -127,10 +141,12 @@ def _failure(error: Exception) -> Failure:
             return Failure("edited", str(error))
         case InputError():
             return Failure("input", str(error))
+        case MachineError():
+            return Failure("error", str(error))
         case JobError():
             return Failure("job", str(error))
         case RuntimeError() if "gloo" in str(error).lower() or type(error).__module__.startswith("torch.distributed"):
-            return Failure("death", "Its group lost a worker.")  # The survivors notice before Ray does.
+            return Failure("contact", f"Its workers lost contact ({' '.join(str(error).split())[:300].rstrip('.')}).")
         case _ if is_disk_full(error):
             return Failure("error", DISK_FULL)
     return Failure("error", f"{type(error).__name__}: {error}")

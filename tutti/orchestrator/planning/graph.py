@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from tutti.jobs.settings import UNKEYED, Settings
 from tutti.orchestrator.store.migration import Format1Members, keeping
@@ -41,9 +41,21 @@ class Resources(Settings):
     gpus: NonNegativeFloat | None = None
     """GPUs. A fraction shares one, and more than one trains data-parallel. By default one, if the cluster has any."""
     workers: PositiveInt | None = None
-    """Data-parallel workers for training. By default one for each GPU."""
+    """Data-parallel workers for training. On GPUs there is one for each card."""
     memory: PositiveFloat | None = None
     """Memory for each worker, in GB."""
+
+    @model_validator(mode="after")
+    def _one_gpu_for_each_worker(self) -> Self:
+        """NCCL refuses two ranks on one card, and a worker has no use for a second card."""
+        if self.gpus and self.gpus > 1 and not self.gpus.is_integer():
+            raise ValueError(f"Above 1, `gpus` is a whole number, not {self.gpus:g}: each worker has a card to itself.")
+        if self.gpus and self.workers and self.workers != max(1, self.gpus):
+            raise ValueError(
+                f"Each worker has a card to itself, and `gpus` counts those of all workers. Write `gpus: "
+                f"{self.workers}` for `workers: {self.workers}`, or leave `workers` out for `gpus: {self.gpus:g}`."
+            )
+        return self
 
 
 DEFAULT_RESOURCES = Resources()

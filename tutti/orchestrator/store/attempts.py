@@ -33,6 +33,7 @@ class Attempt:
         """Take over what earlier attempts left, unless they read other bytes. The caller holds the step's lease."""
         store = inventory.store
         folder = store.work(key) / f"attempt-{uuid4().hex[:12]}"
+        store.refresh(key)
         with suppress(FileNotFoundError):  # Its worker has published it this instant.
             if earlier := store.unfinished(key):
                 earlier.rename(folder)
@@ -44,6 +45,7 @@ class Attempt:
             store.remove(folder)
             folder.mkdir(parents=True)
             write_json(folder / MANIFEST, {"inputs": inputs})
+        (folder / EVENTS).touch()  # Or NFS would hide a worker's first events from this host, which looks at once.
         return cls(Store(store.root), key, folder, store.folder(key).exists())
 
     def is_held(self) -> bool:

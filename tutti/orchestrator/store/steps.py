@@ -108,10 +108,14 @@ class Store:
     def steps(self) -> Path:
         return self.root / "steps"
 
-    def refresh(self) -> None:
-        """NFS remembers that a name was missing, until the folder that would hold it is opened again."""
-        with suppress(FileNotFoundError):
-            os.close(os.open(self.steps, os.O_RDONLY))
+    def refresh(self, key: str | None = None) -> None:
+        """See what other hosts have published, and where the step `key` is now worked on.
+
+        NFS remembers for a minute whether a name was there, unless the folder that holds it is opened again.
+        """
+        for folder in (self.steps, self.work(key).parent, self.work(key)) if key else (self.steps,):
+            with suppress(FileNotFoundError):
+                os.close(os.open(folder, os.O_RDONLY))
 
     def folder(self, key: str) -> Path:
         return self.steps / key

@@ -6,6 +6,7 @@ driver that is killed, for just long enough to mark its runs as ended.
 
 import os
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -134,5 +135,6 @@ def _say(line: str = "") -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `tutti cancel` and Slurm send it to the driver's children too.
     _follow(Destination.of(Store(Path(sys.argv[1]))), sys.argv[2])
     os._exit(0)  # Unloading MLflow's modules would take a good part of a second.

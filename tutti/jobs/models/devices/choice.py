@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import torch
 
-from tutti.jobs.errors import JobError
+from tutti.jobs.errors import MachineError
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.devices.cpu.device import Cpu
 from tutti.jobs.models.devices.gpu.device import Gpu
@@ -31,7 +31,7 @@ def default_device() -> Device:
 
 def require_gpu() -> None:
     if problem := gpu_problem():
-        raise JobError(f"The GPU cannot be used. {problem}")
+        raise MachineError(f"The GPU cannot be used. {problem}")
 
 
 def resident[Loader: Callable[..., Any]](load: Loader) -> Loader:
