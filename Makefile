@@ -1,7 +1,7 @@
 PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
 
-.PHONY: run test test-gpu check package install
+.PHONY: run test test-cluster test-gpu check package install
 
 run: install
 	$(BIN)/tutti run experiments.yaml
@@ -12,6 +12,10 @@ test: install
 # With the Python that is at hand, such as that of a GPU host's image. It needs neither Ray nor MLflow.
 test-gpu:
 	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu.everything gpu.json
+
+# As root, with Debian's iproute2, fuse3, openssh-server, rsync, munge, slurmctld, slurmd and slurm-client.
+test-cluster: install
+	$(BIN)/pytest tests/cluster
 
 check: install
 	$(BIN)/ruff check .

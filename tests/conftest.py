@@ -31,7 +31,7 @@ final:     {kind: rerank, of: ensemble, candidates: 8, method: optuna, trials: 6
 def pytest_collection_modifyitems(items):
     """Two halves of about equal length, so that each costly fixture is built once."""
     for item in items:
-        has_own_ray = item.path.stem in ("test_cluster", "test_scheduler", "test_slurm")
+        has_own_ray = item.path.stem in ("test_cluster", "test_doctor", "test_scheduler")
         item.add_marker(pytest.mark.xdist_group("ray" if has_own_ray else "rest"))
 
 
