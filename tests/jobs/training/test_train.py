@@ -152,6 +152,14 @@ def test_early_stopping_and_the_choice_of_weights(lesson, tmp_path, monkeypatch,
     assert "did not improve in 2 checks" in notes(tmp_path)
 
 
+@on_cpu
+def test_a_run_with_few_checks_still_has_a_curve_of_dev_loss_and_the_same_weights(lesson, tmp_path):
+    filled = lesson.train(tmp_path / "filled", updates=40, dropout=0.1)
+    bare = lesson.train(tmp_path / "bare", updates=40, dropout=0.1, validate_every=40)
+    assert [list(curve(folder, "dev_loss")) for folder in (filled, bare)] == [[10, 20, 30, 40], [40]]
+    assert (filled / WEIGHTS).read_bytes() == (bare / WEIGHTS).read_bytes()
+
+
 def test_a_continued_run_starts_from_its_parents_weights_and_shape(lesson, tmp_path):
     parent = lesson.train(tmp_path / "parent", direction="right-to-left", updates=30)
     child = lesson.train(tmp_path / "child", start=parent, width=64, updates=1, learning_rate=1e-6, max_length=12)

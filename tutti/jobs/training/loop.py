@@ -33,6 +33,7 @@ from tutti.jobs.work import Work
 
 Validate = Callable[[], dict[str, float]]
 
+CURVE_POINTS = 8
 LONGEST_UNSAVED = 600
 """Seconds after which the state from which a run would resume is saved without waiting for a checkpoint."""
 
@@ -49,17 +50,19 @@ def fit(
     recipe: Recipe,
     validate: Validate,
     keep: int = 0,
+    dev_loss: Callable[[], float] | None = None,
 ) -> RunState:
     """Train, or resume training, and leave the chosen weights in the member. Only the first worker has them.
 
     The latest `keep` checkpoints stay on disk. That is no part of the recipe, since it changes no result.
+    Nor does `dev_loss`, which fills in the curve of a run with few checks on dev.
     """
     with (
         joined(work.group, member.device),
         Gradients(work, member, objective, recipe) as gradients,
         _catching_sigterm() as terminated,
     ):
-        return Loop(work, member, gradients, batches, recipe, validate).run(terminated, keep)
+        return Loop(work, member, gradients, batches, recipe, validate).run(terminated, keep, dev_loss)
 
 
 @dataclass
@@ -91,11 +94,13 @@ class Loop:
         """The live tensors that a resumed run needs."""
         return {"weights": self.weights, "optimizer": self.optimizer.state, "best": self.best}
 
-    def run(self, terminated: threading.Event, keep: int) -> RunState:
+    def run(self, terminated: threading.Event, keep: int, dev_loss: Callable[[], float] | None = None) -> RunState:
         self._start()
         with self.writer:
             while self.state.updates < self.recipe.updates and not self.state.stopped:
                 self.update(self.batches[self.state.updates])
+                if dev_loss and self.leads:
+                    self._fill_curve(dev_loss)
                 self._after_update(terminated, keep)
         if self.leads:
             self.member.load_weights(self.best)
@@ -161,6 +166,13 @@ class Loop:
             )
         speed = sums.tokens / (time.perf_counter() - sums.since)
         self.work.log(update, **curves, learning_rate=self.recipe.rate(update), tokens_per_second=speed)
+
+    def _fill_curve(self, dev_loss: Callable[[], float]) -> None:
+        interval = max(10, self.recipe.updates // CURVE_POINTS)
+        if interval < self.recipe.validate_every and self._due(interval) and not self._due(self.recipe.validate_every):
+            self.network.eval()
+            self.work.log(self.state.updates, dev_loss=dev_loss())
+            self.network.train()
 
     def _check_dev(self) -> None:
         if self.leads:

@@ -57,7 +57,8 @@ def train(
     if defaults.given(settings.compile, long) and (reason := member.device.compile(member.network)):
         work.note(f"{UNCOMPILED} {reason}")
     keep = defaults.choose_kept_checkpoints(settings, size, needed_checkpoints)
-    state = fit(work, member, Likelihood(member, settings.label_smoothing), batches, recipe, validation, keep)
+    between = validation.loss if settings.validate_every == "auto" else None
+    state = fit(work, member, Likelihood(member, settings.label_smoothing), batches, recipe, validation, keep, between)
     if work.group.rank == 0:
         if sources := examples.pairs.sources:
             member.learn_shortlist(sources, examples.pairs.targets)
