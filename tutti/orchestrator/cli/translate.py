@@ -1,6 +1,8 @@
 """`tutti translate` and `tutti export`: a finished system at work, here or on another machine."""
 
+import atexit
 import gc
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal
 
@@ -71,6 +73,8 @@ def translate(
     gc.disable()  # Importing torch makes many lasting objects. Sweeping them takes a quarter of the start-up.
     loaded = System(spec.load())
     gc.freeze()
+    if "triton" in sys.modules:  # transformers imports it, and at exit it reports frozen objects as leaks.
+        atexit.register(gc.unfreeze)
     gc.enable()
     with writing(output) as stream:
         if source and is_document(source):
