@@ -303,6 +303,7 @@ def test_a_run_keeps_the_checkpoints_that_any_system_in_the_file_needs(toy, only
         mean: {kind: average, of: base, search: {space: {last: [2, 70]}}}
     """)
     assert open_plan(toy.file, (), None, only).kept_checkpoints == {"base": 70}
+    assert open_plan(toy.file, ["systems.mean.search=null"], None, only).kept_checkpoints == {"base": 10}
 
 
 def test_a_study_starts_anew_when_any_input_in_its_space_changes(toy):

@@ -188,6 +188,15 @@ def test_a_trial_is_appended_to_the_record_and_a_torn_one_is_ignored(store, tmp_
     assert list(records.load(path).systems) == ["base", "new"]
 
 
+def test_gc_frees_an_abandoned_rebuild_but_not_a_first_attempt(store, tmp_path):
+    record = record_of(open_plan(Toy.create(tmp_path, "base: {kind: train}").file, (), None))
+    done, unfinished, *_ = record.steps
+    publish(store, done)
+    for key in (done, unfinished):
+        begin(store, key)
+    assert Garbage(store, record).find() == [store.work(done)]
+
+
 def test_the_lock_of_a_killed_run_is_no_live_run(store):
     with records.live(store, "abc"):
         assert records.any_is_live(store)

@@ -117,3 +117,8 @@ class AverageSettings(Settings):
     def needed(self) -> int:
         """The fewest checkpoints that will do."""
         return self.best or (1 if self.last == "auto" else self.last)
+
+    @property
+    def wanted(self) -> int:
+        """How many a run should keep for it, whatever their size. A choice on dev needs some to choose from."""
+        return max(10, 2 * self.needed) if self.last == "auto" else self.last

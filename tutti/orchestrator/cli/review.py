@@ -141,7 +141,13 @@ def ui(
             typer.launch(address)
 
     built = api.open_built(file, overrides, store)
-    serve(built.store, built.experiment() if file.exists() or file != EXPERIMENTS else None, host, port, announce)
+    try:
+        experiment = built.experiment()
+    except InputError:  # The store is enough, unless the file's name was mistyped.
+        if not file.exists() and file != EXPERIMENTS:
+            raise
+        experiment = None
+    serve(built.store, experiment, host, port, announce)
 
 
 def _report(files: list[Path], overrides: list[str] | None, store: Path | None, run: str | None) -> "Report":

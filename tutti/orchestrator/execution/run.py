@@ -85,6 +85,8 @@ class Run:
                     plan.reconsider()
                     self._searches.clear()
                     self._take_on(scheduler, progress)
+                    if scheduler.open or self._open:
+                        self._save("running")
 
     def _finish(self, scheduler: "Scheduler", progress: Progress) -> None:
         while scheduler.open or self._open:

@@ -63,8 +63,11 @@ class Built:
         last, *earlier = recorded
         if isinstance(current, RunRecord):
             is_current = last.id == current.id or last.steps.keys() <= current.steps.keys()
-            lost = (name for name in _groups(current) if self._has(last, name) and not self._has(current, name))
-            if is_current or not any(lost):
+            lacking = [name for name in _groups(current) if not self._has(current, name)]
+            fuller = next((run for run in recorded if any(self._has(run, name) for name in lacking)), None)
+            if is_current and fuller:
+                self.note(f"Some systems are unfinished. For their earlier results, add --run {fuller.id}.")
+            if is_current or fuller is not last:
                 return current
         may_be_partial = last.only or not last.content  # Format 1 did not note `only`.
         whole = reduce(partial(_completed, self._names(last)), earlier, last) if may_be_partial else last

@@ -79,6 +79,8 @@ class Step:
     """The name in the file of the system that first asked for it."""
     checkpoints: int = 0
     """The fewest checkpoints of its `member` that will do. If any, it takes `usable_checkpoints`, which is unkeyed."""
+    wanted_checkpoints: int = 0
+    """A larger number that would serve it better. The member keeps that many, but is not trained again for them."""
     gigabytes: float = 0.0
     """Of the weights that it leaves, in float32, where that is known. Steps that load them need the memory."""
     is_adapted: bool = False

@@ -69,8 +69,10 @@ class Plan:
     @property
     def kept_checkpoints(self) -> dict[str, int]:
         """By a name in the file, the most checkpoints that any system needs of it."""
-        readers = sorted(self.checkpoint_readers, key=lambda step: step.checkpoints)
-        return {step.member.group: step.checkpoints for step in readers}
+        counts = (
+            (step.member.group, max(step.checkpoints, step.wanted_checkpoints)) for step in self.checkpoint_readers
+        )
+        return dict(sorted(counts))
 
     def outstanding(self) -> Outstanding:
         return Outstanding(self.steps(), Inventory(self.store))

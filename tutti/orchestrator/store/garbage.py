@@ -56,6 +56,7 @@ class Garbage:
         keys = {key for record in kept for key in (*record.steps, *record.studies)}
         found = [path for folder, form in OWN_NAMES.items() for path in self._own(folder, form)]
         found = [path for path in found if path.name[:20] not in keys] + self._own("replaced", rf"{KEY}\.\w+")
+        found += self._abandoned_rebuilds(keys)
         # A submitted run has no record while it checks its data.
         uploads = [path for path in self._own("uploads", KEY) if not records.is_live(self.store, path.name)]
         folders = {name for record in kept for name in record.file.parts}  # By name, since the store may have moved.
@@ -63,6 +64,15 @@ class Garbage:
         if self.checkpoints:
             found += [path for path, users in self.checkpoint_users().items() if not users]
         return found + [records.path_of(self.store, run) for run in self.forget]
+
+    def _abandoned_rebuilds(self, keys: set[str]) -> list[Path]:
+        """Unfinished attempts at steps that are done, and whose checkpoints nothing waits for."""
+        inventory = Inventory(self.store)
+        begun = [path for path in self._own("work", KEY) if path.name in keys and inventory.is_done(path.name)]
+        steps = (item for record in self.kept() for item in record.steps.items()) if begun else ()
+        readers = (step for key, step in steps if step.kind in READS_CHECKPOINTS and not inventory.is_done(key))
+        awaited = {need for step in readers for need in step.needs}
+        return [path for path in begun if path.name not in awaited]
 
     def _own(self, folder: str, form: str) -> list[Path]:
         return [path for path in sorted(self.store.root.glob(f"{folder}/*")) if re.fullmatch(form, path.name)]

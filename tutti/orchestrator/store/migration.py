@@ -33,9 +33,9 @@ def upgrade(store: Store) -> None:
         for folder in store.steps.iterdir():
             if (manifest := inventory.manifest(folder.name)) and "inputs" not in manifest:
                 write_json(folder / MANIFEST, manifest | {"inputs": inventory.inputs(manifest)})
-        steps = {key: step for record in records.load_all(store) for key, step in record.steps.items()}
-        for key, step in steps.items():
-            _move_into_attempt(inventory, key, step.needs)
+        needs = {key: step.needs for record in records.load_all(store) for key, step in record.steps.items()}
+        for folder in store.root.glob("work/*"):
+            _move_into_attempt(inventory, folder.name, needs.get(folder.name, []))
         write_json(store.root / MARKER, {"format": FORMAT, "format_1_members": asdict(Format1Members.of(store))})
 
 

@@ -110,6 +110,7 @@ def plan_average(context: Context, entry: Average) -> Product:
         **_dev(context, parent),
         metric=context.metric_for(entry.by) if searches else context.metric,
     )
+    context.graph.steps[folder.name].wanted_checkpoints = entry.wanted
     return member_product(context, replace(parent, folder=folder, has_checkpoints=False), entry.decode)
 
 
