@@ -142,6 +142,7 @@ def test_a_segment_whose_tags_are_lost_is_left():
         (fill_po, (HEADER + DONE).encode("latin-1"), "not UTF-8"),
         (fill_xliff, (OLD % ("", "")).replace("en-US", "ja").encode(), "sources are in ja"),
         (fill_xliff, b"<xliff><file>", "not well-formed"),
+        (fill_po, (HEADER + OPEN).replace("\n", "\r").encode(), "carriage return"),
         (fill_xliff, b"<html/>", "not an XLIFF"),
     ],
 )

@@ -39,6 +39,8 @@ class Plurals(NamedTuple):
 
 def fill_po(data: bytes, path: Path, translate: Translate, languages: tuple[str, str]) -> Filled:
     text, encoding = _decoded(data, path)
+    if "\r" in text and "\n" not in text:
+        raise InputError("its lines end in a bare carriage return, which gettext cannot read. Save it with LF.", path)
     entries = _entries(text, path)
     head = next((entry for entry in entries if not _value(entry["id"]) and not entry["context"]), None)
     header = _value(entry_forms[0]) if head and (entry_forms := FORM.findall(head["forms"])) else ""

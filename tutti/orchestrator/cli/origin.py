@@ -14,7 +14,7 @@ def origin_of(store: Store, record: RunRecord, name: str) -> Origin:
     """Files are named from the folder that holds them all, since a card is published."""
     steps, system = Steps(store), record.systems[record.find(name)[0]]
     steps.refresh()
-    needed, dev = ancestry(record, system.steps), record.sets["dev"]
+    needed, dev = ancestry(system.steps, lambda key: record.steps[key].needs), record.sets["dev"]
     summaries = {title: steps.summary(key) for title, key in record.data.items() if key in needed}
     scores = {title: steps.summary(on.score) for title, on in (system.sets or system.reverse_sets).items() if on.score}
     files = {Path(path): digest for path, digest in record.digests.items()}
