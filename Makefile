@@ -7,7 +7,7 @@ run: install
 	$(BIN)/tutti run experiments.yaml
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 # With the Python that is at hand, such as that of a GPU host's image. It needs neither Ray nor MLflow.
 test-gpu:

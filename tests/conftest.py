@@ -29,10 +29,13 @@ final:     {kind: rerank, of: ensemble, candidates: 8, method: optuna, trials: 6
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Two halves of about equal length, so that each costly fixture is built once."""
+    """Tests that share a costly fixture go to one worker. Those groups start first, and single files fill in after."""
+    groups = {}
     for item in items:
         has_own_ray = item.path.stem in ("test_cluster", "test_doctor", "test_scheduler")
-        item.add_marker(pytest.mark.xdist_group("ray" if has_own_ray else "rest"))
+        groups[item] = "ray" if has_own_ray else "finished" if "finished" in item.fixturenames else None
+        item.add_marker(pytest.mark.xdist_group(groups[item] or f"{item.path.parent.name}-{item.path.stem}"))
+    items.sort(key=lambda item: groups[item] or "~")
 
 
 @pytest.fixture(scope="session")

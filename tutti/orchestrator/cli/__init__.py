@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
@@ -21,7 +21,7 @@ from tutti.orchestrator.cli import (
     translate,
 )
 
-COMMANDS = {
+COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Experiments": (starting.init, experiments.plan, experiments.run, freeing.gc, starting.schema),
     "Clusters": (remote.submit, remote.status, remote.logs, remote.cancel, doctor.doctor),
     "Results": (review.report, review.compare, review.ui),

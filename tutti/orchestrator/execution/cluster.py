@@ -145,7 +145,7 @@ class Question[T]:
 
     def __init__(self, calls: Iterable[tuple[str, Callable[[], T]]], fresh: bool = False) -> None:
         """Each call names its node's id. With `fresh` its process then ends, and so holds no memory on a card."""
-        remote = ray.remote(num_cpus=0, max_calls=int(fresh), max_retries=0)(_call)
+        remote: Any = ray.remote(num_cpus=0, max_calls=int(fresh), max_retries=0)(_call)
         self._calls = [
             remote.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)).remote(function)
             for node, function in calls

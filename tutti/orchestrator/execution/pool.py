@@ -73,9 +73,9 @@ class Pool:
 
         While `sharing` steps with another run, idle groups go early, because that run may need their room.
         """
-        for group in list(self.starting):
-            if group.booking.workers > 1 and group.placing.on_one_node and not self._fits_one_node(group.booking):
-                self.dismiss(group)  # The node that it waited for is lost.
+        for each in list(self.starting):
+            if each.booking.workers > 1 and each.placing.on_one_node and not self._fits_one_node(each.booking):
+                self.dismiss(each)  # The node that it waited for is lost.
         spare, missing = list(self.starting), []
         for booking in bookings:
             if group := next((group for group in spare if group.booking == booking), None):
