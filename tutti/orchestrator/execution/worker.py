@@ -85,14 +85,14 @@ class Worker:
     def __init__(self, root: Path, cpus: int, gpus: float) -> None:
         self.store = Store(root)
         self.cpus, self.gpus = cpus, gpus
-        self._step: str | None = None
+        self._attempt: str | None = None
         keep_to(cpus, gpus)
 
     def run(self, call: JobCall | Shard, key: str, group: Group) -> TaskResult:
         start = time.monotonic()
         try:
             with _output_to(self.store.log(key)):
-                self._turn_to(key)
+                self._turn_to(key, call.folder if isinstance(call, Shard) else call.attempt.folder)
                 if isinstance(call, Shard):
                     call.run()
                 else:
@@ -103,11 +103,12 @@ class Worker:
             return TaskResult(failure=_failure(error))
         return TaskResult(seconds=time.monotonic() - start, hardware=hardware(self.gpus > 0))
 
-    def _turn_to(self, key: str) -> None:
-        """Models stay loaded between the shards of a step, and no longer. Without torch there are none."""
-        if key != self._step and (devices := sys.modules.get("tutti.jobs.models.devices.choice")):
+    def _turn_to(self, key: str, folder: Path) -> None:
+        """Models stay loaded for one attempt's shards only: a rebuilt step has its old key, and maybe other weights."""
+        attempt = folder.parts[folder.parts.index(key) + 1]
+        if attempt != self._attempt and (devices := sys.modules.get("tutti.jobs.models.devices.choice")):
             devices.release()
-        self._step = key
+        self._attempt = attempt
         self.store.refresh(key)
 
     def _run_job(self, call: JobCall, group: Group) -> None:
