@@ -173,9 +173,10 @@ class Bart(EncoderDecoder):
     def _feed_forward(self, layer: Any, x: Tensor) -> Tensor:
         return self._block(layer.final_layer_norm, x, lambda x: layer.fc2(layer.activation_fn(layer.fc1(x))))
 
-    def _attention(self, block: Any, keys: Tensor, values: Tensor, visible: Visible, x: Tensor) -> Any:
+    def _attention(self, block: Any, keys: Tensor, values: Tensor, visible: Visible, x: Tensor) -> Tensor:
         query = block.q_proj(x).unflatten(1, (block.num_heads, -1))
-        return block.out_proj(self.attend(query, keys, values, visible).flatten(1))
+        attended: Tensor = block.out_proj(self.attend(query, keys, values, visible).flatten(1))
+        return attended
 
     def _keys_and_values(self, block: Any, x: Tensor) -> tuple[Tensor, Tensor]:
         return block.k_proj(x).unflatten(1, (block.num_heads, -1)), block.v_proj(x).unflatten(1, (block.num_heads, -1))
