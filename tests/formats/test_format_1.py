@@ -79,7 +79,7 @@ def test_a_winner_that_is_scored_again_is_not_ranked_against_old_scores(file, st
 @pytest.mark.parametrize("is_same_base", [True, False])
 def test_a_last_run_with_only_hides_no_system_that_agrees_with_it(file, store, record, is_same_base):
     base, notes = record.systems["base" if is_same_base else "averaged"], []
-    keys = ancestry(record, [on.score for on in base.sets.values()])
+    keys = ancestry([on.score for on in base.sets.values()], lambda key: record.steps[key].needs)
     only = {"systems": {"base": base}, "steps": {key: record.steps[key] for key in keys}}
     records.save(store, record.model_copy(update={"id": "later", "time": record.time + 1} | only))
     file.write_text(file.read_text().replace("  words:    {kind: smt}\n", ""))

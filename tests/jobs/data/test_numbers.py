@@ -40,11 +40,16 @@ def test_scales_can_be_left_alone():
 @PROPERTY
 @given(
     st.decimals(0, 10**12, places=3),
-    st.sampled_from(["en", "de", "de-CH", "fr", "es", "es-MX", "pt-BR", "ru", "hi", "ar-EG", "fa", "zh", "pl"]),
+    st.sampled_from(["en", "de", "fr", "es", "es-MX", "pt-BR", "ru", "hi", "ar-EG", "fa", "zh", "pl"]),
 )
 def test_what_cldr_writes_is_read_back(value, language):
     written = format_decimal(value, locale=language.replace("-", "_"), numbering_system="default")
     assert numbers(f"({written})", language) == [value]
+
+
+def test_swiss_apostrophes_group_digits():
+    """Babel 2.19 misplaces them when it writes a large number, so the property above leaves de-CH out."""
+    assert numbers("1’000’000’000.5 und 12'500", "de-CH") == [Decimal("1000000000.5"), 12_500]
 
 
 @PROPERTY

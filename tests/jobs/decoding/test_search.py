@@ -48,18 +48,15 @@ def run(ensemble, sources, limit, strategy):
 def test_a_wide_beam_equals_exhaustive_search_without_a_cache(device, beam, combine):
     if beam is FusedBeam and not isinstance(device, Cpu):
         pytest.skip("only for a CPU")
-    members = [
-        make_member(1, device),
-        make_member(2, device, architecture="rnnsearch"),
-        make_member(3, device, heads=4),
-    ]
+    shapes = [{}, {"architecture": "rnnsearch"}, {"heads": 4}]
+    members, plain = ([make_member(seed, on, **shape) for seed, shape in enumerate(shapes, 1)] for on in (device, None))
     weights, ids = [3, 1, 2], members[0].source.encode(SOURCES[:2])
     ensemble = small_ensemble(members, weights, combine)
     found = run(ensemble, ids, 3, lambda: beam(ensemble, len(ids), 40))
     everything = [tokens for length in (1, 2, 3) for tokens in product(WORDS, repeat=length)]
     keys = list(zip(found.owners.tolist(), map(tuple, found.tokens), strict=True))
     assert sorted(keys) == sorted(product(range(2), everything))
-    expected = [plain_scores(members, ids[owner], tokens, weights, combine) for owner, tokens in keys]
+    expected = [plain_scores(plain, ids[owner], tokens, weights, combine) for owner, tokens in keys]
     np.testing.assert_allclose(np.column_stack([found.logprobs, found.members]), expected, atol=2e-3)
 
 

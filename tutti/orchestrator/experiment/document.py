@@ -68,7 +68,7 @@ class Document:
                         return InputError(text, place)
                 if written in self.lines:
                     return InputError(text, self.path, self.lines[written])
-        return InputError(message, self.path)
+        return InputError(f"{'.'.join(keys)}: {message}".removeprefix(": "), self.path)
 
     @property
     def _context(self) -> dict[str, Any]:
