@@ -90,7 +90,8 @@ def test_checkpoints_kept_for_another_system_do_not_change_the_choice(run, avera
     monkeypatch.setattr(averaging, "WINDOWS", (1, 2, 4))
     assert len(average(run, best=2, by="loss")[0]["curve"]) == 4
     assert len(average(run, best=5, by="loss")[0]["curve"]) == 5
-    assert len(average(run, usable=6, best=2, by="loss")[0]["curve"]) == 6
+    assert len(average(run, usable=6, best=2, by="loss")[0]["curve"]) == 4
+    assert len(average(run, usable=3, best=2, by="loss")[0]["curve"]) == 3
 
 
 def test_by_default_checkpoints_fit_a_size_unless_more_are_needed(lesson, tmp_path, monkeypatch):

@@ -103,7 +103,7 @@ class AverageSettings(Settings):
     last: PositiveInt | Auto = "auto"
     """How many of the latest checkpoints. With auto, the window of 1 to 50 that does best on dev."""
     best: PositiveInt | None = None
-    """In place of `last`: this many of the kept checkpoints, those that do best on dev."""
+    """In place of `last`: this many of the latest 50 checkpoints, those that do best on dev."""
     by: TargetName | Literal["loss"] = "bleu"
     """What is compared on dev."""
 
