@@ -13,7 +13,7 @@ from tutti.jobs.lines import iter_lines, read_lines
 from tutti.jobs.metrics.mismatches import mismatch
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.columns import Columns, save_columns
-from tutti.jobs.reranking.formats import FeatureTable, parse_features, parser_for, read_nbest
+from tutti.jobs.reranking.formats import FeatureTable, count_lists, parse_features, parser_for, read_nbest
 from tutti.jobs.reranking.reranker import write_output
 from tutti.jobs.reranking.settings import FEATURES
 from tutti.jobs.reranking.subwords import without_subword_marks
@@ -44,11 +44,24 @@ def read_external(file: Location, source: NamedText, is_nbest: bool, language: s
         output = only(read_texts([selection(file)], "output", language))
         _refuse_nbest(output)
         return _as_candidates([output.lined_up(source)])
-    lists, path = read_nbest(selection(file).file), selection(file).file
-    if len(lists) != len(source.lines):
-        found = f"This file translates {len(lists):,} sentences, but {source.name} has {len(source.lines):,}."
-        raise InputError(found, path)
+    lists = read_nbest(selection(file).file)
+    _check_count(len(lists), source, selection(file).file)
     return lists
+
+
+def check_external(file: Location, source: NamedText, is_nbest: bool, language: str = "") -> None:
+    """For the driver, whose memory must not grow with the lists."""
+    if is_nbest:
+        _check_count(count_lists(selection(file).file), source, selection(file).file)
+    else:
+        read_external(file, source, is_nbest, language)
+
+
+def _check_count(count: int, source: NamedText, path: Path) -> None:
+    if count != len(source.lines):
+        raise InputError(
+            f"This file translates {count:,} sentences, but {source.name} has {len(source.lines):,}.", path
+        )
 
 
 def import_scores(work: Work, *, file: Path, lists: Path) -> None:

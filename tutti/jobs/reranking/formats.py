@@ -51,13 +51,22 @@ def read_nbest(path: Path, any_order: bool = False) -> NBest:
 
     A sentence's candidates must stand together, unless `any_order`: an id that returns is most often another shard's.
     """
+    return _gather(_entries(path, any_order), path)
+
+
+def count_lists(path: Path) -> int:
+    """How many sentences `read_nbest` would find, without holding their candidates."""
+    return max(entry.sentence for entry in _entries(path, any_order=False)) + 1
+
+
+def _entries(path: Path, any_order: bool) -> Iterator[ListEntry]:
     lines = ((number, line) for number, line in enumerate(iter_lines(path, nuls=False), 1) if line.strip())
     skipped = None
     for number, line in lines:
         if parse := parser_for(line):
             if skipped and parse is not _fairseq:  # Only fairseq writes its log among its output.
                 break
-            return _gather(parse(chain([(number, line)], lines), path), path, any_order)
+            return _numbered_well(parse(chain([(number, line)], lines), path), path, any_order)
         skipped = skipped or number
     if skipped:
         raise InputError("This is not a line of a Moses, Marian, fairseq or Sockeye n-best list.", path, skipped)
@@ -181,12 +190,10 @@ def _sockeye(lines: Lines, path: Path) -> Iterator[ListEntry]:
             yield ListEntry(number, index, " ".join(text.splitlines()).strip(), ("score",), [score])
 
 
-def _gather(candidates: Iterable[ListEntry], path: Path, any_order: bool) -> NBest:
-    """Lists in the order of their ids, each in the order of its lines."""
-    texts, sentences, first_lines = [], list[int](), dict[int, int]()
-    table = FeatureTable(path)
+def _numbered_well(candidates: Iterable[ListEntry], path: Path, any_order: bool) -> Iterator[ListEntry]:
+    last, first_lines = None, dict[int, int]()
     for candidate in candidates:
-        if candidate.sentence in first_lines and candidate.sentence != sentences[-1] and not any_order:
+        if candidate.sentence in first_lines and candidate.sentence != last and not any_order:
             raise InputError(
                 f"The ids start again here: sentence {candidate.sentence} began on line "
                 f"{first_lines[candidate.sentence]}. If this file joins shards, number their sentences on from one "
@@ -194,17 +201,25 @@ def _gather(candidates: Iterable[ListEntry], path: Path, any_order: bool) -> NBe
                 path,
                 candidate.line,
             )
-        texts.append(candidate.text)
-        sentences.append(candidate.sentence)
-        first_lines.setdefault(candidate.sentence, candidate.line)
-        table.add(candidate.names, candidate.values, candidate.line)
-    if not texts:
+        last = candidate.sentence
+        first_lines.setdefault(last, candidate.line)
+        yield candidate
+    if not first_lines:
         raise InputError("The n-best list has no candidates.", path)
     for expected, sentence in enumerate(sorted(first_lines)):
         if sentence != expected:
             message = f"Sentence {expected} has no candidates, and this is sentence {sentence}. Ids count from 0."
             raise InputError(message, path, first_lines[sentence])
-    order, count = np.argsort(sentences, kind="stable"), len(first_lines)
+
+
+def _gather(candidates: Iterable[ListEntry], path: Path) -> NBest:
+    """Lists in the order of their ids, each in the order of its lines."""
+    texts, sentences, table = [], list[int](), FeatureTable(path)
+    for candidate in candidates:
+        texts.append(candidate.text)
+        sentences.append(candidate.sentence)
+        table.add(candidate.names, candidate.values, candidate.line)
+    order, count = np.argsort(sentences, kind="stable"), max(sentences) + 1
     return NBest(
         sources=[""] * count,
         texts=without_subword_marks([texts[row] for row in order.tolist()]),

@@ -44,9 +44,9 @@ def plan_external(context: Context, entry: External) -> Product:
             how["language"] = context.data.languages[1]
 
         def check(source: NamedText) -> None:
-            from tutti.jobs.reranking.external import read_external
+            from tutti.jobs.reranking.external import check_external
 
-            read_external(file, source, **how)
+            check_external(file, source, **how)
 
         references = context.data.sets[name].references
         folder = context.add(
