@@ -11,7 +11,7 @@ test: install
 
 # With the Python that is at hand, such as that of a GPU host's image. It needs neither Ray nor MLflow.
 test-gpu:
-	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu.everything gpu.json
+	$(firstword $(wildcard $(BIN)/python) python3) -m benchmarks.gpu.everything gpu.json
 
 # As root, with Debian's iproute2, fuse3, openssh-server, rsync, munge, slurmctld, slurmd and slurm-client.
 test-cluster: install
