@@ -36,14 +36,14 @@ defaults:
 
 systems:
   t5:      {kind: pretrained, model: google-t5/t5-small}
-  tuned:   {kind: train, from: t5, epochs: 1}
+  tuned:   {kind: train, from: t5, epochs: 0.5}
   adapted: {like: tuned, lora: 16}
-  risk:    {kind: mrt, of: tuned, updates: 100, batch_sentences: 24, samples: 6, validate_every: 50}
+  risk:    {kind: mrt, of: tuned, updates: 60, batch_sentences: 24, samples: 6, validate_every: 30}
 
   base:    {kind: train, encoder_layers: 3, decoder_layers: 2, width: 128, feed_forward: 512, epochs: 12}
   twin:    {like: base, seed: 2, init: orthogonal}
-  r2l:     {like: base, seed: 3, direction: right-to-left}
-  reverse: {like: base, seed: 4, direction: target-to-source, epochs: 8}
+  r2l:     {like: base, seed: 3, direction: right-to-left, epochs: 10}
+  reverse: {like: base, seed: 4, direction: target-to-source, epochs: 6}
   scratch: {kind: ensemble, of: [base, twin]}
 
   final:   {kind: rerank, of: [risk, scratch], candidates: 12, features: [r2l, reverse, mbr, length], folds: 0}

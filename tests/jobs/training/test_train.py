@@ -154,8 +154,8 @@ def test_early_stopping_and_the_choice_of_weights(lesson, tmp_path, monkeypatch,
 
 @on_cpu
 def test_a_run_with_few_checks_still_has_a_curve_of_dev_loss_and_the_same_weights(lesson, tmp_path):
-    filled = lesson.train(tmp_path / "filled", updates=40, dropout=0.1)
-    bare = lesson.train(tmp_path / "bare", updates=40, dropout=0.1, validate_every=40)
+    filled = lesson.train(tmp_path / "filled", updates=40, batch_tokens=400)
+    bare = lesson.train(tmp_path / "bare", updates=40, batch_tokens=400, validate_every=40)
     assert [list(curve(folder, "dev_loss")) for folder in (filled, bare)] == [[10, 20, 30, 40], [40]]
     assert (filled / WEIGHTS).read_bytes() == (bare / WEIGHTS).read_bytes()
 

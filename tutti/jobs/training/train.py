@@ -53,11 +53,13 @@ def train(
     member.note_lengths(*(math.ceil(np.percentile(lengths[rows], 99)) for lengths in sides))
     validation, size = Validation(member, dev_source, dev_references, metric), _size(member)
     batches, recipe, dropout = prepare(settings, member, examples, validation.batch.tokens, continues=bool(parent))
-    long = 6 * size * recipe.updates * examples.tokens / batches.per_epoch > defaults.COMPILE_FLOPS
+    trained_tokens = recipe.updates * examples.tokens / batches.per_epoch
+    long = 6 * size * trained_tokens > defaults.COMPILE_FLOPS
     if defaults.given(settings.compile, long) and (reason := member.device.compile(member.network)):
         work.note(f"{UNCOMPILED} {reason}")
     keep = defaults.choose_kept_checkpoints(settings, size, needed_checkpoints)
-    between = validation.loss if settings.validate_every == "auto" else None
+    is_cheap = trained_tokens > 50 * validation.batch.tokens  # Then the further points add 5% to the run at most.
+    between = validation.loss if settings.validate_every == "auto" and is_cheap else None
     state = fit(work, member, Likelihood(member, settings.label_smoothing), batches, recipe, validation, keep, between)
     if work.group.rank == 0:
         if sources := examples.pairs.sources:
