@@ -13,7 +13,7 @@ from tutti.orchestrator.planning.snapshot import record_of
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store import steps as stores
 from tutti.orchestrator.store.attempts import Attempt
-from tutti.orchestrator.store.garbage import Garbage
+from tutti.orchestrator.store.garbage import Garbage, size
 from tutti.orchestrator.store.inventory import Inventory
 from tutti.orchestrator.store.steps import Store
 
@@ -195,6 +195,13 @@ def test_gc_frees_an_abandoned_rebuild_but_not_a_first_attempt(store, tmp_path):
     for key in (done, unfinished):
         begin(store, key)
     assert Garbage(store, record).find() == [store.work(done)]
+
+
+def test_a_shared_file_is_freed_only_with_its_last_link(store):
+    one = publish(store, "one")
+    (other := store.folder("other")).mkdir()
+    (other / "result").hardlink_to(one)
+    assert [size(paths) for paths in ([one], [one, other])] == [0, len("twelve bytes")]
 
 
 def test_the_lock_of_a_killed_run_is_no_live_run(store):

@@ -1,6 +1,8 @@
 """What no recorded run needs, and its removal. Only names of the forms that Tutti makes are ever considered."""
 
+import os
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,8 +30,10 @@ READS_CHECKPOINTS = ("average", "checkpoint")
 
 
 def size(paths: Iterable[Path]) -> int:
+    """What deleting them frees. Members share a pretrained model's files, which go only with their last link."""
     files = (file for path in paths for file in (path, *path.rglob("*")))
-    return sum(file.stat().st_size for file in files if file.is_file())
+    links = Counter(map(os.stat, filter(Path.is_file, files)))
+    return sum(status.st_size for status, count in links.items() if count >= status.st_nlink)
 
 
 @dataclass(frozen=True)
