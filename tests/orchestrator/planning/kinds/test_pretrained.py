@@ -231,3 +231,29 @@ def test_mistakes_are_refused_with_their_line(project, system, message):
     others = "t5: {kind: pretrained, model: T5}\nother: {kind: pretrained, model: LLAMA}\nbase: {kind: train}\n"
     with pytest.raises(InputError, match=f"experiments.yaml:18: .*{message}"):
         project.plan(f"{others}lora: {{kind: train, from: t5, lora: 4}}\nwrong: {system}")
+
+
+def test_a_student_learns_its_teachers_translations_of_the_sources(project):
+    systems = "t5: {kind: pretrained, model: T5}\nstudent: {kind: train, teacher: t5, corpora: new, updates: 1}"
+    project.plan(systems, "data.filter.max_ratio=1000").run()
+    step, member = project.step("student"), load_member(project["student"].member.folder)
+    tokens = Tokens.load(step.arguments["tokens"])
+    sources, targets = ([side[row].tolist() for row in range(len(side))] for side in (tokens.source, tokens.target))
+    assert set(member.source.decode(sources)) <= set(read_lines(project.toy.folder / "more.en"))
+    assert member.target.decode(targets) == project["t5"].translator.load().translate(member.source.decode(sources))
+    assert len(targets) > 10
+    with pytest.raises(InputError, match=r"student\.teacher: 'lm' cannot translate"):
+        project.plan("lm: {kind: ngram-lm}\nstudent: {kind: train, teacher: lm}")
+
+
+def test_grids_and_searches_over_a_pretrained_member_share_its_files(project):
+    systems = """
+        t5:    {kind: pretrained, model: T5}
+        ranks: {kind: train, from: t5, updates: 1, corpora: new, replay: 0, grid: {lora: [1, 2]}}
+        rates: {kind: train, from: t5, search: {space: {learning_rate: {low: 1.0e-4, high: 1.0e-2}}}}
+    """
+    planned = project.plan(systems).run().planned
+    assert sum(step.job.kind == "model" for step in planned.rehearsed) == 1
+    members = [load_member(project[f"ranks/lora={rank}"].member.folder) for rank in (1, 2)]
+    small, large = (sum(weight.numel() for weight in member.weights().values()) for member in members)
+    assert large == 2 * small

@@ -15,7 +15,7 @@ from tutti.jobs.models.native.transformer import Block, Layer, Transformer, sinu
 from tutti.jobs.systems.serving.folder import POSITIONS, TOKENIZER
 from tutti.jobs.systems.serving.spec import Quantization
 
-DISTIL = "Make it the teacher of one Transformer, through a corpus that is `translated_by` it, and export the student."
+DISTIL = "Make it the teacher of one Transformer, with `{kind: train, teacher: NAME}`, and export the student."
 
 
 def convert(member: Member, folder: Path, quantization: Quantization | None = None) -> None:

@@ -63,6 +63,8 @@ class Data:
         self._graph, self._settings, self._translate, self._is_reverse = graph, settings, translate, is_reverse
         self._corpora = ({"train": settings.train} if settings.train else {}) | settings.corpora
         self._planned: dict[tuple[str, str], WeightedCorpus] = {}
+        self._taught: dict[str, tuple[str, str]] = {}
+        """For each name that `taught` gave: the corpus, and the system that translates its sources again."""
         self._owners: dict[Path, str] = {}
         self._reads: dict[Path, tuple[str, tuple[TextSettings, ...], dict[Side, str], bool]] = {}
         """For each step that reads files: the name of what it reads, its arguments, and whether that is a set."""
@@ -104,6 +106,14 @@ class Data:
     def text(self, names: Sequence[str], monolingual: bool = True) -> tuple[Path, ...]:
         """The folders of these corpora, cleaned."""
         return tuple(corpus.folder for corpus in self._named(names, monolingual))
+
+    def taught(self, name: str, teacher: str) -> str:
+        """A name for the corpus with the teacher's translations as its targets, unless a system made them already."""
+        self._named([name], monolingual=False)
+        if all(part.translated_by for part in self._corpora[name]):
+            return name
+        self._taught[taught := f"{name} by {teacher}"], self._corpora[taught] = (name, teacher), self._corpora[name]
+        return taught
 
     def unseen(self, name: str) -> Path | None:
         """The overlap of a set with the corpora planned so far, unless there can be none."""
@@ -173,6 +183,13 @@ class Data:
             raise InputError("There is nothing to train on. Add `data.train`.")
         if name not in self._corpora:
             raise InputError(f"There is no corpus '{name}' under `data.corpora`. {suggestion(name, self._corpora)}")
+        if (name, dev) not in self._planned and name in self._taught:
+            original, teacher = self._taught[name]
+            source = self._corpus(original, "dev" if original == "train" else dev).folder / "source.txt"
+            pairs = StoredText.model_construct(
+                source=(source,), target=(self._translate(teacher, source) / TRANSLATIONS,)
+            )
+            self._planned[name, dev] = WeightedCorpus(folder=self._clean(name, [pairs], SIDES, dev), weights=(1.0,))
         if (name, dev) not in self._planned:
             parts = self._corpora[name]
             texts = [self._translated(name, part) if part.translated_by else part for part in parts]

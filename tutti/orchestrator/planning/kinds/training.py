@@ -41,6 +41,8 @@ class NeuralLM(LanguageModelSettings, Entry):
 
 
 class Train(TrainSettings, NeuralLM):
+    teacher: str | None = None
+    """A system to distil: its translations of the sources in `corpora` take the place of their targets."""
     decode: DecodeSettings = DecodeSettings()
     """How it translates."""
 
@@ -62,22 +64,38 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
         raise context.refusal(key, f"{key} is for a model that is trained further. Add `from`.")
     vocabulary = parent.vocabulary if parent else context.data.vocabulary(entry.vocabulary, context.name)
     member = parent or PlannedMember(Path(), vocabulary, settings, ())
+    corpora = _taught(context, entry, settings) if isinstance(entry, Train) and entry.teacher else entry.corpora
+    replay = 0 if corpora != entry.corpora and entry.replay == "auto" else entry.replay
     member = replace(member, settings=settings, dev=entry.dev or "dev", has_checkpoints=True)
     folder = context.add(
         TRAIN if translates else NEURAL_LM,
         "train",
         cost=100.0,
         settings=settings,
-        tokens=fine_tuning.replayed_tokens(context, member, entry.corpora, entry.replay),
+        tokens=fine_tuning.replayed_tokens(context, member, corpora, replay),
         vocabulary=vocabulary,
         start=parent and parent.folder,
         **_dev(context, member),
         # Without the options of case, so that asking for another score retrains nothing.
         metric=MetricSettings(language=context.metric.language, tokenize=context.metric.tokenize),
     )
-    learnt = tuple(dict.fromkeys([*member.learnt, *entry.corpora]))
-    member = replace(member, folder=folder, corpora=entry.corpora, learnt=learnt)
+    learnt = tuple(dict.fromkeys([*member.learnt, *corpora]))
+    member = replace(member, folder=folder, corpora=corpora, learnt=learnt)
     return member_product(context, member, entry.decode if isinstance(entry, Train) else DecodeSettings())
+
+
+def _taught(context: Context, entry: Train, settings: LanguageModelSettings) -> tuple[str, ...]:
+    """Sequence-level distillation (Kim and Rush 2016)."""
+    teacher, *others = context.systems([str(entry.teacher)], "teacher")
+    if others:
+        raise context.refusal(
+            "teacher", f"'{entry.teacher}' stands for several systems. Name one, or an ensemble of them."
+        )
+    if teacher.product.translator is None or teacher.product.reverse:
+        raise context.refusal("teacher", f"'{teacher.name}' cannot translate new text into the target language.")
+    if isinstance(settings, TrainSettings) and settings.direction == "target-to-source":
+        raise context.refusal("teacher", "A target-to-source member cannot have a teacher.")
+    return tuple(context.data.taught(name, entry.teacher or "") for name in entry.corpora)
 
 
 def _parent(context: Context, entry: NeuralLM) -> PlannedMember:
