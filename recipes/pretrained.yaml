@@ -1,5 +1,5 @@
 # t5-small on Multi30k: as it comes, fine-tuned in three ways, and pooled with members that are trained from scratch.
-# It needs the extra `pretrained`. docs/pretrained.md says what is known of its scores and its time.
+# It needs the extra `pretrained`. docs/pretrained.md has its scores and its time.
 # The corpus is by Elliott, Frank, Sima'an and Specia (2016), for non-commercial research.
 name: pretrained
 
