@@ -1,18 +1,13 @@
 """Following a member's training from outside, by its events in the store."""
 
-import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from tests.support.toy import wait_for
 from tutti.jobs.work import read_events
 
-
-def eventually(condition, seconds=900):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "Waited in vain."
-        time.sleep(1)
-    return result
+eventually = partial(wait_for, seconds=900, pause=1)
 
 
 @dataclass

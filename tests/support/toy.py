@@ -47,11 +47,11 @@ def pairs(count):
     return list(found.items())
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=180, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "Waited in vain."
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
