@@ -91,4 +91,4 @@ def test_the_quickstart_runs_and_the_cluster_stops(site, tmp_path_factory):
     assert "warning" not in log
 
     laptop.run("ray exec cluster.yaml '/shared/tutti/.venv/bin/ray stop' && ray down --yes cluster.yaml", PROJECT)
-    eventually(lambda: not any(host.processes("ray::") for host in site.hosts), 300)
+    eventually(lambda: not any(host.processes("ray::") for host in site.hosts), seconds=300)

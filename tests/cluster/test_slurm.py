@@ -46,13 +46,13 @@ def login(site):
     hosts[0].start("exec slurmctld -D", "slurmctld")
     for host in hosts:
         host.start("exec slurmd -D", f"slurmd-{host.name}")
-    eventually(lambda: hosts[0].run("sinfo --noheader --format='%D %T'", status=None) == "2 idle\n", 120)
+    eventually(lambda: hosts[0].run("sinfo --noheader --format='%D %T'", status=None) == "2 idle\n", seconds=120)
     return hosts[0]
 
 
 def await_end(site, login):
     eventually(lambda: not login.run("squeue --noheader"))
-    eventually(lambda: not any(host.processes("ray::") for host in site.hosts), 120)
+    eventually(lambda: not any(host.processes("ray::") for host in site.hosts), seconds=120)
 
 
 def test_a_sweep_keeps_to_unequal_nodes_and_goes_on_after_a_requeue(site, login):
