@@ -26,46 +26,23 @@ data:
       target:
         url: https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/test_2016_flickr.de.gz
         sha256: 9204244e408ccb38d2a55cfcd344df15005fc42a07a6e55ca6c52b6ababb8cc8
-  # Dev's German is wordier than the corpus's, so weights that are tuned on dev make the output too long.
-  tune: {holdout: 1500}
   vocabulary: {size: 4000, lowercase: source}
 
+# `base` takes one core for an hour, and the other members share a second.
 baseline: base
 systems:
-  base:     {kind: train, encoder_layers: 3, decoder_layers: 2, width: 128, feed_forward: 512, epochs: 12}
-  twin:     {like: base, seed: 2, init: orthogonal}
-  deep:     {like: base, seed: 3, encoder_layers: 4, decoder_layers: 4, feed_forward: 256, epochs: 11}
-  wide:     {like: base, seed: 4, encoder_layers: 2, width: 192, heads: 6, epochs: 10}
-  rnn:      {kind: train, seed: 11, architecture: rnnsearch, width: 128, epochs: 8}
-  forwards: {kind: ensemble, of: [base, twin, deep, wide, rnn]}
+  base:     {kind: train, minutes: 58}
+  wide:     {kind: train, minutes: 17, seed: 2, encoder_layers: 2, decoder_layers: 2, width: 160, heads: 5, feed_forward: 480}
+  forwards: {kind: ensemble, of: [base, wide], weights: [3, 2]}
 
-  r2l:       {like: base, seed: 5, direction: right-to-left}
-  wide-r2l:  {like: wide, seed: 6, direction: right-to-left}
-  rnn-r2l:   {like: rnn, seed: 12, direction: right-to-left}
-  backwards: {kind: ensemble, of: [r2l, wide-r2l, rnn-r2l]}
-
-  # A model with a vocabulary of its own cannot join an ensemble, but it can score the candidates.
-  fine:   {like: base, seed: 8, epochs: 10, vocabulary: {size: 1000, lowercase: source}}
-  coarse: {like: r2l, seed: 9, epochs: 10, vocabulary: {size: 9000, model: unigram, lowercase: source}}
-
-  reverse:      {like: base, seed: 7, direction: target-to-source, epochs: 8}
-  deep-reverse: {like: deep, seed: 10, direction: target-to-source, epochs: 10, vocabulary: {size: 2000, lowercase: source}}
-
-  fluency: {kind: neural-lm, decoder_layers: 2, width: 128, feed_forward: 512, epochs: 6}
+  r2l:     {kind: train, minutes: 17, seed: 3, encoder_layers: 3, decoder_layers: 2, feed_forward: 384, direction: right-to-left}
+  coarse:  {like: r2l, minutes: 14, seed: 4, vocabulary: {size: 7000, model: unigram, lowercase: source}}
+  reverse: {like: r2l, minutes: 10, seed: 5, direction: target-to-source}
   ngrams:  {kind: ngram-lm}
   words:   {kind: smt}
 
-  # Every method on one member's lists.
-  consensus: {kind: mbr, of: base}
-  reranked:
-    kind: rerank
-    of: base
-    features: [r2l, wide-r2l, reverse, fluency, ngrams, words, mbr, length]
-    grid: {method: [regression, pairwise, optuna]}
-
-  # Both ensembles' lists, pooled. Dev checks the tuning, so no folds are needed.
+  # Both directions' lists, pooled.
   final:
     kind: rerank
-    of: [forwards, backwards]
-    folds: 0
-    features: [coarse, fine, reverse, deep-reverse, fluency, ngrams, words, mbr, length]
+    of: [forwards, r2l]
+    features: [coarse, reverse, ngrams, words, mbr, length]

@@ -50,7 +50,8 @@ def tutti(case):
         scorer = ModelScore(member=case.members[0]).load()
         return lambda lines, _: scorer(NBest.of(case.lists[: len(lines)], lines))["logprob"].tolist()
     ratio = (FIXED_STEPS - 1 - SPARE_TOKENS) / FIXED_STEPS
-    limit = {"max_length_ratio": ratio, "protect": False} if case.fixed else {}  # Nonsense is not worth mending.
+    # Nonsense is not worth mending.
+    limit = {"max_length_ratio": ratio, "protect": False, "avoid_loops": False} if case.fixed else {}
     system = Decoder(members=case.members, decode=DecodeSettings(beam=case.beam, fast=case.fast, **limit)).load()
     if case.fixed:
         system.ensemble.allowed[FREE, EOS] = False

@@ -13,7 +13,7 @@ from tutti.jobs.models.settings import Card, Shape
 
 SOURCES = ["a dog runs", "two men sit on a bench", "a cat", "the small dog sits on the grass and a cat runs", "men"]
 TARGETS = ["ein Hund rennt", "zwei Männer sitzen auf einer Bank", "eine Katze", "der kleine Hund sitzt im Gras"]
-SIZES = {"encoder_layers": 1, "decoder_layers": 2, "width": 32, "heads": 2, "feed_forward": 48}
+SIZES = {"encoder_layers": 1, "decoder_layers": 2, "width": 32, "heads": 2, "feed_forward": 48, "rotary": True}
 
 
 @cache

@@ -20,11 +20,10 @@ from tutti.jobs.models.devices.choice import default_device
 from tutti.jobs.models.devices.gpu.diagnosis import installed
 from tutti.jobs.models.member import Member
 from tutti.jobs.training.batches import Examples
+from tutti.jobs.training.course import Course, new_member
 from tutti.jobs.training.gradients import Gradients
-from tutti.jobs.training.likelihood import Likelihood
 from tutti.jobs.training.loop import Loop
 from tutti.jobs.training.settings import TrainSettings
-from tutti.jobs.training.train import new_member, prepare
 from tutti.jobs.work import Work
 
 WORDS = {"one": "eins", "two": "zwei", "three": "drei", "four": "vier", "five": "fünf", "six": "sechs"}
@@ -91,9 +90,10 @@ def _corpus(count: int, longest: int) -> tuple[Examples, Vocabulary, list[str]]:
 
 def _train(folder: Path, member: Member, settings: TrainSettings, examples: Examples) -> tuple[float, float]:
     """The loss over all the updates but the first, which warms the device up, and their target tokens a second."""
-    batches, recipe, _ = prepare(settings, member, examples, dev_tokens=1, continues=False)
+    course = Course.of(settings, member, examples, dev_tokens=1, continues=False)
+    batches, recipe = course.batches, course.recipe
     member.network.train()
-    with Gradients(Work(folder), member, Likelihood(member, settings.label_smoothing), recipe) as gradients:
+    with Gradients(Work(folder), member, course.loss, recipe) as gradients:
         loop, marks = Loop(Work(folder), member, gradients, batches, recipe, validate=dict), []
         for number in range(recipe.updates):
             loop.update(batches[number])

@@ -18,7 +18,7 @@ from tutti.jobs.models.settings import Shape, ShapeSettings
 
 CPU = Cpu()
 RNN = {"architecture": "rnnsearch"}
-NETWORKS = [{}, {"width": 21, "heads": 3}, RNN, RNN | {"width": 22}, {"encoder_layers": 0}]
+NETWORKS = [{}, {"width": 21, "heads": 3, "rotary": False}, RNN, RNN | {"width": 22}, {"encoder_layers": 0}]
 
 
 def layout(lengths):

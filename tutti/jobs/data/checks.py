@@ -1,7 +1,7 @@
 """What planning verifies of the user's text before any step runs: that it can be read, and is the right way round."""
 
 import math
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -37,12 +37,12 @@ class Input:
     languages: Languages
     is_set: bool
 
-    def check(self) -> None:
-        """Raise whatever reading would, and write nothing."""
+    def check(self) -> int:
+        """Raise whatever reading would, and write nothing. Returns the bytes of a corpus's last side."""
         if self.is_set:
             read_whole(self.text, list(self.languages.values()))
-        else:
-            deque(read_blocks(self.text, list(self.languages.values())), maxlen=0)
+            return 0
+        return sum(len("\n".join(block[-1]).encode()) for block in read_blocks(self.text, [*self.languages.values()]))
 
     def samples(self) -> Iterator[tuple[tuple[Selection, ...], dict[Side, Profile]]]:
         """The start of each of its first files, if that is enough to tell its language by."""

@@ -59,6 +59,9 @@ class Sentences:
             blocks.append(self.of(tokenizer.resegment(ids, alpha, int(rng.integers(1 << 31)))))
         return self.concatenate(blocks)
 
+    def tagged(self, tag: int) -> Self:
+        return type(self)(np.insert(self.ids, self.offsets[:-1], tag), self.offsets + np.arange(len(self.offsets)))
+
     def untagged(self) -> Self:
         tags = np.flatnonzero(self.ids == TAG)
         if not len(tags):

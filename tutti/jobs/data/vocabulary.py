@@ -138,11 +138,14 @@ def _prepared(texts: Sequence[str], spelling: Spelling) -> list[str]:
     return [text.strip(" ").replace(SPACE_MARK, STAND_IN) for text in spelling.apply(texts)]
 
 
+def usual_size(lines: int, characters: int) -> int:
+    """For so many lines, which hold so many distinct characters."""
+    return min(32_000, RESERVED + characters + round(16 * math.sqrt(lines)))
+
+
 def _learn(texts: list[str], settings: VocabularySettings) -> bytes:
     characters = Counter("".join(texts))
-    size = settings.size
-    if size == "auto":
-        size = min(32_000, RESERVED + len(characters) + round(16 * math.sqrt(len(texts))))
+    size = usual_size(len(texts), len(characters)) if settings.size == "auto" else settings.size
     # SentencePiece fails when the alphabet outgrows the vocabulary, so the rarest characters are left to the bytes.
     if rare := characters.most_common()[(size - RESERVED) * 4 // 5 :]:
         blanks = {ord(character): " " for character, _ in rare}

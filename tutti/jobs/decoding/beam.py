@@ -1,11 +1,15 @@
 """Beam search's choice: the most probable extensions of each sentence's hypotheses."""
 
+from functools import partial
+
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from tutti.jobs.arrays import Indices
 from tutti.jobs.decoding.ensemble import Ensemble, Extensions, Rows
+from tutti.jobs.decoding.loops import NEVER_TWICE
 from tutti.jobs.kernels.beam import offer
 from tutti.jobs.kernels.simd import LANES
 from tutti.jobs.models.packed import places_in_groups
@@ -28,7 +32,7 @@ class Beam:
 
     def extend(self, states: list[Tensor], rows: Rows) -> Extensions:
         each = min(self.width, self.ensemble.allowed.shape[1])
-        proposals = self.ensemble.propose(states, rows.rules, lambda _, logprobs: logprobs.topk(each, sorted=False)[1])
+        proposals = self.ensemble.propose(states, rows.rules, partial(self._pick, each))
         table = rows.logprobs.new_full((len(self.room), self.width, each), -torch.inf)
         table[rows.owners, places_in_groups(rows.owners)] = rows.logprobs[:, None] + proposals.logprobs
         logprobs, cells = table.flatten(1).topk(self.width)
@@ -37,6 +41,33 @@ class Beam:
         best = proposals.take(rows, (firsts[:, None] + cells // each) * filled, cells % each, filled)
         self.room -= ((best.tokens == self.eos) & filled).sum(1)
         return best
+
+    def _pick(self, count: int, rows: slice, logprobs: Tensor) -> Tensor:
+        return logprobs.topk(count, sorted=False)[1]
+
+
+class UnloopedBeam(Beam):
+    """No hypothesis repeats an n-gram. It is slow, and meant for the few sentences that need it."""
+
+    def __init__(self, ensemble: Ensemble, sentences: int, width: int) -> None:
+        super().__init__(ensemble, sentences, width)
+        self.texts = np.empty((sentences, 0), np.int64)
+        """[rows, tokens so far]"""
+
+    def extend(self, states: list[Tensor], rows: Rows) -> Extensions:
+        best = super().extend(states, rows)
+        grows = (best.logprobs > -torch.inf) & (best.tokens != self.eos)
+        parents, tokens = (column[grows].cpu().numpy() for column in (best.parents, best.tokens))
+        self.texts = np.column_stack([self.texts[parents], tokens])
+        return best
+
+    def _pick(self, count: int, rows: slice, logprobs: Tensor) -> Tensor:
+        if (texts := self.texts[rows]).shape[1] >= NEVER_TWICE:
+            ngrams = sliding_window_view(texts, NEVER_TWICE, axis=1)
+            row, start = np.nonzero((ngrams[:, :, :-1] == texts[:, None, 1 - NEVER_TWICE :]).all(axis=2))
+            places = self.ensemble.device.upload(row * logprobs.shape[1] + ngrams[row, start, -1])
+            logprobs.view(-1).index_fill_(0, places, -torch.inf)
+        return super()._pick(count, rows, logprobs)
 
 
 class FusedBeam(Beam):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tutti.jobs.arrays import Floats, IdLists, offsets_of
 from tutti.jobs.data.tokens import Sentences
+from tutti.jobs.errors import JobError
 from tutti.jobs.models.batching import map_batches
 from tutti.jobs.models.devices.choice import resident
 from tutti.jobs.models.loading import load_member
@@ -21,13 +22,21 @@ from tutti.jobs.shipping.placement import by_unit
 class Scorer:
     """A member or a neural LM as a feature."""
 
-    def __init__(self, member: Member, fast: bool = False) -> None:
+    def __init__(self, member: Member, fast: bool = False, back: bool = False) -> None:
+        """With `back`, a member that has learnt both directions serves as a target-to-source one."""
+        if back and member.back_tag is None:
+            raise JobError("The run was too short to learn the way back by default. Give it `both_directions: true`.")
         self.member, self.budget = member.frozen(fast), member.device.search_tokens(member.cache_width)
+        self.back_tag = member.back_tag if back else None
 
     def __call__(self, lists: NBest) -> dict[str, Floats]:
         """A target-to-source member gives the probability of the source, and `per_token` counts the source's tokens."""
         member = self.member
-        if member.direction == "target-to-source":
+        if self.back_tag is not None:
+            sources = member.source.encode(lists.sources)
+            given = [[self.back_tag, *ids] for ids in member.target.encode(lists.texts)]
+            scored = [[sources[owner]] for owner in lists.owners.tolist()]
+        elif member.direction == "target-to-source":
             sources = member.target_ids(lists.sources)
             given, scored = member.source.encode(lists.texts), [[sources[owner]] for owner in lists.owners.tolist()]
         else:
@@ -82,5 +91,5 @@ def unit_log_probabilities(
 
 
 @resident
-def load_scorer(member: Path, fast: bool) -> Scorer:
-    return Scorer(load_member(member), fast)
+def load_scorer(member: Path, fast: bool, back: bool) -> Scorer:
+    return Scorer(load_member(member), fast, back)

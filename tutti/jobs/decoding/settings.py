@@ -29,6 +29,8 @@ class DecodeSettings(HandlingSettings):
     """For sampling. A sentence's samples depend on this and on the sentence alone."""
     max_length_ratio: PositiveFloat = 3.0
     """A candidate has at most this many tokens for each source token, and ten more."""
+    avoid_loops: bool = True
+    """For beam search: drop candidates that keep repeating themselves, and search again if no other is left."""
     fast: bool = False
     """On a CPU, do less work: multiply 16-bit integers, and prune the beam."""
     shortlist: bool = False
@@ -45,6 +47,12 @@ class DecodeSettings(HandlingSettings):
         if self.shortlist and not (self.fast and self.search == "beam"):
             raise ValueError("shortlist applies to a fast beam search. Add 'fast: true', and leave out 'search'.")
         return self
+
+    def unaided(self, source_length: int) -> Self:
+        return super().unaided(source_length).model_copy(update={"avoid_loops": False})
+
+    def for_dev_checks(self) -> Self:
+        return super().for_dev_checks().model_copy(update={"avoid_loops": True})
 
     def width(self, count: int) -> int:
         """How many hypotheses a sentence has when `count` candidates are asked for."""

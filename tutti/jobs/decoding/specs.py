@@ -60,8 +60,10 @@ class ModelScore(Settings):
     kind: Literal["model-score"] = "model-score"
     member: Path
     fast: bool = False
+    back: bool = False
+    """Score the source given the candidate, under a member that has learnt both directions."""
 
     def load(self) -> "Scorer":
         from tutti.jobs.decoding.scoring import load_scorer
 
-        return load_scorer(self.member, self.fast)
+        return load_scorer(self.member, self.fast, self.back)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tutti.jobs.arrays import Floats, IdLists, Indices, offsets_of
-from tutti.jobs.decoding.beam import Beam, FusedBeam, Narrowed, Pruned
+from tutti.jobs.decoding.beam import Beam, FusedBeam, Narrowed, Pruned, UnloopedBeam
 from tutti.jobs.decoding.ensemble import Ensemble
 from tutti.jobs.decoding.limits import length_limits
+from tutti.jobs.decoding.loops import SOUND, flaws
 from tutti.jobs.decoding.sampling import Sampler
 from tutti.jobs.decoding.scoring import unit_log_probabilities
 from tutti.jobs.decoding.search import Hypotheses, Strategy, search
@@ -79,35 +80,50 @@ class Translator:
         Those that the length limit ended come last.
         """
         owners, tokens, _ = self._search(
-            [sources] * len(self.members), count, np.full(len(sources), count > 1), keep_truncated=True
+            [sources] * len(self.members), count, np.full(len(sources), count > 1), keep_all=True
         )
         return [tokens[start:end][:count] for start, end in pairwise(offsets_of(np.bincount(owners)).tolist())]
 
     def _search(
-        self, readings: Sequence[IdLists], count: int, several: NDArray[np.bool_], keep_truncated: bool = False
+        self, readings: Sequence[IdLists], count: int, several: NDArray[np.bool_], keep_all: bool = False
     ) -> tuple[Indices, list[list[int]], dict[str, Floats]]:
         """The owners, ids and columns of the ranked candidates, given the sentences as each member reads them.
 
         A sentence gets only its best, unless it is marked in `several`.
         """
-        width = self.settings.width(count)
         lengths = np.array([[len(ids) for ids in each] for each in readings], np.int64).max(axis=0)
-        limits = length_limits(lengths, self.settings.max_length_ratio)
+        limits, width = length_limits(lengths, self.settings.max_length_ratio), self.settings.width(count)
 
-        def run(batch: list[int]) -> Hypotheses:
-            sources = [[each[index] for index in batch] for each in readings]
-            strategy = self._strategy(sources[0], count, int(limits[batch].max()) + 1)
-            found = search(self.ensemble, sources, limits[batch], strategy)
-            return replace(found, owners=np.array(batch)[found.owners])
+        def find(sentences: Indices, unlooped: bool = False) -> list[Hypotheses]:
+            def run(places: list[int]) -> Hypotheses:
+                batch = sentences[places]
+                sources = [[each[index] for index in batch.tolist()] for each in readings]
+                strategy = (
+                    UnloopedBeam(self.ensemble, len(batch), width)
+                    if unlooped
+                    else self._strategy(sources[0], count, int(limits[batch].max()) + 1)
+                )
+                found = search(self.ensemble, sources, limits[batch], strategy)
+                return replace(found, owners=batch[found.owners])
 
-        batches = map_batches(
-            run, ((lengths + 1) * width).tolist(), self.budget, self.ensemble.device, self.settings.bf16
-        )
-        found = Hypotheses.concatenate(batches, len(self.members))
+            sizes = ((lengths[sentences] + 1) * width).tolist()
+            return map_batches(run, sizes, self.budget, self.ensemble.device, self.settings.bf16)
+
+        def judge(batches: list[Hypotheses]) -> tuple[Hypotheses, dict[str, Floats], Indices]:
+            found = Hypotheses.concatenate(batches, len(self.members))
+            features = self._columns(found, limits)
+            if not avoids_loops:
+                return found, features, features["truncated"].astype(np.int64)
+            truncated, decode = features["truncated"] > 0, self.members[0].target.decode
+            return found, features, flaws(found.tokens, truncated, lambda row: readings[0][found.owners[row]], decode)
+
+        avoids_loops = self.settings.avoid_loops and self.settings.search == "beam" and not keep_all
+        found, features, flawed = judge(find(np.arange(len(lengths))))
         if len(np.unique(found.owners)) < len(lengths):
             raise JobError("The search found no candidate, so a member's weights are probably not finite numbers.")
-        features = self._columns(found, limits)
-        rows = _ranking(found.owners, features, several, keep_truncated)
+        if avoids_loops and flawed.any() and len(stuck := np.setdiff1d(found.owners, found.owners[flawed == SOUND])):
+            found, features, flawed = judge([found, *find(stuck, unlooped=True)])
+        rows = _ranking(found.owners, features["score"], flawed, several, keep_all)
         columns = {name: values[rows] for name, values in features.items()}
         return found.owners[rows], [found.tokens[row] for row in rows.tolist()], columns
 
@@ -134,10 +150,9 @@ class Translator:
         }
 
 
-def _ranking(owners: Indices, features: dict[str, Floats], several: NDArray[np.bool_], keep_truncated: bool) -> Indices:
-    """The rows by sentence and score. Truncated ones, usually loops, come last, or only where no other ended."""
-    truncated = features["truncated"]
-    order = np.lexsort((-features["score"], truncated, owners))
+def _ranking(owners: Indices, scores: Floats, flawed: Indices, several: NDArray[np.bool_], keep_all: bool) -> Indices:
+    """The rows by sentence and score. Flawed ones come last, or only where there is no better one."""
+    order = np.lexsort((-scores, flawed, owners))
     is_best = np.diff(owners[order], prepend=-1) > 0
-    as_good = keep_truncated | (truncated[order] == truncated[order[is_best]][owners[order]])
+    as_good = keep_all | (flawed[order] == flawed[order[is_best]][owners[order]])
     return np.asarray(order[is_best | (as_good & several[owners[order]])])

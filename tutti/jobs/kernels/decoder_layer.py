@@ -8,6 +8,7 @@ import numpy as np
 from tutti.jobs.kernels.compiling import kernel
 from tutti.jobs.kernels.listed_attention import attend
 from tutti.jobs.kernels.matmul import multiply_rows
+from tutti.jobs.kernels.rotary import rotate
 from tutti.jobs.kernels.simd import LANES, load, spread, store, total
 
 EPSILON = 1e-5
@@ -19,16 +20,21 @@ def decoder_layer(size: int) -> Any:
     """For heads of one size. It changes `x` in place, and writes its `own` keys and values from slot `used` on.
 
     `memory` is the source's keys and values. `past` and `source` are each the slots, groups and counts of `attend`.
+    `turns` is empty without rotary positions.
     """
 
     @kernel()
-    def layer(x: Any, norms: Any, linears: Any, own: Any, memory: Any, used: int, past: Any, source: Any) -> None:
+    def layer(
+        x: Any, norms: Any, linears: Any, own: Any, memory: Any, used: int, past: Any, source: Any, turns: Any
+    ) -> None:
         query_key_value, own_out, query, source_out, inner, last = linears
         rows, heads = len(x), x.shape[1] // size
         context = np.empty((rows, heads, size), np.float32)
         no_bias = context[:0]
 
         projected = _projected(x, norms[0], query_key_value).reshape(rows, 3, heads, size)
+        if len(turns):
+            rotate(projected, turns, 1)
         for row in range(rows):
             for head in range(heads):
                 for lane in range(0, size, LANES):

@@ -28,6 +28,8 @@ BLOCK_CHARACTERS = 1 << 15
 class Metric(ABC):
     columns: ClassVar[int]
     """How many statistics a sentence has."""
+    reference_length: ClassVar[int | None] = None
+    """Which of them a brevity penalty compares the length with."""
 
     def informed_by(self, corpus: Iterable[str]) -> "Metric":
         """For scoring a few sentences at a time: a metric that weighs n-grams takes their weights from `corpus`."""

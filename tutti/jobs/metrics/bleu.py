@@ -18,6 +18,7 @@ class Bleu(StringMetric):
     """The statistics are the length, the closest reference's length, four counts of matches and four of n-grams."""
 
     columns = 2 + 2 * ORDER
+    reference_length = 1
 
     def corpus(self, sums: Floats) -> Floats:
         return np.where(sums[..., -1] > 0, self.sentence(sums), 0.0)

@@ -15,8 +15,9 @@ from tutti.jobs.metrics.table import TargetName, metric, metric_sign, terms
 class TuningMetric:
     """A *quality* is a score with the sign that makes higher better. Times `sign`, it is the score again."""
 
-    def __init__(self, target: TargetName, settings: MetricSettings) -> None:
-        self.target, self.settings = target, settings
+    def __init__(self, target: TargetName, settings: MetricSettings, stretch: float = 1.0) -> None:
+        """In a quality, but not in a `score`, a brevity penalty takes the references as `stretch` times as long."""
+        self.target, self.settings, self.stretch = target, settings, stretch
         self.sign = metric_sign(target)
         self.metrics = [metric(name, settings) for name in terms(target)]
         bounds = offsets_of([measure.columns for measure in self.metrics]).tolist()
@@ -24,6 +25,10 @@ class TuningMetric:
         """Each metric's own among the statistics."""
         factors = [self.sign * weight for weight in terms(target).values()]
         self._terms = list(zip(self.metrics, factors, self.columns, strict=True))
+        self._scales = np.ones(bounds[-1])
+        for measure, start in zip(self.metrics, bounds, strict=False):
+            if measure.reference_length is not None:
+                self._scales[start + measure.reference_length] = stretch
 
     def statistics(
         self, texts: Sequence[str], references: References, lines: Indices | None = None, sources: Sequence[str] = ()
@@ -33,9 +38,11 @@ class TuningMetric:
 
     def corpus(self, sums: Floats) -> Floats:
         """The quality of summed statistics: [..., k] to [...]."""
+        sums = sums * self._scales
         return reduce(add, (factor * measure.corpus(sums[..., own]) for measure, factor, own in self._terms))
 
     def sentence(self, statistics: Floats) -> Floats:
+        statistics = statistics * self._scales
         return reduce(add, (factor * measure.sentence(statistics[..., own]) for measure, factor, own in self._terms))
 
     def score(self, statistics: Floats) -> float:

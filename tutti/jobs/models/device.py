@@ -109,12 +109,21 @@ class Device:
         return logits.float()
 
     def cross_entropy(
-        self, states: Tensor, output: nn.Module, labels: Tensor, smoothing: float
+        self, states: Tensor, output: nn.Module, labels: Tensor, smoothing: float, consistency: float = 0
     ) -> tuple[Tensor, Tensor]:
-        """The summed loss of the logits `output(states)`, with label smoothing and without."""
+        """The summed loss of the logits `output(states)`, with label smoothing and without.
+
+        With `consistency`, the rows are in pairs. Each also learns the other's distribution, with that weight, which
+        shows in the gradient alone.
+        """
         logits = self.logits(states, output)
         plain = F.cross_entropy(logits.detach(), labels, reduction="sum")
-        return F.cross_entropy(logits, labels, reduction="sum", label_smoothing=smoothing), plain
+        loss = F.cross_entropy(logits, labels, reduction="sum", label_smoothing=smoothing)
+        if consistency:
+            others = logits.detach().softmax(1).unflatten(0, (-1, 2)).flip(1).flatten(0, 1)
+            pull = F.cross_entropy(logits, others, reduction="sum")
+            loss = loss + consistency * (pull - pull.detach())
+        return loss, plain
 
     def log_probabilities(
         self, states: Tensor, output: nn.Module, size: int, rows: Indices, tokens: Indices, temperature: float

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
+import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
@@ -92,6 +93,8 @@ class Member(ABC):
     """The numbers that a search keeps for each target token."""
     pads: bool = True
     """Whether a batch costs as much as if all were its longest sentence. Training then batches by length."""
+    back_tag: int | None = None
+    """If it has learnt both directions: the id that, before a text of its target language, asks for the way back."""
 
     @classmethod
     @abstractmethod
@@ -113,10 +116,22 @@ class Member(ABC):
         A language model is trained without sources, and ignores any that it is given.
         """
 
-    def loss(self, sources: Sentences | None, targets: Sentences, smoothing: float) -> tuple[Tensor, Tensor]:
-        """The cross-entropy summed over tokens, with label smoothing and without. Only the first has a gradient."""
-        labels = self.device.upload(self._labels(targets))
-        return self.device.cross_entropy(self.force(sources, targets), self.output, labels, smoothing)
+    def loss(
+        self, sources: Sentences | None, targets: Sentences, smoothing: float, consistency: float = 0
+    ) -> tuple[Tensor, Tensor]:
+        """The cross-entropy summed over tokens, with label smoothing and without. Only the first has a gradient.
+
+        With `consistency` it is the mean of two passes, each under its own dropout, that are drawn towards each other.
+        """
+        labels = self._labels(targets)
+        if not consistency:
+            states = self.force(sources, targets)
+            return self.device.cross_entropy(states, self.output, self.device.upload(labels), smoothing)
+        twice = np.tile(np.arange(len(targets)), 2)
+        passes = self.force(sources and sources.take(twice), targets.take(twice)).chunk(2)
+        states, wanted = torch.stack(passes, 1).flatten(0, 1), self.device.upload(labels.repeat(2))
+        loss, plain = self.device.cross_entropy(states, self.output, wanted, smoothing, consistency)
+        return loss / 2, plain / 2
 
     def log_probabilities(
         self, sources: IdLists, lists: Sequence[IdLists], temperature: float = 1, limits: Indices | None = None
@@ -169,6 +184,10 @@ class Member(ABC):
     def note_lengths(self, source_length: int, target_length: int) -> None:
         """Before training: the tokens in the corpus's long sentences."""
         self.source_length = max(self.source_length, source_length)
+
+    def learn_both_directions(self) -> bool:
+        """Before training: take a `back_tag`, if it can."""
+        return False
 
     def resegment(self, corpus: Tokens, rate: float, seed: int, epoch: int) -> Tokens:
         """The same text in pieces that are drawn at random."""

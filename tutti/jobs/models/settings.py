@@ -30,9 +30,18 @@ class Shape(Settings):
     width: int
     heads: int
     feed_forward: int
+    rotary: bool = False
     target_size: int
     source_size: int | None = None
     """None when the source shares the target's vocabulary, and so its embeddings."""
+
+    @property
+    def weights(self) -> int:
+        """Those of the layers and of the output layer, by each of which a token is multiplied once."""
+        width = self.width
+        own, reading = 4 * width * width + 2 * width * self.feed_forward, 4 * width * width * bool(self.encoder_layers)
+        layers = (self.encoder_layers + self.decoder_layers) * own + self.decoder_layers * reading
+        return (56 * width * width if self.architecture == "rnnsearch" else layers) + width * self.target_size
 
 
 class Card(Settings):
@@ -44,6 +53,7 @@ class Card(Settings):
     """Tokens in a long training source: 99% of them had no more."""
     target_length: int
     """The same for the targets."""
+    both_directions: bool = False
 
 
 class ShapeSettings(Settings):
@@ -59,6 +69,8 @@ class ShapeSettings(Settings):
     """Attention heads, which must divide the width."""
     feed_forward: PositiveInt | Auto = "auto"
     """Inner size of the feed-forward blocks. It follows the width in the preset's proportion."""
+    rotary: bool = True
+    """Rotary positions in self-attention, for heads of an even size."""
     init: Init = "uniform"
     """How the weight matrices are drawn."""
 

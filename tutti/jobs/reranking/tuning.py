@@ -1,6 +1,7 @@
 """Fitting a reranker on lists with references, and the evidence for what it gains."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from tutti.jobs.reranking.selection import expected_utility, linear_scores, prep
 from tutti.jobs.reranking.settings import TUNED, EarlierStudies, MbrSettings, TuneSettings
 from tutti.jobs.reranking.tuning_set import TuningSet
 from tutti.jobs.reranking.weights import Weights
+from tutti.jobs.reranking.wordiness import stretch_towards
 from tutti.jobs.work import SUMMARY, Work
 
 Summary = dict[str, Any]
@@ -41,20 +43,24 @@ def tune(
     metric: MetricSettings,
     study: EarlierStudies,
     selections: dict[str, Path],
+    corpus: Path | None = None,
 ) -> None:
     """Writes `weights.json`, `summary.json`, and Optuna's study under a name that the inputs' bytes decide.
 
     `selections` say which members of an ensemble take part. That is passed on, since their columns are named by it.
+    With a `corpus`, the weights aim at its wordiness and not at that of the references.
     """
     inputs = repr([*map(checksum, [lists, *features, *references]), settings.metric, settings.seed])
     name = f"study-{xxh3_64_hexdigest(inputs.encode())}.json"
+    candidates, lines = load_with_features(lists, features), [read_lines(path) for path in references]
     weights, summary = fit_weights(
-        load_with_features(lists, features),
-        [read_lines(path) for path in references],
+        candidates,
+        lines,
         settings,
         metric,
         SavedRestarts(work.folder / name, Path(study.steps).glob(f"*/{name}")),
         lambda done, total: work.progress(done, total, "fits"),
+        stretch_towards(corpus, candidates.top(1).joined().sources, lines, metric) if corpus else 1.0,
     )
     for trial, score in improvements(summary):
         work.log(trial, **{f"dev_{metric_key(settings.metric).replace('-', '_')}": score})
@@ -90,16 +96,19 @@ def fit_weights(
     metric: MetricSettings,
     study: SavedRestarts,
     progress: Progress = lambda done, total: None,
+    stretch: float = 1.0,
 ) -> tuple[Weights, Summary]:
     sparse, lists, measure = sparse_columns(lists), prepared(lists), TuningMetric(settings.metric, metric)
     dev = TuningSet.of(lists, references, measure)
-    weights, history = fit(dev, settings, study)
-    held_out = cross_validate(dev, settings, study, progress)
+    stretched = replace(dev, measure=TuningMetric(settings.metric, metric, stretch))
+    weights, history = fit(stretched, settings, study)
+    held_out = cross_validate(stretched, settings, study, progress)
     summary = describe_lists(dev) | {
         "method": settings.method,
+        "stretch": stretch,
         "tuned": dev.score(winners(linear_scores(lists, dev.named(weights)), lists.offsets)),
         "cross_validated": None if held_out is None else dev.score(held_out),
-        "features": describe_features(dev, weights),
+        "features": describe_features(stretched, weights),
         "unused": [name for name in lists.features if name not in dev.names],
         "trials": [round(measure.sign * quality, 4) for quality in history],
     }

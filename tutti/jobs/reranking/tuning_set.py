@@ -135,7 +135,8 @@ class TuningSet:
 
     def digest(self) -> str:
         """Of all that the quality of any weights depends on."""
-        digest = xxh3_64(repr([self.measure.target, self.names, self._split and self.split_lines.digest()]).encode())
+        measure, split = self.measure, self._split and self.split_lines.digest()
+        digest = xxh3_64(repr([measure.target, measure.stretch, self.names, split]).encode())
         for array in (self.features, self.offsets, self.lines, self.statistics):
             digest.update(array.tobytes("A"))
         return digest.hexdigest()

@@ -1,5 +1,6 @@
 """Batches of about equal size. Each follows from the seed and its number, so a run can resume at any of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -112,6 +113,12 @@ class Examples:
         batch = self.pairs.take(rows)
         return Batch(batch.sources, _reversed(batch.targets)) if self.direction == "right-to-left" else batch
 
+    def turned(self, rows: Indices, tag: int) -> Batch:
+        """The same pairs the other way round, with a tag before each source that says so."""
+        pairs = self.pairs.take(rows)
+        assert pairs.sources is not None
+        return Batch(pairs.targets.tagged(tag), pairs.sources.untagged())
+
     @cached_property
     def pairs(self) -> Batch:
         """All of them, with the targets in reading order."""
@@ -139,6 +146,8 @@ class Batches:
         self.by_tokens = tokens is not None
         rows = len(self.examples.rows(seed, 0))
         self.per_epoch = min(rows, max(1, round(self.examples.tokens / tokens if tokens else rows / sentences)))
+        self.turned_share: Callable[[int], float] = lambda index: 0.0
+        """Of each batch's pairs, those that are given the other way round."""
         self._epoch = -1
         self._segmented = self.examples
         self._rows: list[Indices] = []
@@ -150,7 +159,14 @@ class Batches:
             if self.subword_sampling:
                 corpus = self.member.resegment(self.examples.corpus, self.subword_sampling, self.seed, epoch)
                 self._segmented = replace(self.examples, corpus=corpus)
-        return replace(self._segmented.batch(self._rows[place % len(self._rows)]), number=index)
+        rows, examples = self._rows[place % len(self._rows)], self._segmented
+        if not (share := self.turned_share(index)):
+            return replace(examples.batch(rows), number=index)
+        assert self.member.back_tag is not None
+        turns = np.random.default_rng([self.seed, epoch, place]).random(len(rows)) < share
+        parts = examples.batch(rows[~turns]), examples.turned(rows[turns], self.member.back_tag)
+        sources = Sentences.concatenate([part.sources for part in parts if part.sources is not None])
+        return Batch(sources, Sentences.concatenate([part.targets for part in parts]), index)
 
     def _plan(self, epoch: int) -> list[Indices]:
         rng = np.random.default_rng([self.seed, epoch])

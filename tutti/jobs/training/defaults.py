@@ -9,19 +9,32 @@ from tutti.jobs.training.settings import KEPT_BYTES, WINDOWS, LanguageModelSetti
 
 PRESET_TOKENS: dict[Preset, float] = {"tiny": 0, "small": 2e6, "base": 2e7, "big": 2e8}
 """The target tokens that a corpus needs for each preset."""
+CONSISTENCY, CONSISTENCY_EPOCHS, BOTH_DIRECTIONS_EPOCHS = 2.0, 36, 36
+TOKENS_A_WEIGHT = 3
+"""With less training than this, a smaller model does better in the same time."""
+MOST_EPOCHS = 200
+"""More are not worth a budget's minutes."""
 COMPILE_FLOPS = 1e17
-"""About five minutes of a large GPU."""
+COMPILE_MINUTES = 5
+"""Those FLOPs take a large GPU about so long."""
 
 
 def given[T](value: T | Literal["auto"], default: T) -> T:
     return default if value == "auto" else value
 
 
+def suitable_presets(tokens: int) -> list[Preset]:
+    """From the smallest to the largest that a corpus can fill."""
+    return [name for name, least in PRESET_TOKENS.items() if tokens >= least]
+
+
 def choose_shape(settings: LanguageModelSettings, tokens: int, source_size: int | None, target_size: int) -> Shape:
-    preset = [name for name, least in PRESET_TOKENS.items() if tokens >= least][-1]
-    dimensions = settings.dimensions(preset)
+    dimensions = settings.dimensions(suitable_presets(tokens)[-1])
     layers = dimensions.pop("layers")
     sizes = {"source_size": source_size, "target_size": target_size}
+    if not isinstance(settings, TrainSettings) or settings.architecture == "transformer":
+        is_even = dimensions["width"] // dimensions["heads"] % 2 == 0
+        sizes["rotary"] = settings.rotary and is_even
     if not isinstance(settings, TrainSettings):
         return Shape.model_validate(dimensions | sizes | {"encoder_layers": 0, "source_size": None})
     dimensions["encoder_layers"] = given(settings.encoder_layers, layers)
@@ -45,13 +58,54 @@ def choose_updates(settings: LanguageModelSettings, epochs: float, per_epoch: in
     return min(settings.updates or by_epochs, by_epochs) if settings.epochs != "auto" else settings.updates or by_epochs
 
 
-def choose_dropout(settings: LanguageModelSettings, epochs: float, updates: int, tokens: int, parameters: int) -> float:
-    """Nothing is learnt by heart before it has been seen a few times, or by a model too small to hold it.
+def _overfitting(epochs: float, updates: int, tokens: int, parameters: int) -> float:
+    """The doublings of the epochs that call for regularisation.
 
-    Dropout also slows learning, which a run of few updates cannot afford.
+    Nothing is learnt by heart before it has been seen a few times, or by a model too small to hold it. And
+    regularisation slows learning, which a run of few updates cannot afford.
     """
     room = min(1.0, (parameters / tokens / 3) ** 0.4) * min(1.0, updates / 2000)
-    return given(settings.dropout, round(min(max(0.1 * math.log2(epochs / 3), 0.0), 0.3) * room, 2))
+    return min(max(math.log2(epochs / 3), 0.0), 5.0) * room
+
+
+def choose_dropout(settings: LanguageModelSettings, epochs: float, updates: int, tokens: int, parameters: int) -> float:
+    return given(settings.dropout, round(0.06 * _overfitting(epochs, updates, tokens, parameters), 2))
+
+
+def choose_weight_decay(
+    settings: LanguageModelSettings, epochs: float, updates: int, tokens: int, parameters: int, continues: bool
+) -> float:
+    usual = min(0.05 + 0.06 * _overfitting(epochs, updates, tokens, parameters), 0.2)
+    return given(settings.weight_decay, 0.05 if continues else round(usual, 2))
+
+
+def is_short_of_text(tokens: int, parameters: int) -> bool:
+    """Whether the model could learn much of the corpus by heart."""
+    return parameters >= tokens
+
+
+def choose_consistency(
+    settings: LanguageModelSettings, epochs: float, tokens: int, parameters: int, continues: bool
+) -> float:
+    """It pays once it gains more than twice the epochs would."""
+    pays = epochs >= CONSISTENCY_EPOCHS and is_short_of_text(tokens, parameters) and settings.dropout != 0
+    return given(settings.consistency, CONSISTENCY if pays and not continues else 0.0)
+
+
+def passes(consistency: float) -> int:
+    return 2 if consistency else 1
+
+
+def choose_both_directions(
+    settings: LanguageModelSettings, epochs: float, tokens: int, parameters: int, continues: bool
+) -> bool:
+    pays = epochs >= BOTH_DIRECTIONS_EPOCHS and is_short_of_text(tokens, parameters) and not continues
+    return isinstance(settings, TrainSettings) and given(settings.both_directions, pays)
+
+
+def turned_share(update: int, updates: int) -> float:
+    """The end of a run goes to the member's own direction, with enough of the other not to forget it."""
+    return 0.5 if update < 0.7 * updates else 0.15
 
 
 def choose_kept_checkpoints(settings: LanguageModelSettings, parameters: int, needed: int) -> int:
@@ -66,6 +120,7 @@ def choose_recipe(
     batch_tokens: int,
     dev_tokens: int,
     part_tokens: int,
+    weight_decay: float,
     continues: bool,
 ) -> Recipe:
     rate = {"muon": 8e-3, "adam": 3e-3}[settings.optimizer] * math.sqrt(128 / width)
@@ -78,7 +133,7 @@ def choose_recipe(
         settings,
         auto={"learning_rate": rate, "warmup": warmup, "validate_every": -(-updates // checks)},
         updates=updates,
-        weight_decay=given(settings.weight_decay, 0.05),
+        weight_decay=weight_decay,
         clip=settings.clip,
         checkpoint_every=given(settings.checkpoint_every, min(max(updates // 50, 1), 1000)),
         seconds_between_states=5.0 if settings.checkpoint_every == "auto" else 0.0,

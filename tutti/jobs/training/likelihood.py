@@ -14,11 +14,12 @@ class Likelihood:
 
     member: Member
     label_smoothing: float = 0.0
+    consistency: float = 0.0
 
     def count(self, batch: Batch) -> float:
         return batch.tokens
 
     def loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """The curve is the plain negative log likelihood, so that it compares with dev's."""
-        loss, plain = self.member.loss(batch.sources, batch.targets, self.label_smoothing)
+        loss, plain = self.member.loss(batch.sources, batch.targets, self.label_smoothing, self.consistency)
         return loss, {"train_loss": plain}

@@ -16,7 +16,8 @@ TIMEOUT = timedelta(hours=2)
 
 @contextmanager
 def joined(group: Group, device: Device) -> Iterator[None]:
-    if group.size == 1:
+    """It may be entered again from within."""
+    if group.size == 1 or distributed.is_initialized():
         yield
         return
     store = distributed.FileStore(str(group.rendezvous), group.size)  # type: ignore[attr-defined]

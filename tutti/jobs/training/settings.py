@@ -16,6 +16,7 @@ WINDOWS = (1, 2, 3, 5, 10, 20, 30, 40, 50)
 """The numbers of checkpoints that `last: auto` tries."""
 KEPT_BYTES = 10**9
 """The most that a run's checkpoints take with `keep_checkpoints: auto`."""
+NEEDS_JOINT = "both_directions needs a model of Tutti's own, with a joint vocabulary."
 INHERITED = (*ShapeSettings.model_fields, "architecture", "encoder_layers", "direction")
 """The settings that a run takes from the one that it continues."""
 
@@ -48,6 +49,8 @@ class LanguageModelSettings(OptimizerSettings, ShapeSettings):
     """Passes over the corpus. By default a small corpus gets many and a large one few."""
     updates: PositiveInt | None = None
     """A budget in updates. With `epochs` as well, the run ends at whichever comes first."""
+    minutes: PositiveFloat | None = None
+    """A budget in wall time. The run measures its speed, and then chooses what is left to `auto` to fill it."""
     batch_tokens: PositiveInt | Auto = "auto"
     """Target tokens in an update, over all workers. By default it grows with the length of the run."""
     accumulation: Annotated[PositiveInt, UNKEYED] = 1
@@ -58,10 +61,13 @@ class LanguageModelSettings(OptimizerSettings, ShapeSettings):
     """Segment the text anew in each epoch: BPE's dropout rate, or a unigram vocabulary's exponent. 0 is off."""
     dropout: Rate | Auto = "auto"
     """On the embeddings and on each block's output. By default it grows with the epochs and the model's size."""
+    consistency: NonNegativeFloat | Auto = "auto"
+    """The weight with which two passes under different dropout learn from each other (R-Drop). It doubles the cost of
+    an epoch, so by default only long runs on small corpora have it. 0 is off."""
     label_smoothing: Rate = 0.0
     """The share of each target's probability that is spread over the vocabulary."""
     weight_decay: NonNegativeFloat | Auto = "auto"
-    """Decoupled from the gradient, as in AdamW. Norms and biases have none."""
+    """Decoupled from the gradient, as in AdamW. Norms and biases have none. By default it grows with the epochs."""
     clip: PositiveFloat | None = 1.0
     """The largest norm of the gradient."""
     checkpoint_every: PositiveInt | Auto = "auto"
@@ -91,6 +97,9 @@ class TrainSettings(LanguageModelSettings):
     """Layers of the encoder."""
     direction: Direction = "left-to-right"
     """Right-to-left writes the target backwards. Target-to-source translates the other way."""
+    both_directions: bool | Auto = "auto"
+    """Learn to translate the other way too, from some of each batch. That needs a joint vocabulary. By default runs of
+    many epochs do."""
     label_smoothing: Rate = 0.1
     """The share of each target's probability that is spread over the vocabulary."""
     select: Measure | Literal["last"] = "bleu"

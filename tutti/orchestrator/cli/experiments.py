@@ -1,6 +1,6 @@
 """`tutti run` and `plan`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Annotated
 
@@ -62,6 +62,7 @@ def plan(
 ) -> None:
     """Check the file and its data, and list each step as cached or to run, and why."""
     from tutti.orchestrator.planning.changed_sets import changed_sets
+    from tutti.orchestrator.planning.estimates import Estimates, spoken
     from tutti.orchestrator.planning.plan import open_plan
     from tutti.orchestrator.planning.reasons import Reasons
 
@@ -71,7 +72,11 @@ def plan(
     reasons = Reasons(opened)
     steps = {step: reasons.verdict(step) for step in opened.steps()}
     width = min(48, max(len(step.label) for step in steps))
+    estimates, totals = Estimates(opened), defaultdict[str, float](float)
     for step, (verdict, reason) in steps.items():
+        if verdict == "run" and (estimate := estimates.of(step)):
+            totals[estimate[1]] += estimate[0]
+            reason += f" (about {spoken(*estimate)})"
         word = typer.style(f"{verdict:6}", fg="green" if verdict == "cached" else "yellow")
         typer.echo(f"{word}  {step.label:{width}}  {reason}".rstrip())
     for search in opened.open_searches():
@@ -83,6 +88,12 @@ def plan(
             typer.echo(f"later   {name:{width}}  waits for a search")
     for change in changed_sets(opened):
         typer.echo(f"note: {change}")
+    if earlier := [step.group for step in steps if step.key in opened.planner.graph.format_1.ranks]:
+        names = ", ".join(dict.fromkeys(earlier))
+        typer.echo(f"note: An earlier version trained {names}, with weaker defaults. A new store would have today's.")
+    if totals:
+        parts = (spoken(seconds, unit) for unit, seconds in totals.items())
+        typer.echo(f"note: Training adds up to about {' and '.join(parts)}.")
     counts = Counter(verdict for verdict, _ in steps.values())
     maybe = f"{counts['maybe']} that may run, " if counts["maybe"] else ""
     typer.echo(f"{counts['run']} to run, {maybe}{counts['cached']} cached")

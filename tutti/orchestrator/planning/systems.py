@@ -22,7 +22,7 @@ from tutti.orchestrator.planning.neural import NeuralMetrics
 from tutti.orchestrator.planning.searches import Search
 from tutti.orchestrator.store.steps import Store
 
-DECODE = Job("decode", "tutti.jobs.decoding.decode:decode", version=2, neural=True)
+DECODE = Job("decode", "tutti.jobs.decoding.decode:decode", version=3, neural=True)
 SCORE = Job("score", "tutti.jobs.metrics.scoring:score", version=2)
 LIKELIHOOD = Job("likelihood", "tutti.jobs.metrics.likelihood:likelihood", neural=True)
 

@@ -18,6 +18,8 @@ Spec = dict[str, Any]
 TRAINING = ("train", "neural-lm")
 KEEP, KEPT = "keep_checkpoints", 50
 """The setting, and its default in format 1, which keys left out."""
+DEFAULTS_THEN = {"rotary": False, "both_directions": False, "consistency": 0.0, "weight_decay": 0.05}
+"""With these, one of its members goes on or is rebuilt as it began."""
 
 
 def upgrade(store: Store) -> None:
@@ -41,7 +43,7 @@ def upgrade(store: Store) -> None:
 
 @dataclass(frozen=True)
 class Format1Members:
-    """Format 1 had `keep_checkpoints` in a member's key. Those members keep their keys, so that none trains again."""
+    """They keep their keys, which held `keep_checkpoints`, so that none trains again."""
 
     counts: Sequence[int] = ()
     """The values of `keep_checkpoints` that keys hold."""
@@ -56,8 +58,7 @@ class Format1Members:
         members = [(key, one["identity"]["settings"]) for key, one in manifests.items() if one.get("kind") in TRAINING]
         for record in sorted(records.load_all(store), key=lambda record: not record.overrides):
             members += [(one.steps[0], one.settings) for one in record.systems.values() if one.kind in TRAINING]
-        if not (counts := {settings.get(KEEP, KEPT) for _, settings in members} - {KEPT}):
-            return cls()
+        counts = {settings.get(KEEP, KEPT) for _, settings in members} - {KEPT}
         # A finished one outranks one that has only begun, and then the file's own latest run decides.
         keys = [key for key, _ in members if store.unfinished(key)] + [key for key, _ in members if manifests.get(key)]
         return cls(sorted(counts), {key: rank for rank, key in enumerate(keys)})

@@ -25,9 +25,15 @@ def is_plain_linear(output: nn.Module) -> TypeGuard[nn.Linear]:
 
 
 def fused_cross_entropy(
-    states: Tensor, weight: Tensor, labels: Tensor, smoothing: float, times: Callable[[Tensor], Matmul], rows: int
+    states: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    smoothing: float,
+    consistency: float,
+    times: Callable[[Tensor], Matmul],
+    rows: int,
 ) -> tuple[Tensor, Tensor]:
-    """The summed loss of the logits `states @ weight.T`, with and without smoothing, `rows` at a time.
+    """`Device.cross_entropy` of the logits `states @ weight.T`, `rows` at a time.
 
     The gradient at the logits is `softmax - (1 - smoothing) * onehot - smoothing / vocabulary`. Its last term is the
     same everywhere, so it is applied to the small products and never to the logits.
@@ -35,7 +41,7 @@ def fused_cross_entropy(
     inputs, states, weight = (states, weight), states.detach(), weight.detach()
     to_states = torch.empty_like(states)
     to_weight = torch.empty_like(weight) if torch.is_grad_enabled() and inputs[1].requires_grad else None
-    forth, back = times(weight.T), times(weight)
+    forth, back, rows = times(weight.T), times(weight), rows + rows % 2
     buffer, hits = states.new_empty(min(rows, len(states)), len(weight)), []
     for start in range(0, len(states), rows):
         chunk, wanted = states[start : start + rows], labels[start : start + rows, None]
@@ -43,7 +49,12 @@ def fused_cross_entropy(
         probabilities = torch.softmax(logits, 1, out=logits)
         hits.append(probabilities.gather(1, wanted))
         if torch.is_grad_enabled():
-            errors = probabilities.scatter_(1, wanted, hits[-1] - (1 - smoothing)).to(back.matrix.dtype)
+            if consistency:
+                gaps = probabilities[0::2] - probabilities[1::2]
+                probabilities[0::2].add_(gaps, alpha=consistency)
+                probabilities[1::2].sub_(gaps, alpha=consistency)
+            errors = probabilities.scatter_add_(1, wanted, torch.full_like(hits[-1], smoothing - 1))
+            errors = errors.to(back.matrix.dtype)
             back(errors, to_states[start : start + rows])
         if to_weight is not None:
             times(chunk)(errors.T, to_weight, add=start > 0)

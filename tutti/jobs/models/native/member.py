@@ -50,6 +50,7 @@ class NativeMember(Member):
             width=shape.width,
             cache_width=2 * shape.decoder_layers * shape.width,
             pads=isinstance(network, RNNSearch),
+            back_tag=BOS if card.both_directions else None,
         )
         self.card, self.vocabulary = card, vocabulary
         self.shortlist: Shortlist | None = None
@@ -92,6 +93,11 @@ class NativeMember(Member):
         super().note_lengths(source_length, target_length)
         lengths = {"source_length": self.source_length, "target_length": max(self.card.target_length, target_length)}
         self.card = self.card.model_copy(update=lengths)
+
+    def learn_both_directions(self) -> bool:
+        if self.vocabulary.joint:
+            self.back_tag, self.card = BOS, self.card.model_copy(update={"both_directions": True})
+        return self.vocabulary.joint
 
     def resegment(self, corpus: Tokens, rate: float, seed: int, epoch: int) -> Tokens:
         return corpus.resegmented(self.vocabulary, rate, seed, epoch)

@@ -1,4 +1,4 @@
-"""The Transformer (Vaswani et al. 2017): pre-norm, ReLU, sinusoidal positions, and no biases outside the norms.
+"""The Transformer (Vaswani et al. 2017): pre-norm, ReLU, sinusoidal and rotary positions, no biases but the norms'.
 
 Every tensor here is [tokens, width], or [tokens, heads, size] on its way to attention.
 """
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from tutti.jobs.models.native.attention import Attention, SentencePairs, Visible
-from tutti.jobs.models.native.layers import Dropout, Linear
+from tutti.jobs.models.native.layers import Dropout, Linear, Rotary, turns_of
 from tutti.jobs.models.native.network import Network
 from tutti.jobs.models.native.prefixes import Memory, Prefixes
 from tutti.jobs.models.packed import Packed
@@ -40,17 +40,19 @@ class Block(nn.Module):
     def add(self, x: Tensor, inner: Tensor) -> Tensor:
         return self.dropout.forward(self.output(inner), residual=x)
 
-    def split(self, projected: Tensor, count: int) -> tuple[Tensor, ...]:
-        return torch.unflatten(projected, 1, (count, self.heads, -1)).unbind(1)
+    def split(self, projected: Tensor, count: int) -> Tensor:
+        return torch.unflatten(projected, 1, (count, self.heads, -1))
 
 
 class SelfAttention(Block):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape, shape.width)
         self.query_key_value, self.attend = Linear(shape.width, 3 * shape.width), Attention()
+        self.rotate = Rotary()
 
-    def forward(self, x: Tensor, visible: Visible, remember: Remember | None) -> Tensor:
-        query, key, value = self.split(self.project(x, self.query_key_value), 3)
+    def forward(self, x: Tensor, visible: Visible, turns: Tensor | None, remember: Remember | None) -> Tensor:
+        projected = self.split(self.project(x, self.query_key_value), 3)
+        query, key, value = projected.unbind(1) if turns is None else self.rotate(projected, turns)
         if remember:
             key, value = remember(key, value)
         return self.add(x, self.attend(query, key, value, visible).flatten(1))
@@ -70,7 +72,7 @@ class SourceAttention(Block):
         self.output.weight.copy_(share * value.T)
 
     def keys_and_values(self, encoded: Tensor) -> tuple[Tensor, ...]:
-        return self.split(self.key_value(encoded), 2)
+        return self.split(self.key_value(encoded), 2).unbind(1)
 
     def forward(self, x: Tensor, keys: Tensor, values: Tensor, visible: Visible) -> Tensor:
         query = torch.unflatten(self.project(x, self.query), 1, (self.heads, -1))
@@ -97,10 +99,11 @@ class Layer(nn.Module):
         self,
         x: Tensor,
         visible: Visible,
+        turns: Tensor | None,
         remember: Remember | None = None,
         source: tuple[Tensor, Tensor, Visible] | None = None,
     ) -> Tensor:
-        x = self.self_attention(x, visible, remember)
+        x = self.self_attention(x, visible, turns, remember)
         if self.source_attention and source:
             x = self.source_attention(x, *source)
         return self.feed_forward.forward(x)
@@ -119,23 +122,27 @@ class Transformer(Network):
 
     def encode(self, source: Packed) -> Memory:
         x = self.embed(self.source_embedding or self.target_embedding, source.tokens, source.positions)
-        visible = SentencePairs(source, source)
+        visible, turns = SentencePairs(source, source), self.turns(source.positions)
         for layer in self.encoder:
-            x = layer(x, visible)
+            x = layer(x, visible, turns)
         x = self.encoder_norm(x)
         pairs = [block.keys_and_values(x) for block in self.decoder.modules() if isinstance(block, SourceAttention)]
         return Memory(source, [key for key, _ in pairs], [value for _, value in pairs])
 
     def decode(self, prefixes: Prefixes) -> Tensor:
         x, memory = self.embed(self.target_embedding, prefixes.tokens, prefixes.positions), prefixes.memory
+        turns = self.turns(prefixes.positions)
         for index, layer in enumerate(self.decoder):
             source = (memory.keys[index], memory.values[index], prefixes.source) if memory else None
-            x = layer(x, prefixes.past, partial(prefixes.remember, index), source)
+            x = layer(x, prefixes.past, turns, partial(prefixes.remember, index), source)
         return self.decoder_norm.forward(x)
 
     def embed(self, embedding: nn.Embedding, tokens: Tensor, positions: Tensor) -> Tensor:
         width = self.shape.width
         return self.dropout.forward(sinusoids(positions, width).add(embedding(tokens), alpha=width**0.5))
+
+    def turns(self, positions: Tensor) -> Tensor | None:
+        return turns_of(positions, self.shape.width // self.shape.heads) if self.shape.rotary else None
 
     def initialise(self, init: Init) -> None:
         """Most blocks start by adding nothing, so a deep stack trains as readily as a shallow one."""

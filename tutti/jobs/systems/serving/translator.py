@@ -3,15 +3,17 @@
 import logging
 import os
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import ctranslate2
 import numpy as np
 
-from tutti.jobs.arrays import Floats, IdLists
+from tutti.jobs.arrays import Floats, IdLists, Indices
 from tutti.jobs.data.vocabulary import EOS, Tokenizer, Vocabulary
 from tutti.jobs.decoding.limits import length_limits
+from tutti.jobs.decoding.loops import NEVER_TWICE, SOUND, flaws
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.models.settings import Direction
 from tutti.jobs.nbest import NBest
@@ -56,8 +58,8 @@ class ConvertedTranslator:
 
     def search(self, sources: Sequence[str], count: int, whole_beam: Sequence[bool]) -> NBest:
         lists: list[dict[str, Hypothesis]] = []
-        for found, whole in zip(self.hypotheses(self.encode(sources), count), whole_beam, strict=True):
-            kept = ([each for each in found if not each.truncated] or found)[: None if whole or count > 1 else 1]
+        for found, whole in zip(self._least_flawed(self.encode(sources), count), whole_beam, strict=True):
+            kept = found[: None if whole or count > 1 else 1]
             lists.append({})
             for text, each in zip(self.texts([each.ids for each in kept]), kept, strict=True):
                 lists[-1].setdefault(text, each)
@@ -65,7 +67,25 @@ class ConvertedTranslator:
         columns = {name: np.array([getattr(row, name) for row in rows], float) for name in Hypothesis._fields[1:]}
         return NBest.of([list(own) for own in lists], sources).with_features(columns)
 
-    def hypotheses(self, sources: IdLists, count: int) -> list[list[Hypothesis]]:
+    def _least_flawed(self, sources: list[list[int]], count: int) -> list[list[Hypothesis]]:
+        beams = self.hypotheses(sources, count)
+        found = self._flaws(sources, beams)
+        if self.settings.avoid_loops and (stuck := [row for row, own in enumerate(found) if SOUND not in own]):
+            again = self.hypotheses(retried := [sources[row] for row in stuck], count, NEVER_TWICE)
+            for row, beam, own in zip(stuck, again, self._flaws(retried, again), strict=True):
+                if min(own) < min(found[row]):
+                    beams[row], found[row] = beam, own
+        return [list(compress(beam, own == own.min())) for beam, own in zip(beams, found, strict=True)]
+
+    def _flaws(self, sources: list[list[int]], beams: list[list[Hypothesis]]) -> list[Indices]:
+        rows = [(source, each) for source, beam in zip(sources, beams, strict=True) for each in beam]
+        truncated = np.array([each.truncated for _, each in rows], np.bool_)
+        found = truncated.astype(np.int64)
+        if self.settings.avoid_loops:
+            found = flaws([each.ids for _, each in rows], truncated, lambda row: rows[row][0], self.target.decode)
+        return np.split(found, np.cumsum(list(map(len, beams)), dtype=np.int64))[:-1]
+
+    def hypotheses(self, sources: IdLists, count: int, never_twice: int = 0) -> list[list[Hypothesis]]:
         """Each source's whole beam, best first. CTranslate2 has one length limit for all, so loops are cut after."""
         lengths, width = np.array(list(map(len, sources)), np.int64), self.settings.width(count)
         limits = length_limits(lengths, self.settings.max_length_ratio).clip(max=POSITIONS - 1)
@@ -76,6 +96,7 @@ class ConvertedTranslator:
             beam_size=width,
             num_hypotheses=width,
             length_penalty=self.settings.length_penalty,
+            no_repeat_ngram_size=never_twice,
             suppress_sequences=[[self.target.pieces[token]] for token in self.target.forbidden],
             max_decoding_length=int(limits.max(initial=0)) + 1,
             return_end_token=True,

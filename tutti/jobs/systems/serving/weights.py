@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import torch
-from ctranslate2.specs import TransformerSpec
+from ctranslate2.specs import TransformerDecoderSpec, TransformerEncoderSpec, TransformerSpec
+from ctranslate2.specs.transformer_spec import PositionEncoderSpec
 
 from tutti.jobs.data.vocabulary import BOS, EOS, UNK
 from tutti.jobs.errors import InputError
 from tutti.jobs.models.member import Member
+from tutti.jobs.models.native.layers import ROTARY_BASE
 from tutti.jobs.models.native.member import NativeMember
 from tutti.jobs.models.native.transformer import Block, Layer, Transformer, sinusoids
 from tutti.jobs.systems.serving.folder import POSITIONS, TOKENIZER
@@ -26,12 +28,17 @@ def convert(member: Member, folder: Path, quantization: Quantization | None = No
     if not isinstance(network := member.network, Transformer):
         raise InputError(f"CTranslate2 cannot run RNNsearch. {DISTIL}")
     shape = network.shape
-    spec = TransformerSpec.from_config((shape.encoder_layers, shape.decoder_layers), shape.heads)
+    rotary = {"rotary_dim": 0, "rotary_interleave": False, "rotary_base": ROTARY_BASE} if shape.rotary else {}
+    spec = TransformerSpec(
+        TransformerEncoderSpec(shape.encoder_layers, shape.heads, **rotary),
+        TransformerDecoderSpec(shape.decoder_layers, shape.heads, **rotary),
+    )
     for stack, layers, norm in (
         (spec.encoder, network.encoder, network.encoder_norm),
         (spec.decoder, network.decoder, network.decoder_norm),
     ):
         _copy_norm(stack, norm)
+        stack.position_encodings = PositionEncoderSpec()
         stack.position_encodings.encodings = _array(sinusoids(torch.arange(POSITIONS), shape.width))
         for theirs, layer in zip(stack.layer, layers, strict=True):
             _copy_layer(theirs, cast(Layer, layer))

@@ -1,5 +1,6 @@
 """Plans the steps that prepare data. Each is planned when a system first asks for it."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -71,6 +72,8 @@ class Data:
         self._checks: dict[Path, tuple[str, Callable[[NamedText], object]]] = {}
         self._human: set[Path] = set()
         """The clean corpora, but for those that a system translated."""
+        self.sizes = Counter[Path]()
+        """For each step that has yet to read a corpus, the bytes that `check` found on one side."""
         self.languages = settings.languages
         self.dev_sets = ["dev", *settings.dev_sets]
         self.sets: dict[str, EvaluationSet] = {}
@@ -106,6 +109,11 @@ class Data:
     def text(self, names: Sequence[str], monolingual: bool = True) -> tuple[Path, ...]:
         """The folders of these corpora, cleaned."""
         return tuple(corpus.folder for corpus in self._named(names, monolingual))
+
+    def underlies(self, path: Path) -> bool:
+        """Whether a result rests on `train`."""
+        train = self._planned.get(("train", "dev"))
+        return train is not None and self._graph.step_of(train.folder) in self._graph.closure([path])
 
     def taught(self, name: str, teacher: str) -> str:
         """A name for the corpus with the teacher's translations as its targets, unless a system made them already."""
@@ -144,7 +152,7 @@ class Data:
             ]
             for folder, one in inputs:
                 if folder in unread:
-                    one.check()
+                    self.sizes[folder] += one.check()
             if any(folder in unread for folder, _ in inputs):
                 check_directions([one for _, one in inputs], self.languages)
         source = cache(self._source)

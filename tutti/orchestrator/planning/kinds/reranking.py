@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, NonNegativeInt, Tag, WithJsonSchema, model_validator
 
@@ -13,6 +13,7 @@ from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.errors import suggestion
 from tutti.jobs.metrics.neural.specs import KNOWN
 from tutti.jobs.metrics.settings import MetricSettings
+from tutti.jobs.metrics.table import terms
 from tutti.jobs.nbest import NBEST
 from tutti.jobs.plugins import FILES_SCHEMA, Plugin, with_its_files
 from tutti.jobs.reranking.names import system_position
@@ -31,6 +32,7 @@ from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.external import SetFiles
 from tutti.orchestrator.planning.kinds.functions import stored
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedSystem, Product
+from tutti.orchestrator.planning.kinds.training import may_know_the_way_back
 
 IMPORT_SCORES = Job("scores", "tutti.jobs.reranking.external:import_scores", version=2)
 POOL = Job("pool", "tutti.jobs.reranking.pooling:pool")
@@ -47,6 +49,13 @@ TUNE_MBR = Job("tune-mbr", "tutti.jobs.reranking.tuning:tune_mbr", version=2)
 RERANK = Job("rerank", "tutti.jobs.reranking.reranker:rerank")
 
 SAMPLING = {"search": "sample", "epsilon": 0.02, "shortlist": False}
+
+
+class WayBack(Settings):
+    """A target-to-source feature that costs no training."""
+
+    reverse: str
+    """A member that has learnt `both_directions`, or a grid or an ensemble of such. It scores the source."""
 
 
 class OwnFeature(Settings):
@@ -77,9 +86,15 @@ class OwnFeature(Settings):
         return self
 
 
+def _feature_type(value: Any) -> str:
+    if isinstance(value, dict):
+        return "WayBack" if "reverse" in value else "OwnFeature"
+    return type(value).__name__ if isinstance(value, Settings) else "str"
+
+
 FeatureEntry = Annotated[
-    Annotated[str, Tag("str")] | Annotated[OwnFeature, Tag("OwnFeature")],
-    Discriminator(lambda value: "OwnFeature" if isinstance(value, dict | OwnFeature) else "str"),
+    Annotated[str, Tag("str")] | Annotated[OwnFeature, Tag("OwnFeature")] | Annotated[WayBack, Tag("WayBack")],
+    Discriminator(_feature_type),
 ]
 
 
@@ -102,8 +117,11 @@ class Rerank(TuneSettings, Selector):
     """A weighted sum of features, tuned on dev."""
 
     features: OneOrMore[FeatureEntry] = TEXT_FEATURES
-    """Systems that score candidates; `length`, `mbr`, `repetition` and `numbers`; neural metrics; and features of your
-    own. The scores that come with the candidates are always used."""
+    """Systems that score candidates; `length`, `mbr`, `repetition` and `numbers`; neural metrics; `{reverse: MEMBER}`;
+    and features of your own. The scores that come with the candidates are always used."""
+    wordiness: Literal["auto", "corpus", "tuning-set"] = "auto"
+    """Whose length BLEU's brevity penalty aims at in tuning. By default that of `data.train`, unless the reranker has
+    a `dev` set of its own, or its candidates owe nothing to that corpus."""
 
 
 def plan_mbr(context: Context, entry: Mbr) -> Product:
@@ -147,8 +165,17 @@ def plan_rerank(context: Context, entry: Rerank) -> Product:
         metric=_tuning_metric(context, entry.metric, lists),
         study=EarlierStudies(steps=str(context.graph.store.steps)),
         selections=candidates.selections(),
+        **({"corpus": context.data.text(["train"])[0]} if _aims_at_corpus(context, entry, lists) else {}),
     )
     return candidates.product(tuned)
+
+
+def _aims_at_corpus(context: Context, entry: Rerank, lists: Path) -> bool:
+    if "bleu" not in terms(entry.metric):
+        return False
+    if entry.wordiness != "auto":
+        return entry.wordiness == "corpus"
+    return entry.dev is None and context.data.underlies(lists)
 
 
 def _tuning_set(context: Context) -> str:
@@ -193,10 +220,13 @@ class Candidates:
         sampler = spec.searching(**SAMPLING)
         return [(decode, spec, entry.candidates), (self.context.decoding(sampler), sampler, max(entry.samples, 2))]
 
-    def add_feature(self, feature: str | OwnFeature) -> None:
+    def add_feature(self, feature: str | OwnFeature | WayBack) -> None:
         context = self.context
         known = [*TEXT_FEATURES, *context.neural.models]
         match feature:
+            case WayBack():
+                for system in context.systems([feature.reverse], "features"):
+                    self._add_way_back(system)
             case OwnFeature(function=Plugin() as plugin):
                 self._add(feature.name or plugin.function, FunctionFeature(function=stored(context.graph, plugin)))
             case OwnFeature():
@@ -216,6 +246,14 @@ class Candidates:
                         self._add(system.name, system.product.feature)
                     elif not self.add_members(system):
                         raise context.refusal("features", f"'{name}', of kind {system.kind}, cannot score candidates.")
+
+    def _add_way_back(self, system: PlannedSystem) -> None:
+        spec, graph = system.product.translator, self.context.graph
+        members = spec.members if isinstance(spec, Decoder) and not system.product.reverse else ()
+        if not members or not all(may_know_the_way_back(graph, member) for member in members):
+            raise self.context.refusal("features", f"'{system.name}' does not learn `both_directions`.")
+        for member, name in zip(members, system.product.member_names or [system.name], strict=False):
+            self._add(f"{name} reversed", ModelScore(member=member, back=True))
 
     def add_members(self, system: PlannedSystem) -> bool:
         """The score of each member of a neural system, if it is one."""

@@ -11,11 +11,13 @@ from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.settings import OneOrMore
-from tutti.jobs.training.settings import INHERITED, AverageSettings, LanguageModelSettings, TrainSettings
-from tutti.orchestrator.planning.graph import Job
+from tutti.jobs.training.settings import INHERITED, NEEDS_JOINT, AverageSettings, LanguageModelSettings, TrainSettings
+from tutti.orchestrator.planning.graph import Graph, Job
 from tutti.orchestrator.planning.kinds import fine_tuning
-from tutti.orchestrator.planning.kinds.exported import export_named, exported_member
+from tutti.orchestrator.planning.kinds.data import VOCABULARY
+from tutti.orchestrator.planning.kinds.exported import IMPORT, export_named, exported_member
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedMember, Product
+from tutti.orchestrator.store.migration import DEFAULTS_THEN
 
 TRAIN = Job("train", "tutti.jobs.training.train:train", version=3, neural=True, grouped=True, keeps_checkpoints=True)
 NEURAL_LM = replace(TRAIN, kind="neural-lm")
@@ -63,6 +65,8 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
     elif key := "lora" if entry.lora else "replay" if entry.replay not in ("auto", 0) else None:
         raise context.refusal(key, f"{key} is for a model that is trained further. Add `from`.")
     vocabulary = parent.vocabulary if parent else context.data.vocabulary(entry.vocabulary, context.name)
+    if isinstance(entry, Train) and entry.both_directions is True and not _may_be_joint(context.graph, vocabulary):
+        raise context.refusal("both_directions", NEEDS_JOINT)
     member = parent or PlannedMember(Path(), vocabulary, settings, ())
     corpora = _taught(context, entry, settings) if isinstance(entry, Train) and entry.teacher else entry.corpora
     replay = 0 if corpora != entry.corpora and entry.replay == "auto" else entry.replay
@@ -70,7 +74,7 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
     folder = context.add(
         TRAIN if translates else NEURAL_LM,
         "train",
-        cost=100.0,
+        cost=max(100.0, 60 * (settings.minutes or 0)),
         settings=settings,
         tokens=fine_tuning.replayed_tokens(context, member, corpora, replay),
         vocabulary=vocabulary,
@@ -79,9 +83,33 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
         # Without the options of case, so that asking for another score retrains nothing.
         metric=MetricSettings(language=context.metric.language, tokenize=context.metric.tokenize),
     )
+    if folder.name in context.graph.format_1.ranks:
+        left = type(settings).model_fields.keys() - settings.model_dump(exclude_defaults=True).keys()
+        then = {name: value for name, value in DEFAULTS_THEN.items() if name in left}
+        context.graph.steps[folder.name].arguments["settings"] = settings.model_copy(update=then)
     learnt = tuple(dict.fromkeys([*member.learnt, *corpora]))
     member = replace(member, folder=folder, corpora=corpora, learnt=learnt)
     return member_product(context, member, entry.decode if isinstance(entry, Train) else DecodeSettings())
+
+
+def _may_be_joint(graph: Graph, vocabulary: Path) -> bool:
+    """That of an exported member is not known yet."""
+    step = graph.step_of(vocabulary)
+    assert step is not None
+    return bool(step.arguments["settings"].joint) if step.job == VOCABULARY else step.job == IMPORT
+
+
+def may_know_the_way_back(graph: Graph, member: Path) -> bool:
+    """Under `auto`, only the run itself can tell."""
+    step = graph.step_of(member)
+    assert step is not None
+    if isinstance(settings := step.arguments.get("settings"), TrainSettings) and settings.both_directions is True:
+        return True
+    if parent := step.arguments.get("start") or step.arguments.get("member"):
+        return may_know_the_way_back(graph, parent)
+    if not isinstance(settings, TrainSettings):
+        return step.job == IMPORT
+    return settings.both_directions == "auto" and _may_be_joint(graph, step.arguments["vocabulary"])
 
 
 def _taught(context: Context, entry: Train, settings: LanguageModelSettings) -> tuple[str, ...]:

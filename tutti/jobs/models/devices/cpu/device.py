@@ -19,13 +19,14 @@ from tutti.jobs.models.devices.cpu.normaliser import log_normalisers
 from tutti.jobs.models.devices.cpu.panels import PanelLinear
 from tutti.jobs.models.devices.cross_entropy import fused_cross_entropy, is_plain_linear
 from tutti.jobs.models.native.attention import AdditiveAttention, Attention, BiasedAttention
-from tutti.jobs.models.native.layers import Dropout, EveryStep
+from tutti.jobs.models.native.layers import Dropout, EveryStep, Rotary
 
 FASTER: dict[type[nn.Module], type[nn.Module]] = {
     nn.Linear: linear.IntegerLinear,
     nn.ReLU: elementwise.SignReLU,
     nn.Dropout: elementwise.HashedDropout,
     Dropout: elementwise.HashedDropout,
+    Rotary: elementwise.KernelRotary,
     Attention: attention.KernelAttention,
     BiasedAttention: attention.KernelBiasedAttention,
     AdditiveAttention: recurrence.KernelAdditiveAttention,
@@ -82,12 +83,12 @@ class Cpu(Device):
         return super().multiply_stacks(left, right, start, beta, alpha, mixed_precision)
 
     def cross_entropy(
-        self, states: Tensor, output: nn.Module, labels: Tensor, smoothing: float
+        self, states: Tensor, output: nn.Module, labels: Tensor, smoothing: float, consistency: float = 0
     ) -> tuple[Tensor, Tensor]:
         if not is_plain_linear(output):
-            return super().cross_entropy(states, output, labels, smoothing)
+            return super().cross_entropy(states, output, labels, smoothing, consistency)
         times = partial(linear.Multiplier, integers=self.multiplies_integers())
-        return fused_cross_entropy(states, output.weight, labels, smoothing, times, LOSS_ROWS)
+        return fused_cross_entropy(states, output.weight, labels, smoothing, consistency, times, LOSS_ROWS)
 
     def log_probabilities(
         self, states: Tensor, output: nn.Module, size: int, rows: Indices, tokens: Indices, temperature: float

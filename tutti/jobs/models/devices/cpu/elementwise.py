@@ -1,4 +1,4 @@
-"""Dropout and ReLU."""
+"""Dropout, ReLU and rotary positions."""
 
 from contextvars import ContextVar
 
@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from tutti.jobs.kernels.dropout import drop
+from tutti.jobs.kernels.rotary import rotate
 from tutti.jobs.models.autograd import with_gradient
-from tutti.jobs.models.native.layers import Dropout
+from tutti.jobs.models.native.layers import Dropout, Rotary
 
 GENERATOR: ContextVar[np.random.Generator | None] = ContextVar("generator", default=None)
 """Gives this thread's masks. Threads that shared torch's generator would draw in no fixed order."""
@@ -36,6 +37,20 @@ def _dropped(values: Tensor, residual: Tensor | None, rate: float, seed: int) ->
     added = None if residual is None else residual.detach().numpy().ravel()
     drop(values.detach().numpy().ravel(), added, rate, seed, result.numpy().ravel())
     return result
+
+
+class KernelRotary(Rotary):
+    """It overwrites what it is given, which a linear layer's gradient does not need."""
+
+    def forward(self, projected: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
+        if projected.dtype != torch.float32:
+            return super().forward(projected, turns)
+
+        def turned(values: Tensor, sign: int) -> Tensor:
+            rotate((values := values.detach().contiguous()).numpy(), turns.numpy(), sign)
+            return values
+
+        return with_gradient(turned(projected, 1), [projected], lambda to_out: [turned(to_out, -1)]).unbind(1)
 
 
 class SignReLU(nn.ReLU):

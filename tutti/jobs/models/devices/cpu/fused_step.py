@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from tutti.jobs.kernels.decoder_layer import EPSILON, decoder_layer, normalised
 from tutti.jobs.kernels.simd import LANES
 from tutti.jobs.models.devices.cpu.attention import KernelAttention, arrays
-from tutti.jobs.models.devices.cpu.elementwise import HashedDropout, SignReLU
+from tutti.jobs.models.devices.cpu.elementwise import HashedDropout, KernelRotary, SignReLU
 from tutti.jobs.models.devices.cpu.panels import PanelLinear
 from tutti.jobs.models.native.cache import Cache, Decode
+from tutti.jobs.models.native.layers import turns_of
 from tutti.jobs.models.native.prefixes import Memory
 from tutti.jobs.models.native.transformer import (
     FeedForward,
@@ -25,7 +26,7 @@ from tutti.jobs.models.native.transformer import (
 
 _BLOCK = nn.LayerNorm, PanelLinear, HashedDropout
 LAYER = (
-    *(Layer, SelfAttention, *_BLOCK, PanelLinear, KernelAttention),
+    *(Layer, SelfAttention, *_BLOCK, PanelLinear, KernelAttention, KernelRotary),
     *(SourceAttention, *_BLOCK, PanelLinear, PanelLinear, KernelAttention),
     *(FeedForward, *_BLOCK, PanelLinear, SignReLU),
 )
@@ -53,7 +54,7 @@ def fuse_decoder(network: nn.Module) -> None:
 
 class DecoderArrays:
     def __init__(self, network: Transformer) -> None:
-        self.width, self.kernel = network.shape.width, decoder_layer(network.shape.width // network.shape.heads)
+        self.shape, self.kernel = network.shape, decoder_layer(network.shape.width // network.shape.heads)
         self.embedding, self.norm = network.target_embedding.weight.detach().numpy(), _norms(network.decoder_norm)[0]
         self.layers = []
         for layer in network.decoder:
@@ -81,9 +82,11 @@ class FusedCache(Cache):
             self.capacity = len(self.own_arrays[0][0])
         past = self.ancestors, rows, np.full(len(rows), position + 1)
         source = self.source_slots, groups, self.memory.source.lengths[groups]
-        x = decoder.embedding[tokens.numpy()] * np.float32(decoder.width**0.5) + _sinusoid(position, decoder.width)
+        shape = decoder.shape
+        sinusoid, turns = _place(position, shape.width, shape.width // shape.heads)
+        x = decoder.embedding[tokens.numpy()] * np.float32(shape.width**0.5) + sinusoid
         for weights, own, memory in zip(decoder.layers, self.own_arrays, self.source_arrays, strict=True):
-            decoder.kernel(x, *weights, own, memory, used, past, source)
+            decoder.kernel(x, *weights, own, memory, used, past, source, turns[: shape.rotary])
         return torch.from_numpy(normalised(x, decoder.norm))
 
 
@@ -94,5 +97,5 @@ def _norms(module: nn.Module) -> Any:
 
 
 @cache
-def _sinusoid(position: int, width: int) -> Any:
-    return sinusoids(torch.tensor([position]), width).numpy()
+def _place(position: int, width: int, head: int) -> tuple[Any, ...]:
+    return arrays(sinusoids(torch.tensor([position]), width), turns_of(torch.tensor([position]), head))

@@ -31,12 +31,13 @@ class CompiledLayer(Layer):
         self,
         x: Tensor,
         visible: Visible,
+        turns: Tensor | None,
         remember: Remember | None = None,
         source: tuple[Tensor, Tensor, Visible] | None = None,
     ) -> Tensor:
         if not (self.training and isinstance(visible, SentencePairs)):
-            return super().forward(x, visible, remember, source)
-        return _forward(self, x, _offsets(visible), None, source and (*source[:2], _offsets(source[2])))
+            return super().forward(x, visible, turns, remember, source)
+        return _forward(self, x, _offsets(visible), turns, None, source and (*source[:2], _offsets(source[2])))
 
 
 class TiledAttention(FlashAttention):

@@ -108,12 +108,12 @@ class Gpu(Device):
             return super().logits(states, output)
 
     def cross_entropy(
-        self, states: Tensor, output: nn.Module, labels: Tensor, smoothing: float
+        self, states: Tensor, output: nn.Module, labels: Tensor, smoothing: float, consistency: float = 0
     ) -> tuple[Tensor, Tensor]:
         if not is_plain_linear(output):
-            return super().cross_entropy(states, output, labels, smoothing)
+            return super().cross_entropy(states, output, labels, smoothing, consistency)
         times, rows = partial(Multiplier, dtype=self._operands), max(1, self.logits_at_once // len(output.weight))
-        return fused_cross_entropy(states.float(), output.weight, labels, smoothing, times, rows)
+        return fused_cross_entropy(states.float(), output.weight, labels, smoothing, consistency, times, rows)
 
     @property
     def _operands(self) -> torch.dtype:
