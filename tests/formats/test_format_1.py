@@ -57,6 +57,13 @@ def test_an_interrupted_member_with_keep_checkpoints_goes_on(file, store, record
     (store.folder(key).rename(store.work(key)) / "step.json").unlink()
     migration.upgrade(store)
     assert member(file) == (key, "run", "unfinished, and goes on where it stopped")
+    rotary = [
+        next(step for step in open_plan(file, changes, None).steps() if step.label == "base: train")
+        .arguments["settings"]
+        .rotary
+        for changes in ([], ["systems.base.seed=2"])
+    ]
+    assert rotary == [False, True]
 
 
 @pytest.mark.parametrize(

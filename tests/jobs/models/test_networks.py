@@ -7,10 +7,11 @@ from tests.support.untrained import make_member
 from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.models.devices.cpu.attention import KernelAttention
 from tutti.jobs.models.devices.cpu.device import Cpu
-from tutti.jobs.models.devices.cpu.elementwise import HashedDropout, SignReLU
+from tutti.jobs.models.devices.cpu.elementwise import HashedDropout, KernelRotary, SignReLU
 from tutti.jobs.models.devices.cpu.recurrence import KernelAdditiveAttention
 from tutti.jobs.models.loading import load_member
 from tutti.jobs.models.native.attention import AdditiveAttention, Attention, SentencePairs
+from tutti.jobs.models.native.layers import Rotary, turns_of
 from tutti.jobs.models.native.member import build_network
 from tutti.jobs.models.native.rnnsearch import Gru
 from tutti.jobs.models.packed import Packed
@@ -161,3 +162,18 @@ def test_relu_and_its_gradient_are_torchs():
     rectified = SignReLU(inplace=True)(values.clone())
     assert torch.equal(rectified, values.relu())
     assert torch.autograd.grad(rectified, values, slope)[0].tolist() == [0, 0, 7, -8]
+
+
+@pytest.mark.parametrize("size", [2, 16, 40, 64])
+def test_the_rotary_kernel_is_torchs_and_products_depend_on_the_distance_alone(size):
+    torch.manual_seed(size)
+    projected, direction = torch.randn(1, 3, 2, size).repeat(4, 1, 1, 1).requires_grad_(), torch.randn(3, 4, 2, size)
+    turns, results = turns_of(torch.tensor([0, 3, 40, 43]), size), []
+    for rotary in (KernelRotary(), Rotary()):
+        turned = torch.stack(rotary(projected.clone(), turns))
+        results.append([turned, *torch.autograd.grad(turned, projected, direction)])
+    torch.testing.assert_close(*results)
+    queries, keys, values = turned
+    assert torch.equal(values, projected[:, 2])
+    near, later, far = ((queries[row] * keys[column]).sum() for row, column in ((1, 0), (3, 2), (3, 0)))
+    assert near.item() == pytest.approx(later.item(), abs=1e-3) != far.item()

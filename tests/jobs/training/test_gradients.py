@@ -9,8 +9,10 @@ from tests.support.lessons import notes
 from tests.support.untrained import make_member
 from tutti.jobs.data.tokens import Sentences
 from tutti.jobs.errors import JobError
+from tutti.jobs.models.device import Device
 from tutti.jobs.models.devices.cpu import linear
 from tutti.jobs.models.devices.cpu.device import Cpu
+from tutti.jobs.models.native.member import NativeMember
 from tutti.jobs.training.batches import Batch
 from tutti.jobs.training.gradients import Gradients
 from tutti.jobs.training.likelihood import Likelihood
@@ -126,3 +128,24 @@ def test_schedules():
     assert rates("inverse-sqrt")[:3] == [0.25, 1, 0.5]
     assert rates("linear") == [0.25, 1, 0.25, 1 / 16]
     assert rates("constant") == [0.25, 1, 1, 1]
+
+
+@pytest.mark.parametrize("make", [Cpu, Device])
+def test_consistency_draws_each_of_two_passes_towards_the_other(batch, make, monkeypatch):
+    member, force, passes = make_member(device=make()), NativeMember.force, []
+    monkeypatch.setattr(NativeMember, "force", lambda *given: passes.append(force(*given)) or passes[-1])
+    member.set_dropout(0.2)
+    member.network.train()
+    loss, unsmoothed = member.loss(batch.sources, batch.targets, 0.1, consistency=3)
+    states = passes[0].detach().requires_grad_()
+    one, other = member.output(states).log_softmax(1).chunk(2)
+    labels = torch.tensor([token for ids in batch.references for token in (*ids, member.target.eos)])
+    expected = sum(
+        F.cross_entropy(own, labels, label_smoothing=0.1, reduction="sum")
+        + 3 * F.kl_div(own, seen.detach(), reduction="sum", log_target=True)
+        for own, seen in ((one, other), (other, one))
+    )
+    assert not torch.allclose(one, other, atol=0.1)
+    found = torch.autograd.grad(loss, passes[0])[0]
+    torch.testing.assert_close(found, torch.autograd.grad(expected / 2, states)[0], atol=1e-3, rtol=1e-3)
+    assert unsmoothed.item() == pytest.approx(F.nll_loss((one + other) / 2, labels, reduction="sum").item(), rel=1e-4)

@@ -8,10 +8,14 @@ import torch
 from safetensors.torch import load_file
 
 from tests.support.lessons import Lesson, curve, notes
+from tests.support.toy import pairs
+from tests.support.untrained import make_member
+from tutti.jobs.decoding.scoring import Scorer
 from tutti.jobs.errors import JobError
 from tutti.jobs.files import read_json
 from tutti.jobs.models.loading import load_member
 from tutti.jobs.models.member import WEIGHTS
+from tutti.jobs.nbest import NBest
 from tutti.jobs.training import defaults
 from tutti.jobs.training.checkpoints import checkpoints
 from tutti.jobs.training.likelihood import Likelihood
@@ -49,6 +53,7 @@ class Interrupted(Work):
         {},
         {"direction": "right-to-left", "init": "orthogonal"},
         {"architecture": "rnnsearch"},
+        {"rotary": False, "consistency": 1, "dropout": 0.05},
         {"optimizer": "adam", "schedule": "inverse-sqrt", "init": "normal", "updates": 250},
     ],
 )
@@ -65,6 +70,25 @@ def test_it_learns_the_other_way_with_a_vocabulary_for_each_side(tmp_path):
     assert summary(tmp_path / "run")["dev_bleu"] > 70
 
 
+@pytest.mark.parametrize("direction", ["left-to-right", "right-to-left"])
+def test_a_member_that_learnt_both_directions_translates_and_scores_the_way_back(lesson, tmp_path, direction):
+    member = load_member(lesson.train(tmp_path, both_directions=True, direction=direction, updates=200, dropout=0.0))
+    assert summary(tmp_path)["dev_bleu"] > 70
+    sources, targets = zip(*pairs(20), strict=True)
+    lists = NBest.of([[target, targets[index - 1]] for index, target in enumerate(targets)], sources)
+    right, wrong = Scorer(member, back=True)(lists)["per_token"].reshape(-1, 2).T
+    assert right.mean() > -0.5
+    assert (right > wrong).mean() >= 0.9
+
+
+def test_the_way_back_needs_a_joint_vocabulary_and_training(tmp_path):
+    lesson = Lesson.create(tmp_path, joint=False)
+    with pytest.raises(JobError, match="joint vocabulary"):
+        lesson.train(tmp_path / "run", both_directions=True)
+    with pytest.raises(JobError, match="both_directions: true"):
+        Scorer(make_member(), back=True)
+
+
 def test_a_language_model_learns_all_but_the_free_choices(lesson, tmp_path):
     settings = LanguageModelSettings(decoder_layers=1, width=32, updates=60, batch_tokens=200, keep_checkpoints=0)
     train(Work(tmp_path), settings=settings, **lesson.data | {"dev_source": None})
@@ -77,7 +101,7 @@ def test_a_language_model_learns_all_but_the_free_choices(lesson, tmp_path):
     ("threads", "politely", "changes"),
     [
         (1, False, {"subword_sampling": 0.1, "batch_tokens": 1500}),
-        (2, False, {"batch_tokens": 500}),
+        (2, False, {"batch_tokens": 500, "consistency": 1, "both_directions": True}),
         (1, True, {"architecture": "rnnsearch", "optimizer": "adam"}),
     ],
 )
@@ -185,16 +209,16 @@ def test_the_budget_is_whichever_ends_first(budget, updates):
 @pytest.mark.parametrize(
     ("tokens", "changes", "expected"),
     [
-        (20_000, {}, (128, 31.9, 639, 989, 0.15, 0.008, 49, 0.05, 0.9046, 989, 19)),
-        (500_000, {}, (128, 19.69, 2510, 3918, 0.27, 0.006762, 195, 0.05, 0.95, 327, 78)),
-        (500_000, {"optimizer": "adam"}, (128, 19.69, 2510, 3918, 0.27, 0.002536, 489, 0.05, 0.95, 327, 78)),
-        (5_000_000, {"continues": True}, (256, 3.484, 3339, 5216, 0.02, 0.001335, 260, 0.05, 0.95, 261, 104)),
-        (50_000_000, {}, (512, 9.867, 17769, 27765, 0.11, 0.002072, 1388, 0.05, 0.95, 1389, 555)),
+        (20_000, {}, (128, 31.9, 639, 989, 0.15, 0.008, 49, 0.2, 0.9046, 989, 19)),
+        (500_000, {}, (128, 19.69, 2510, 3918, 0.16, 0.006762, 195, 0.2, 0.95, 327, 78)),
+        (500_000, {"optimizer": "adam"}, (128, 19.69, 2510, 3918, 0.16, 0.002536, 489, 0.2, 0.95, 327, 78)),
+        (5_000_000, {"continues": True}, (256, 3.484, 3339, 5216, 0.01, 0.001335, 260, 0.05, 0.95, 261, 104)),
+        (50_000_000, {}, (512, 9.867, 17769, 27765, 0.1, 0.002072, 1388, 0.05, 0.95, 1389, 555)),
         (250_000_000, {}, (1024, 7.75, 35214, 55020, 0.08, 0.001235, 2751, 0.05, 0.95, 2751, 1000)),
     ],
 )
 def test_what_auto_chooses_is_pinned(tokens, changes, expected):
-    """A change to these changes what a key stands for: raise the version of the job `train` with it."""
+    """Stored members keep their keys through a change to these. So say it in the changelog and in `DEFAULTS_THEN`."""
     assert chosen_by_auto(tokens, **changes) == pytest.approx(expected, rel=1e-3)
 
 
@@ -206,6 +230,7 @@ def chosen_by_auto(tokens, continues=False, **changes):
     updates = defaults.choose_updates(settings, epochs, round(tokens / batch))
     dropout = defaults.choose_dropout(settings, epochs, updates, tokens, 170 * shape.width**2)
     sizes = {"updates": updates, "batch_tokens": batch, "dev_tokens": 20_000, "part_tokens": 1}
-    recipe = defaults.choose_recipe(settings, shape.width, **sizes, continues=continues)
+    decay = defaults.choose_weight_decay(settings, epochs, updates, tokens, 170 * shape.width**2, continues)
+    recipe = defaults.choose_recipe(settings, shape.width, **sizes, weight_decay=decay, continues=continues)
     rates = recipe.learning_rate, recipe.warmup, recipe.weight_decay, recipe.momentum
     return shape.width, epochs, batch, updates, dropout, *rates, recipe.validate_every, recipe.checkpoint_every

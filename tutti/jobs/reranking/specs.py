@@ -1,5 +1,6 @@
 """The specs of features and of a whole reranker. Each is quick to import, and `load()` makes it work."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -72,6 +73,15 @@ FeatureSpec = Annotated[
 ]
 
 
+def costly_places(features: Sequence[object]) -> tuple[int, ...]:
+    """Of the features that run a network on each candidate by itself."""
+    return tuple(
+        place
+        for place, each in enumerate(features)
+        if isinstance(each, ModelScore) or (isinstance(each, NeuralFeature) and each.mbr is None)
+    )
+
+
 class Reranker(Settings):
     """Systems that propose candidates, features that score them, and weights that choose."""
 
@@ -83,12 +93,14 @@ class Reranker(Settings):
     """The `weights.json` of a tuning step."""
     names: Annotated[dict[str, str], UNKEYED] = Field(default={})
     """What the experiments file calls its features, for the weights in an export."""
+    fast: bool = False
 
     def load(self) -> "RerankingTranslator":
         from tutti.jobs.reranking.translator import RerankingTranslator
 
         systems = [[(search.system.load(), search.count) for search in searches] for searches in self.systems]
-        return RerankingTranslator(systems, [feature.load() for feature in self.features], self.weights)
+        spared = costly_places(self.features) if self.fast else ()
+        return RerankingTranslator(systems, [feature.load() for feature in self.features], self.weights, spared)
 
 
 class Proposer(Settings):

@@ -1,6 +1,6 @@
 """Fitting a reranker on lists with references, and the evidence for what it gains."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -44,11 +44,13 @@ def tune(
     study: EarlierStudies,
     selections: dict[str, Path],
     corpus: Path | None = None,
+    costly: tuple[int, ...] = (),
 ) -> None:
     """Writes `weights.json`, `summary.json`, and Optuna's study under a name that the inputs' bytes decide.
 
     `selections` say which members of an ensemble take part. That is passed on, since their columns are named by it.
     With a `corpus`, the weights aim at its wordiness and not at that of the references.
+    `costly` are the places of the features that the fast mode spares.
     """
     inputs = repr([*map(checksum, [lists, *features, *references]), settings.metric, settings.seed])
     name = f"study-{xxh3_64_hexdigest(inputs.encode())}.json"
@@ -61,6 +63,7 @@ def tune(
         SavedRestarts(work.folder / name, Path(study.steps).glob(f"*/{name}")),
         lambda done, total: work.progress(done, total, "fits"),
         stretch_towards(corpus, candidates.top(1).joined().sources, lines, metric) if corpus else 1.0,
+        costly,
     )
     for trial, score in improvements(summary):
         work.log(trial, **{f"dev_{metric_key(settings.metric).replace('-', '_')}": score})
@@ -97,6 +100,7 @@ def fit_weights(
     study: SavedRestarts,
     progress: Progress = lambda done, total: None,
     stretch: float = 1.0,
+    costly: Collection[int] = (),
 ) -> tuple[Weights, Summary]:
     sparse, lists, measure = sparse_columns(lists), prepared(lists), TuningMetric(settings.metric, metric)
     dev = TuningSet.of(lists, references, measure)
@@ -112,7 +116,8 @@ def fit_weights(
         "unused": [name for name in lists.features if name not in dev.names],
         "trials": [round(measure.sign * quality, 4) for quality in history],
     }
-    return Weights(weights=dev.named(weights), metric=metric, sparse=sparse), summary
+    rough = rough_weights(dev, weights, costly) if costly else None
+    return Weights(weights=dev.named(weights), rough=rough, metric=metric, sparse=sparse), summary
 
 
 def fit(dev: TuningSet, settings: TuneSettings, study: SavedRestarts) -> tuple[Floats, list[float]]:
@@ -126,6 +131,18 @@ def fit(dev: TuningSet, settings: TuneSettings, study: SavedRestarts) -> tuple[F
             return regression(dev), []
         case "pairwise":
             return pairwise_rank(dev, settings.top, settings.bottom), []
+
+
+def rough_weights(dev: TuningSet, weights: Floats, costly: Collection[int]) -> dict[str, float]:
+    """For the fast mode: those of the cheap columns that come nearest to the whole score.
+
+    Their own tuned weights would not do, since these partly cancel what the costly columns say.
+    """
+    dear = {f"f{index}" for index in costly}
+    cheap = np.array([feature_of(name) not in dear for name in dev.names], np.bool_)
+    rough = np.zeros(len(weights))
+    rough[cheap] = np.linalg.lstsq(dev.features[:, cheap], dev.features @ weights, rcond=1e-4)[0]
+    return {name: weight for name, weight in dev.named(rough).items() if weight}
 
 
 def cross_validate(dev: TuningSet, settings: TuneSettings, study: SavedRestarts, progress: Progress) -> Indices | None:

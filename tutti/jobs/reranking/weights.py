@@ -16,6 +16,8 @@ class Weights(Settings):
 
     weights: dict[str, float]
     """A candidate's score is the weighted sum of these columns."""
+    rough: dict[str, float] | None = None
+    """For the fast mode: weights of the cheap columns alone, which foretell that sum."""
     utility: TunableName | None = None
     """With one, the scores are log weights for minimum Bayes risk. Without, the highest score wins."""
     metric: MetricSettings

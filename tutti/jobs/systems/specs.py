@@ -26,7 +26,7 @@ class Engine(Protocol):
 
 
 def map_decoders(spec: SystemSpec, change: Callable[[Decoder], Decoder], fast_scores: bool = False) -> SystemSpec:
-    """A copy of a system, with every decoder in it changed. With `fast_scores`, neural features multiply integers."""
+    """A copy of a system, with every decoder in it changed. With `fast_scores`, rerankers take their fast mode."""
     if isinstance(spec, Decoder):
         return change(spec)
     systems = tuple(
@@ -37,4 +37,4 @@ def map_decoders(spec: SystemSpec, change: Callable[[Decoder], Decoder], fast_sc
         feature.model_copy(update={"fast": True}) if fast_scores and isinstance(feature, ModelScore) else feature
         for feature in spec.features
     )
-    return spec.model_copy(update={"systems": systems, "features": features})
+    return spec.model_copy(update={"systems": systems, "features": features, "fast": spec.fast or fast_scores})

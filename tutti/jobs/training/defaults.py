@@ -59,24 +59,25 @@ def choose_updates(settings: LanguageModelSettings, epochs: float, per_epoch: in
 
 
 def _overfitting(epochs: float, updates: int, tokens: int, parameters: int) -> float:
-    """The doublings of the epochs that call for regularisation.
+    """From 0 to 0.3.
 
     Nothing is learnt by heart before it has been seen a few times, or by a model too small to hold it. And
     regularisation slows learning, which a run of few updates cannot afford.
     """
     room = min(1.0, (parameters / tokens / 3) ** 0.4) * min(1.0, updates / 2000)
-    return min(max(math.log2(epochs / 3), 0.0), 5.0) * room
+    doublings = max(math.log2(epochs / 3), 0.0)
+    return min(0.06 * doublings, min(0.1 * doublings, 0.3) * room)
 
 
 def choose_dropout(settings: LanguageModelSettings, epochs: float, updates: int, tokens: int, parameters: int) -> float:
-    return given(settings.dropout, round(0.06 * _overfitting(epochs, updates, tokens, parameters), 2))
+    return given(settings.dropout, round(_overfitting(epochs, updates, tokens, parameters), 2))
 
 
 def choose_weight_decay(
     settings: LanguageModelSettings, epochs: float, updates: int, tokens: int, parameters: int, continues: bool
 ) -> float:
-    usual = min(0.05 + 0.06 * _overfitting(epochs, updates, tokens, parameters), 0.2)
-    return given(settings.weight_decay, 0.05 if continues else round(usual, 2))
+    more = _overfitting(epochs, updates, tokens, parameters) * (is_short_of_text(tokens, parameters) and not continues)
+    return given(settings.weight_decay, round(min(0.05 + more, 0.2), 2))
 
 
 def is_short_of_text(tokens: int, parameters: int) -> bool:

@@ -33,7 +33,7 @@ def translate(
         int | None, typer.Option(min=1, max=10_000, metavar="N", help="Write N-best lists in Moses' format.")
     ] = None,
     beam: Annotated[int | None, typer.Option(min=1, max=1000, help="Another width than the system's own.")] = None,
-    fast: Annotated[bool, typer.Option("--fast", help="On a CPU, translate up to twice as fast, not exactly.")] = False,
+    fast: Annotated[bool, typer.Option("--fast", help="Translate faster, and not quite exactly.")] = False,
     protect: Annotated[
         list[str] | None,
         typer.Option(metavar="REGEX", help="Also carry over what this matches. Repeat it for several."),

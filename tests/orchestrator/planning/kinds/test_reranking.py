@@ -22,7 +22,7 @@ from tutti.orchestrator.reports.candidates import best_candidates
 NEURAL = """\
 data:
   languages: [en, de]
-  train: {source: en, target: de}
+  train: {source: train.en, target: train.de}
   dev: {source: en, target: de}
 systems:
   base: {kind: train}
@@ -50,6 +50,8 @@ USUAL = "kind: rerank, of: ensemble, features: [r2l, mbr, length]"
 @pytest.fixture
 def plan(tmp_path):
     write_lines(tmp_path / "en", SOURCES[:4])
+    write_lines(tmp_path / "train.en", [f"{line} now" for line in SOURCES[:4]])
+    write_lines(tmp_path / "train.de", [f"{line} jetzt" for line in TARGETS])
     write_lines(tmp_path / "de", TARGETS)
     (tmp_path / "own.py").write_text("def vowels(sources, texts):\n    return [text.count('e') for text in texts]\n")
     for seed, name in enumerate(["dev", "test"]):
@@ -74,7 +76,7 @@ def build(plan):
         folder.mkdir(parents=True)
         if step.job.kind == "train":
             make_member(number, direction=step.arguments["settings"].direction).save(folder)
-        elif step.job.kind not in ("clean", "vocabulary", "tokens"):
+        elif step.job.kind not in ("vocabulary", "tokens"):
             resolve_name(step.job.function)(Work(folder), **step.arguments)
     return plan.planner.find_one("final")
 
@@ -111,6 +113,31 @@ def test_a_new_feature_recomputes_no_other(plan):
     assert [label for label in new_steps(plan(NEURAL % USUAL), after) if "feature" in label] == [
         "final: feature reverse dev"
     ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "aims_at_corpus"),
+    [
+        ("of: base", True),
+        ("of: base, wordiness: tuning-set", False),
+        ("of: base, metric: chrf", False),
+        ("of: moses", False),
+        ("of: moses, wordiness: corpus", True),
+    ],
+)
+def test_whose_wordiness_the_weights_aim_at(plan, settings, aims_at_corpus):
+    [step] = [step for step in plan(NEURAL % f"kind: rerank, {settings}").steps() if step.job.kind == "tune"]
+    assert ("corpus" in step.arguments) == aims_at_corpus
+
+
+def test_members_that_may_learn_both_directions_are_their_own_reverse_features(plan):
+    text = NEURAL % "kind: rerank, of: ensemble, features: [{reverse: ensemble}]"
+    final = plan(text).planner.find_one("final").product
+    assert [feature.back for feature in final.translator.features] == [True, True]
+    assert final.feature_names["f1"] == "twins/seed=3 reversed"
+    for change in (("grid:", "both_directions: false, grid:"), ("systems:", "  vocabulary: {joint: false}\nsystems:")):
+        with pytest.raises(InputError, match="'ensemble' does not learn `both_directions`"):
+            plan(text.replace(*change))
 
 
 def test_names_stay_out_of_keys(plan):

@@ -26,7 +26,15 @@ from tutti.jobs.reranking.settings import (
     TuneSettings,
     WeightingSettings,
 )
-from tutti.jobs.reranking.specs import FeatureSpec, FunctionFeature, NeuralFeature, Proposer, Reranker, TextFeature
+from tutti.jobs.reranking.specs import (
+    FeatureSpec,
+    FunctionFeature,
+    NeuralFeature,
+    Proposer,
+    Reranker,
+    TextFeature,
+    costly_places,
+)
 from tutti.jobs.settings import OneOrMore, Settings
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.external import SetFiles
@@ -165,6 +173,7 @@ def plan_rerank(context: Context, entry: Rerank) -> Product:
         metric=_tuning_metric(context, entry.metric, lists),
         study=EarlierStudies(steps=str(context.graph.store.steps)),
         selections=candidates.selections(),
+        costly=costly_places([feature for _, feature in candidates.features]),
         **({"corpus": context.data.text(["train"])[0]} if _aims_at_corpus(context, entry, lists) else {}),
     )
     return candidates.product(tuned)

@@ -1,0 +1,25 @@
+"""A reranker's fast mode: the cheap features leave a few candidates, and only those get the costly ones."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tutti.jobs.nbest import NBest
+from tutti.jobs.reranking.columns import Feature
+from tutti.jobs.reranking.selection import finite, linear_scores, prepared
+from tutti.jobs.reranking.weights import Weights
+
+PROPOSED, LEFT = 16, 6
+"""The candidates that each search proposes, and that reach the costly features."""
+
+
+def cascaded(lists: NBest, costly: Mapping[int, Feature], weights: Weights, count: int) -> NBest:
+    """The best `count`. The lists have the columns of all other features already."""
+    ready = prepared(lists)
+    order = np.lexsort((-linear_scores(ready, weights.rough or {}), lists.owners))
+    rows = np.sort(order[lists.ranks < max(LEFT, count)])
+    left = lists.take(rows)
+    added = {f"f{i}.{name}": values for i, feature in costly.items() for name, values in feature(left).items()}
+    ready = ready.take(rows).with_features({name: finite(values, left) for name, values in added.items()})
+    scores = linear_scores(ready, weights.weights)
+    return left.with_features(added | {"score": scores}).ranked(scores).top(count)
