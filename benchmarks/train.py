@@ -62,14 +62,18 @@ def show(title: str, timing: Timing) -> Timing:
 def race(title: str, case: Case, options: argparse.Namespace, warm: int = 3) -> tuple[dict[str, float], float]:
     """Our target tokens a second by the figure's suffix, and the fastest peer's.
 
-    The plain figure is with our defaults. Its twin does the peers' own arithmetic: Adam, and on a CPU float32.
+    The plain figure is with our defaults. Its twin does the peers' own arithmetic: Adam, no rotary positions, and
+    on a CPU float32.
     """
 
     def rate(name: str, **extra: object) -> float:
         timing = speed(name, replace(case, extra=extra), options.seconds, warm)
         return show(f"{title}, {name}{' like them' if extra else ''}", timing).rate
 
-    ours = {"": rate("tutti"), "_like_for_like": rate("tutti", optimizer="adam", mixed_precision=case.gpu)}
+    ours = {
+        "": rate("tutti"),
+        "_like_for_like": rate("tutti", optimizer="adam", mixed_precision=case.gpu, rotary=False),
+    }
     return ours, max(rate(name) for name in options.peers if not (case.gpu and name == "marian"))
 
 

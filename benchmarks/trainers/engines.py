@@ -77,7 +77,8 @@ class Tutti(Engine):
 
     def train(self, case, folder):
         settings = {name: getattr(case, name) for name in ("batch_tokens", "updates", "dropout", "seed")}
-        settings |= case.shape | {"validate_every": case.updates, "keep_checkpoints": 0} | case.extra
+        settings |= case.shape | {"validate_every": case.updates, "keep_checkpoints": 0}
+        settings |= {"consistency": 0, "both_directions": False} | case.extra  # A budget that is cut short has neither.
         return [self.python(), "-m", "benchmarks.trainers.counted", "tutti", case.corpus, json.dumps(settings)]
 
     def translate(self, case, folder):

@@ -5,6 +5,7 @@ Every tensor here is [tokens, width], or [tokens, heads, size] on its way to att
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -126,7 +127,7 @@ class Transformer(Network):
         for layer in self.encoder:
             x = layer(x, visible, turns)
         x = self.encoder_norm(x)
-        pairs = [block.keys_and_values(x) for block in self.decoder.modules() if isinstance(block, SourceAttention)]
+        pairs = [cast(SourceAttention, layer.source_attention).keys_and_values(x) for layer in self.decoder]
         return Memory(source, [key for key, _ in pairs], [value for _, value in pairs])
 
     def decode(self, prefixes: Prefixes) -> Tensor:
