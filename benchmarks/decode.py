@@ -32,7 +32,10 @@ def main(arguments: list[str]) -> dict[str, float]:
     parser = argparse.ArgumentParser(prog="python -m benchmarks decode", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*parts, "gpu"], default=list(parts))
     parser.add_argument("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))))
+    parser.add_argument("--reranker", type=Path, metavar="DIR", help="time only this export of Multi30k's `final`")
     options = parser.parse_args(arguments)
+    if options.reranker:
+        return reranker_fast(options.reranker, options.threads)
     case = Case([str(member())], read_lines(corpus("multi30k") / "test.source"), options.threads)
     ratios = {}
     for name in options.only:
@@ -50,8 +53,10 @@ def single(case):
             for fast in (False, True)
             for engine in ("tutti", "ctranslate2")
         )
-        ratios.append((exact / theirs, fast / theirs, int8 / theirs))
-    return dict(zip(("single", "fast", "ctranslate2_int8"), np.min(ratios, axis=0).tolist(), strict=True))
+        ratios.append((exact / theirs, fast / theirs, int8 / theirs, fast / int8))
+    return dict(
+        zip(("single", "fast", "ctranslate2_int8", "fast_over_int8"), np.min(ratios, axis=0).tolist(), strict=True)
+    )
 
 
 def fast_quality(case):
@@ -83,6 +88,7 @@ def base_shape(case):
     case = at_fixed_length(case, [str(untrained_base())])
     cases = [replace(each, batches=(len(each.lines) // case.threads,)) for each in at_widths(case, 64, 6)]
     ratios = {"base_shape": min(map(ratio, cases))}
+    ratios["base_shape_fast_over_int8"] = min(ratio(replace(each, fast=True)) for each in cases)
     return ratios | {"base_shape_alone": ratio(replace(cases[0], lines=case.lines[:8], alone=True))}
 
 
@@ -121,6 +127,26 @@ def command(case):
             print(f"{len(lines)} lines from start to end: tutti {seconds[0]:.2f} s, ctranslate2 {seconds[1]:.2f} s")
             ratios[name] = seconds[1] / seconds[0]
     return ratios
+
+
+def reranker_fast(folder, threads):
+    """A reranker's fast mode beside its exact one on the test set, without loading."""
+    import torch
+
+    from tutti.jobs.systems.export import read_export
+    from tutti.jobs.systems.specs import map_decoders
+    from tutti.jobs.systems.system import System
+
+    torch.set_num_threads(threads)
+    exact, lines, found = read_export(folder), read_lines(corpus("multi30k") / "test.source"), []
+    for spec in (exact, map_decoders(exact, lambda one: one.searching(fast=True), fast_scores=True)):
+        system = System(spec.load())
+        system.translate(lines[:2])
+        start = time.perf_counter()
+        texts = system.translate(lines)
+        found.append((len(lines) / (time.perf_counter() - start), quality_of([[text] for text in texts])[0]))
+        print("{:.1f} lines a second, BLEU {:.2f}".format(*found[-1]), flush=True)
+    return {"reranker_fast": found[1][0] / found[0][0], "reranker_fast_bleu_loss": found[0][1] - found[1][1]}
 
 
 def gpu(case):

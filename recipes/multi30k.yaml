@@ -31,10 +31,7 @@ data:
 # `base` takes one core for an hour, and the other members share a second.
 baseline: base
 systems:
-  base:     {kind: train, minutes: 58}
-  wide:     {kind: train, minutes: 17, seed: 2, encoder_layers: 2, decoder_layers: 2, width: 160, heads: 5, feed_forward: 480}
-  forwards: {kind: ensemble, of: [base, wide], weights: [3, 2]}
-
+  base:    {kind: train, minutes: 58}
   r2l:     {kind: train, minutes: 17, seed: 3, encoder_layers: 3, decoder_layers: 2, feed_forward: 384, direction: right-to-left}
   coarse:  {like: r2l, minutes: 14, seed: 4, vocabulary: {size: 7000, model: unigram, lowercase: source}}
   reverse: {like: r2l, minutes: 10, seed: 5, direction: target-to-source}
@@ -44,5 +41,5 @@ systems:
   # Both directions' lists, pooled.
   final:
     kind: rerank
-    of: [forwards, r2l]
+    of: [base, r2l]
     features: [coarse, reverse, ngrams, words, mbr, length]

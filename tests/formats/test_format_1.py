@@ -57,13 +57,17 @@ def test_an_interrupted_member_with_keep_checkpoints_goes_on(file, store, record
     (store.folder(key).rename(store.work(key)) / "step.json").unlink()
     migration.upgrade(store)
     assert member(file) == (key, "run", "unfinished, and goes on where it stopped")
-    rotary = [
-        next(step for step in open_plan(file, changes, None).steps() if step.label == "base: train")
-        .arguments["settings"]
-        .rotary
-        for changes in ([], ["systems.base.seed=2"])
-    ]
-    assert rotary == [False, True]
+
+
+def test_a_released_member_keeps_its_defaults_unless_todays_are_asked_for(file):
+    def settings(*overrides):
+        return next(step for step in open_plan(file, overrides, None).steps() if step.label == "base: train").arguments[
+            "settings"
+        ]
+
+    assert (settings().rotary, settings().weight_decay) == (False, 0.05)
+    assert settings().dropout != "auto"
+    assert (settings("systems.base.rotary=true").rotary, settings("systems.base.seed=2").rotary) == (True, "auto")
 
 
 @pytest.mark.parametrize(

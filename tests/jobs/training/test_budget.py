@@ -43,6 +43,7 @@ def test_measuring_leaves_a_continued_member_as_it_was(lesson, tmp_path):
         (450_000, 180, {"consistency": 0}, "tiny", 96, 0),
         (450_000, 180, {"epochs": 5}, "tiny", 5, 0),
         (20_000, 600, {}, "tiny", 200, 2),
+        (20_000, 600, {"updates": 62}, "tiny", 2, 0),
         (5_000_000, 60, {}, "tiny", 2.9, 0),
         (5_000_000, 1200, {}, "small", 8.7, 0),
         (5_000_000, 60, {"preset": "small"}, None, 0.44, 0),

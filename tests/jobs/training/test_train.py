@@ -79,6 +79,7 @@ def test_a_member_that_learnt_both_directions_translates_and_scores_the_way_back
     right, wrong = Scorer(member, back=True)(lists)["per_token"].reshape(-1, 2).T
     assert right.mean() > -0.5
     assert (right > wrong).mean() >= 0.9
+    assert load_member(lesson.train(tmp_path / "child", start=tmp_path, updates=1)).back_tag is None
 
 
 def test_the_way_back_needs_a_joint_vocabulary_and_training(tmp_path):
@@ -218,7 +219,7 @@ def test_the_budget_is_whichever_ends_first(budget, updates):
     ],
 )
 def test_what_auto_chooses_is_pinned(tokens, changes, expected):
-    """Stored members keep their keys through a change to these. So say it in the changelog and in `DEFAULTS_THEN`."""
+    """Stored members keep their keys through a change to these. So say it in the changelog and in `defaults_then`."""
     assert chosen_by_auto(tokens, **changes) == pytest.approx(expected, rel=1e-3)
 
 

@@ -185,8 +185,8 @@ class Member(ABC):
         """Before training: the tokens in the corpus's long sentences."""
         self.source_length = max(self.source_length, source_length)
 
-    def learn_both_directions(self) -> bool:
-        """Before training: take a `back_tag`, if it can."""
+    def learn_both_directions(self, wanted: bool) -> bool:
+        """Before training: take a `back_tag` if it can, or else give up the one that it would now forget."""
         return False
 
     def resegment(self, corpus: Tokens, rate: float, seed: int, epoch: int) -> Tokens:

@@ -69,8 +69,8 @@ class ShapeSettings(Settings):
     """Attention heads, which must divide the width."""
     feed_forward: PositiveInt | Auto = "auto"
     """Inner size of the feed-forward blocks. It follows the width in the preset's proportion."""
-    rotary: bool = True
-    """Rotary positions in self-attention, for heads of an even size."""
+    rotary: bool | Auto = "auto"
+    """Rotary positions in self-attention. By default it has them. Heads of an odd size cannot."""
     init: Init = "uniform"
     """How the weight matrices are drawn."""
 

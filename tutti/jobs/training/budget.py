@@ -75,10 +75,15 @@ class Budget:
     def _length(self, tokens: float, parameters: int) -> dict[str, Any]:
         """For the time in which so many tokens can take one pass."""
         settings, corpus, continues = self.settings, self.examples.tokens, self.shape_for is None
-        most = defaults.given(settings.epochs, defaults.MOST_EPOCHS)
-        epochs = max(tokens, 1) / corpus
+        epochs, most = max(tokens, 1) / corpus, defaults.given(settings.epochs, defaults.MOST_EPOCHS)
+        if settings.updates:
+            most = defaults.foreseen_epochs(settings, corpus, continues)
         consistency = defaults.choose_consistency(settings, min(epochs / 2, most), corpus, parameters, continues)
-        return {"epochs": min(epochs / defaults.passes(consistency), most), "consistency": consistency}
+        changes = {"epochs": min(epochs / defaults.passes(consistency), most), "consistency": consistency}
+        if settings.updates:  # It counts the batches that the run would have had without `minutes`.
+            usual = defaults.choose_epochs(settings, corpus, continues) * corpus
+            changes["batch_tokens"] = defaults.choose_batch_tokens(settings, usual)
+        return changes
 
     def _speed(self, settings: LanguageModelSettings, member: Member, seconds: float) -> float:
         """Tokens a second through one pass. At a learning rate of zero, the member stays as it is."""

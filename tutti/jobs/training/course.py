@@ -62,7 +62,7 @@ class Course:
         epochs = updates / batches.per_epoch
         consistency = defaults.choose_consistency(settings, epochs, tokens, size, continues)
         wanted = defaults.choose_both_directions(settings, epochs, tokens, size, continues)
-        if both := wanted and member.learn_both_directions():
+        if both := member.learn_both_directions(wanted):
             batches.turned_share = partial(defaults.turned_share, updates=updates)
         elif isinstance(settings, TrainSettings) and settings.both_directions is True:
             raise JobError(NEEDS_JOINT)

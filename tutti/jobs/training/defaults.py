@@ -34,7 +34,7 @@ def choose_shape(settings: LanguageModelSettings, tokens: int, source_size: int 
     sizes = {"source_size": source_size, "target_size": target_size}
     if not isinstance(settings, TrainSettings) or settings.architecture == "transformer":
         is_even = dimensions["width"] // dimensions["heads"] % 2 == 0
-        sizes["rotary"] = settings.rotary and is_even
+        sizes["rotary"] = given(settings.rotary, True) and is_even
     if not isinstance(settings, TrainSettings):
         return Shape.model_validate(dimensions | sizes | {"encoder_layers": 0, "source_size": None})
     dimensions["encoder_layers"] = given(settings.encoder_layers, layers)
@@ -56,6 +56,13 @@ def choose_batch_tokens(settings: LanguageModelSettings, training_tokens: float)
 def choose_updates(settings: LanguageModelSettings, epochs: float, per_epoch: int) -> int:
     by_epochs = max(1, round(epochs * per_epoch))
     return min(settings.updates or by_epochs, by_epochs) if settings.epochs != "auto" else settings.updates or by_epochs
+
+
+def foreseen_epochs(settings: LanguageModelSettings, tokens: int, continues: bool) -> float:
+    """Those that `epochs` and `updates` allow, before the batches are cut."""
+    epochs = choose_epochs(settings, tokens, continues)
+    per_epoch = max(1, round(tokens / choose_batch_tokens(settings, epochs * tokens)))
+    return choose_updates(settings, epochs, per_epoch) / per_epoch
 
 
 def _overfitting(epochs: float, updates: int, tokens: int, parameters: int) -> float:

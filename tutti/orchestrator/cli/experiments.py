@@ -90,7 +90,7 @@ def plan(
         typer.echo(f"note: {change}")
     if earlier := [step.group for step in steps if step.key in opened.planner.graph.format_1.ranks]:
         names = ", ".join(dict.fromkeys(earlier))
-        typer.echo(f"note: An earlier version trained {names}, with weaker defaults. A new store would have today's.")
+        typer.echo(f"note: An earlier version trained {names}, with weaker defaults. `rotary: true` trains one anew.")
     if totals:
         parts = (spoken(seconds, unit) for unit, seconds in totals.items())
         typer.echo(f"note: Training adds up to about {' and '.join(parts)}.")

@@ -1,5 +1,6 @@
 """How long training will take: its arithmetic, over the speed at which the store's latest members were trained."""
 
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -34,15 +35,13 @@ class Estimates:
         if step.job.kind not in TRAINING:
             return None
         settings, continues = step.arguments["settings"], step.arguments["start"] is not None
-        if settings.minutes:
-            return 60 * settings.minutes, "the clock"
-        corpus, weights = self._tokens(step), self._weights(step)
-        epochs = defaults.choose_epochs(settings, corpus, continues)
-        batch = min(defaults.choose_batch_tokens(settings, epochs * corpus), corpus)
-        tokens = batch * defaults.choose_updates(settings, epochs, round(corpus / batch))
-        consistency = defaults.choose_consistency(settings, tokens / corpus, corpus, weights, continues)
-        flops, unit = self._speed
-        return _flops(weights, tokens, consistency) / flops, unit
+        budget = 60 * (settings.minutes or math.inf), "the clock"
+        if settings.minutes and settings.epochs == "auto" and not settings.updates:
+            return budget
+        corpus, weights, (flops, unit) = self._tokens(step), self._weights(step), self._speed
+        epochs = defaults.foreseen_epochs(settings, corpus, continues)
+        consistency = defaults.choose_consistency(settings, epochs, corpus, weights, continues)
+        return min((_flops(weights, epochs * corpus, consistency) / flops, unit), budget)
 
     def _tokens(self, step: Step) -> int:
         """In an epoch."""

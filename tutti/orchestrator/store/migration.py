@@ -1,6 +1,7 @@
 """Stores of format 1. They are read as they are, and the first run in one brings it to format 2."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -18,8 +19,6 @@ Spec = dict[str, Any]
 TRAINING = ("train", "neural-lm")
 KEEP, KEPT = "keep_checkpoints", 50
 """The setting, and its default in format 1, which keys left out."""
-DEFAULTS_THEN = {"rotary": False, "both_directions": False, "consistency": 0.0, "weight_decay": 0.05}
-"""With these, one of its members goes on or is rebuilt as it began."""
 
 
 def upgrade(store: Store) -> None:
@@ -66,6 +65,14 @@ class Format1Members:
     def key(self, kind: str, version: int, identity: dict[str, Any]) -> str:
         keys = [step_key(kind, version, keeping(identity, count)) for count in (None, *self.counts)]
         return max(keys, key=lambda key: self.ranks.get(key, -1))
+
+
+def defaults_then(member: Path) -> dict[str, Any]:
+    """What `auto` meant in format 1, so that its members go on, or are rebuilt, as the models that they were."""
+    then = {"rotary": False, "both_directions": False, "consistency": 0.0, "weight_decay": 0.05}
+    with suppress(OSError, ValueError, KeyError):  # An unfinished run goes on with today's, which may be lower.
+        then["dropout"] = read_json(member / SUMMARY)["dropout"]
+    return then
 
 
 def keeping(identity: dict[str, Any], count: int | None) -> dict[str, Any]:

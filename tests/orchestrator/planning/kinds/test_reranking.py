@@ -131,12 +131,18 @@ def test_whose_wordiness_the_weights_aim_at(plan, settings, aims_at_corpus):
 
 
 def test_members_that_may_learn_both_directions_are_their_own_reverse_features(plan):
-    text = NEURAL % "kind: rerank, of: ensemble, features: [{reverse: ensemble}]"
+    text = (NEURAL % "kind: rerank, of: ensemble, features: [{reverse: ensemble}]").replace(
+        "grid:", "epochs: 40, grid:"
+    )
     final = plan(text).planner.find_one("final").product
     assert [feature.back for feature in final.translator.features] == [True, True]
     assert final.feature_names["f1"] == "twins/seed=3 reversed"
-    for change in (("grid:", "both_directions: false, grid:"), ("systems:", "  vocabulary: {joint: false}\nsystems:")):
-        with pytest.raises(InputError, match="'ensemble' does not learn `both_directions`"):
+    for change in (
+        ("grid:", "both_directions: false, grid:"),
+        ("epochs: 40", "epochs: 20"),
+        ("systems:", "  vocabulary: {joint: false}\nsystems:"),
+    ):
+        with pytest.raises(InputError, match="'ensemble' does not learn the way back"):
             plan(text.replace(*change))
 
 

@@ -94,10 +94,10 @@ class NativeMember(Member):
         lengths = {"source_length": self.source_length, "target_length": max(self.card.target_length, target_length)}
         self.card = self.card.model_copy(update=lengths)
 
-    def learn_both_directions(self) -> bool:
-        if self.vocabulary.joint:
-            self.back_tag, self.card = BOS, self.card.model_copy(update={"both_directions": True})
-        return self.vocabulary.joint
+    def learn_both_directions(self, wanted: bool) -> bool:
+        both = wanted and self.vocabulary.joint
+        self.back_tag, self.card = BOS if both else None, self.card.model_copy(update={"both_directions": both})
+        return both
 
     def resegment(self, corpus: Tokens, rate: float, seed: int, epoch: int) -> Tokens:
         return corpus.resegmented(self.vocabulary, rate, seed, epoch)

@@ -59,7 +59,7 @@ def with_defaults[S: LanguageModelSettings | MrtSettings](settings: S, parent: P
         return settings
     rate = RATES[foreign.family][bool(foreign.lora)] if foreign else EXPORT_RATE
     defaults: dict[str, Any] = {"optimizer": "adam", "learning_rate": rate * (MRT_SHARE if is_mrt else 1)}
-    if not is_mrt and settings.updates is None:
+    if isinstance(settings, LanguageModelSettings) and not (settings.updates or settings.minutes):
         defaults["epochs"] = EPOCHS
     if not is_mrt and foreign and foreign.family in ("t5", "llm"):
         defaults["label_smoothing"] = 0.0  # As in their own training.

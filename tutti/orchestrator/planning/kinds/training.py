@@ -11,13 +11,14 @@ from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.settings import OneOrMore
+from tutti.jobs.training.defaults import BOTH_DIRECTIONS_EPOCHS
 from tutti.jobs.training.settings import INHERITED, NEEDS_JOINT, AverageSettings, LanguageModelSettings, TrainSettings
 from tutti.orchestrator.planning.graph import Graph, Job
 from tutti.orchestrator.planning.kinds import fine_tuning
 from tutti.orchestrator.planning.kinds.data import VOCABULARY
 from tutti.orchestrator.planning.kinds.exported import IMPORT, export_named, exported_member
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedMember, Product
-from tutti.orchestrator.store.migration import DEFAULTS_THEN
+from tutti.orchestrator.store.migration import defaults_then
 
 TRAIN = Job("train", "tutti.jobs.training.train:train", version=3, neural=True, grouped=True, keeps_checkpoints=True)
 NEURAL_LM = replace(TRAIN, kind="neural-lm")
@@ -84,8 +85,7 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
         metric=MetricSettings(language=context.metric.language, tokenize=context.metric.tokenize),
     )
     if folder.name in context.graph.format_1.ranks:
-        left = type(settings).model_fields.keys() - settings.model_dump(exclude_defaults=True).keys()
-        then = {name: value for name, value in DEFAULTS_THEN.items() if name in left}
+        then = {name: value for name, value in defaults_then(folder).items() if getattr(settings, name, None) == "auto"}
         context.graph.steps[folder.name].arguments["settings"] = settings.model_copy(update=then)
     learnt = tuple(dict.fromkeys([*member.learnt, *corpora]))
     member = replace(member, folder=folder, corpora=corpora, learnt=learnt)
@@ -100,16 +100,18 @@ def _may_be_joint(graph: Graph, vocabulary: Path) -> bool:
 
 
 def may_know_the_way_back(graph: Graph, member: Path) -> bool:
-    """Under `auto`, only the run itself can tell."""
+    """Under `auto` and a budget, only the run itself can tell."""
     step = graph.step_of(member)
     assert step is not None
-    if isinstance(settings := step.arguments.get("settings"), TrainSettings) and settings.both_directions is True:
-        return True
-    if parent := step.arguments.get("start") or step.arguments.get("member"):
-        return may_know_the_way_back(graph, parent)
-    if not isinstance(settings, TrainSettings):
-        return step.job == IMPORT
-    return settings.both_directions == "auto" and _may_be_joint(graph, step.arguments["vocabulary"])
+    if not isinstance(settings := step.arguments.get("settings"), TrainSettings):
+        parent = step.arguments.get("start") or step.arguments.get("member")
+        return may_know_the_way_back(graph, parent) if parent else step.job == IMPORT
+    if settings.both_directions != "auto":
+        return settings.both_directions
+    is_long = (
+        settings.minutes or settings.updates if settings.epochs == "auto" else settings.epochs >= BOTH_DIRECTIONS_EPOCHS
+    )
+    return bool(is_long) and not step.arguments["start"] and _may_be_joint(graph, step.arguments["vocabulary"])
 
 
 def _taught(context: Context, entry: Train, settings: LanguageModelSettings) -> tuple[str, ...]:
