@@ -32,7 +32,8 @@ def test_fast_search_normalises_over_the_shortlist_of_a_saved_member(tmp_path, w
     size = member.target.size
     member.shortlist = Shortlist.learn(*random_pairs(size, 100), size, size)
     member.save(tmp_path)
-    system = Translator([load_member(tmp_path, Cpu())] * 2, DecodeSettings(fast=True, shortlist=True, beam=width))
+    settings = DecodeSettings(fast=True, shortlist=True, beam=width, avoid_loops=False)
+    system = Translator([load_member(tmp_path, Cpu())] * 2, settings)
     sources, expected = member.source.encode(SOURCES), []
     for source, (best,) in zip(sources, system.candidates(sources, 1), strict=True):
         listed = member.shortlist.choices([[*source, EOS]], size, copy=True)[0].tolist()

@@ -115,7 +115,8 @@ def test_a_block_that_the_kernels_do_not_compute_stays_as_it_is(gpu):
 
 
 @on_the_stand_in
-def test_a_beam_step_reads_once_and_launches_little(gpu, monkeypatch):
+@pytest.mark.parametrize(("rotary", "most"), [(False, 120), (True, 145)])
+def test_a_beam_step_reads_once_and_launches_little(gpu, monkeypatch, rotary, most):
     from tests.support.accelerator import COUNTS
 
     def each_step():
@@ -128,12 +129,12 @@ def test_a_beam_step_reads_once_and_launches_little(gpu, monkeypatch):
         steps, reads, launches = np.subtract(*totals)
         return reads / steps, launches / steps
 
-    member = make_member(device=gpu, decoder_layers=4)
+    member = make_member(device=gpu, decoder_layers=4, rotary=rotary)
     reads, launches = each_step()
     assert reads == 1
     assert launches < 70
     monkeypatch.setattr(graphs, "SIZES", (0,))
-    assert each_step()[1] <= 120
+    assert each_step()[1] <= most
 
 
 @on_the_stand_in

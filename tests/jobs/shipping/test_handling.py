@@ -166,9 +166,9 @@ def test_every_candidate_is_intact_whatever_the_model_writes(source, answers):
     [(["left-to-right"] * 2, {}), (["right-to-left"], {"search": "sample"}), (["target-to-source"], {"fast": True})],
 )
 def test_members_that_have_never_seen_a_span_keep_them_all(directions, options):
-    members = [make_member(seed, direction=direction) for seed, direction in enumerate(directions)]
+    members = [make_member(seed, direction=direction, rotary=False) for seed, direction in enumerate(directions)]
     sources = ["a <b>dog</b> runs to %(place)s 🙂 now", "men\nsit: https://example.org/a, %s or %d.\n", "{0} cat"]
-    lists = Translator(members, DecodeSettings(bf16=False, **options)).nbest(sources, 5).joined()
+    lists = Translator(members, DecodeSettings(bf16=False, avoid_loops=False, **options)).nbest(sources, 5).joined()
     assert lists.sizes.min() > 1
     for source, texts in zip(sources, lists.lists(), strict=True):
         assert source not in texts

@@ -47,7 +47,7 @@ def saved(folder, beam=1, **options):
 )
 def test_the_folder_and_its_cards_script_translate_as_the_member_does(tmp_path, direction, vocabulary):
     learnt = Vocabulary.learn(SOURCES * 5, TARGETS * 5, ("en", "de"), VocabularySettings(size=300, **vocabulary))
-    spec = saved(tmp_path, direction=direction, vocabulary=learnt)
+    spec = saved(tmp_path, direction=direction, vocabulary=learnt, rotary=direction != "right-to-left")
     export_ctranslate2(spec, tmp_path / "out", None, ORIGIN)
     member, converted = spec.load(), tutti.load(tmp_path / "out")
     lines = [*SOURCES, *TARGETS, "A Dog, running"]
@@ -74,7 +74,7 @@ def test_the_folder_and_its_cards_script_translate_as_the_member_does(tmp_path, 
 
 
 def test_a_quantised_folder_is_smaller_and_keeps_spans_without_torch(tmp_path):
-    spec = saved(tmp_path, beam=4)
+    spec = saved(tmp_path, beam=4, rotary=False)
     for name in (None, "int8"):
         export_ctranslate2(spec, tmp_path / str(name), name, Origin("toy"))
     assert (tmp_path / "int8/model.bin").stat().st_size < (tmp_path / "None/model.bin").stat().st_size - 50_000
@@ -86,6 +86,11 @@ def test_a_quantised_folder_is_smaller_and_keeps_spans_without_torch(tmp_path):
     command = [sys.executable, "-c", program, "translate", tmp_path / "int8"]
     output = subprocess.run(command, input=f"{source}\n\n", capture_output=True, text=True)
     assert output.stdout == f"{texts[0]}\n\n", output.stderr
+
+
+def test_the_idle_layer_of_a_rotary_member_survives_quantising(tmp_path):
+    agreement = export_ctranslate2(saved(tmp_path, seed=1, width=64), tmp_path / "out", "int8", Origin("toy"))
+    assert agreement.difference < 0.3
 
 
 def test_the_card_counts_what_the_model_alone_breaks(tmp_path):

@@ -119,7 +119,7 @@ def test_forced_scores_and_their_gradients_are_the_models_own(case, device):
 def test_a_beams_scores_are_the_forced_ones(case):
     member = load_member(case[0])
     translator, sources = Translator([member], DecodeSettings(max_length_ratio=0.01)), member.source.encode(SOURCES)
-    owners, tokens, columns = translator._search([sources], 4, several=np.ones(len(sources), bool), keep_truncated=True)
+    owners, tokens, columns = translator._search([sources], 4, several=np.ones(len(sources), bool), keep_all=True)
     lists = [[tokens[row] for row in np.flatnonzero(owners == index)] for index in range(len(sources))]
     with torch.no_grad():
         np.testing.assert_allclose(member.log_probabilities(sources, lists), columns["logprob"], atol=1e-3)

@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import torch
 from ctranslate2.specs import TransformerDecoderSpec, TransformerEncoderSpec, TransformerSpec
-from ctranslate2.specs.transformer_spec import PositionEncoderSpec
 
 from tutti.jobs.data.vocabulary import BOS, EOS, UNK
 from tutti.jobs.errors import InputError
@@ -14,6 +13,7 @@ from tutti.jobs.models.member import Member
 from tutti.jobs.models.native.layers import ROTARY_BASE
 from tutti.jobs.models.native.member import NativeMember
 from tutti.jobs.models.native.transformer import Block, Layer, Transformer, sinusoids
+from tutti.jobs.models.settings import Shape
 from tutti.jobs.systems.serving.folder import POSITIONS, TOKENIZER
 from tutti.jobs.systems.serving.spec import Quantization
 
@@ -28,19 +28,17 @@ def convert(member: Member, folder: Path, quantization: Quantization | None = No
     if not isinstance(network := member.network, Transformer):
         raise InputError(f"CTranslate2 cannot run RNNsearch. {DISTIL}")
     shape = network.shape
-    rotary = {"rotary_dim": 0, "rotary_interleave": False, "rotary_base": ROTARY_BASE} if shape.rotary else {}
     spec = TransformerSpec(
-        TransformerEncoderSpec(shape.encoder_layers, shape.heads, **rotary),
-        TransformerDecoderSpec(shape.decoder_layers, shape.heads, **rotary),
+        _stack(TransformerEncoderSpec, shape.encoder_layers, shape),
+        _stack(TransformerDecoderSpec, shape.decoder_layers, shape),
     )
     for stack, layers, norm in (
         (spec.encoder, network.encoder, network.encoder_norm),
         (spec.decoder, network.decoder, network.decoder_norm),
     ):
         _copy_norm(stack, norm)
-        stack.position_encodings = PositionEncoderSpec()
         stack.position_encodings.encodings = _array(sinusoids(torch.arange(POSITIONS), shape.width))
-        for theirs, layer in zip(stack.layer, layers, strict=True):
+        for theirs, layer in zip(stack.layer[-len(layers) :], layers, strict=True):
             _copy_layer(theirs, cast(Layer, layer))
     spec.encoder.embeddings[0].weight = _array((network.source_embedding or network.target_embedding).weight)
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = _array(network.target_embedding.weight)
@@ -56,6 +54,23 @@ def convert(member: Member, folder: Path, quantization: Quantization | None = No
     spec.optimize(quantization)
     spec.save(str(folder))
     member.vocabulary.save(folder / TOKENIZER)
+
+
+def _stack(spec: Any, depth: int, shape: Shape) -> Any:
+    """CTranslate2 adds no sinusoids if the first layer is rotary. So one goes before it, tiny and with no effect."""
+    if not shape.rotary:
+        return spec(depth, shape.heads)
+    stack = spec(1, shape.heads, head_dim=1)
+    (idle,) = stack.layer
+    attentions = [(idle.self_attention, [3]), *([(idle.attention, [1, 2])] if hasattr(idle, "attention") else [])]
+    blocks = [(block, block.linear, counts) for block, counts in attentions]
+    for block, linears, counts in [*blocks, (idle.ffn, [idle.ffn.linear_0, idle.ffn.linear_1], [1])]:
+        _copy_norm(block, torch.nn.LayerNorm(shape.width))
+        sizes = [*((count * shape.heads, shape.width) for count in counts), (shape.width, shape.heads)]
+        for linear, size in zip(linears, sizes, strict=True):
+            linear.weight = torch.zeros(size)
+    stack.layer += spec(depth, shape.heads, rotary_dim=0, rotary_interleave=False, rotary_base=ROTARY_BASE).layer
+    return stack
 
 
 def _copy_layer(theirs: Any, layer: Layer) -> None:
