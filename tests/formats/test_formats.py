@@ -18,6 +18,8 @@ from tutti.orchestrator.store.garbage import Garbage
 from tutti.orchestrator.store.inventory import Inventory
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+LOOP = re.compile(r"( \w+)\1\1")
+"""The first release let these through."""
 
 
 def test_the_current_formats_have_an_archive():
@@ -28,7 +30,9 @@ def test_the_current_formats_have_an_archive():
 def test_a_store_an_export_and_weights_give_what_they_gave(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path, filter="data")
     toy = Toy(tmp_path, guarded_environment(tmp_path / "network.log"))
-    assert outputs(toy) == {path.name: path.read_text() for path in (tmp_path / "expected").iterdir()}
+    for name, text in outputs(toy).items():
+        for now, then in zip(text.splitlines(), (tmp_path / "expected" / name).read_text().splitlines(), strict=True):
+            assert now == then or (LOOP.search(then) and not LOOP.search(now)), name
     reruns = [line for line in toy.tutti("plan").stdout.splitlines() if line.startswith("run ")]
     assert all(re.match(r"run +\S.*\S  +\S", line) for line in reruns), "A step would rerun, and no reason is given."
 

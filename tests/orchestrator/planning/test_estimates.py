@@ -11,7 +11,8 @@ SYSTEMS = """
 base:    {kind: train, updates: null, epochs: 10}
 longer:  {like: base, epochs: 20}
 twice:   {like: base, consistency: 1}
-timed:   {kind: train, minutes: 3}
+timed:   {kind: train, minutes: 3, updates: null}
+brief:   {kind: train, minutes: 3}
 reverse: {like: base, direction: target-to-source}
 more:    {like: base, corpora: [train, synthetic]}
 further: {like: base, from: base, corpora: synthetic}
@@ -33,6 +34,7 @@ def test_an_estimate_follows_the_work_before_any_step_has_run(toy):
     found = estimates(toy)
     seconds = {name: each / found["base"][0] for name, (each, _) in found.items()}
     assert found["timed"] == (180, "the clock")
+    assert found["brief"][0] < 1
     assert [seconds[name] for name in ("longer", "twice")] == [2, 2]
     assert seconds["more"] == pytest.approx(640 / 600, abs=0.04)
     assert seconds["further"] == pytest.approx(4 * 40 / 600, abs=0.06)

@@ -9,7 +9,7 @@ from tutti.jobs.reranking.columns import Feature
 from tutti.jobs.reranking.selection import finite, linear_scores, prepared
 from tutti.jobs.reranking.weights import Weights
 
-PROPOSED, LEFT = 16, 6
+PROPOSED, LEFT = 42, 5
 """The candidates that each search proposes, and that reach the costly features."""
 
 
