@@ -13,7 +13,7 @@ from tutti.jobs.reranking.tuning import fit_weights
 
 
 def test_the_fast_mode_gives_few_candidates_to_a_costly_feature_and_mostly_chooses_alike(tmp_path):
-    lists, references = corrupted(sentences=80, size=16)
+    lists, references = corrupted(sentences=80, size=40)
     noise = np.random.default_rng(0).normal(size=len(lists.texts))
     values, scored = dict(zip(lists.texts, lists.features["good"] + 50 * noise, strict=True)), []
 
@@ -28,6 +28,6 @@ def test_the_fast_mode_gives_few_candidates_to_a_costly_feature_and_mostly_choos
     system = SimpleNamespace(languages=("en", "en"), nbest=lambda sources, count: lists.top(count))
     exact, fast = (RerankingTranslator([[(system, 50)]], [costly], path, spared) for spared in ((), (0,)))
     chosen = [each.nbest(lists.sources, 1).texts for each in (exact, fast)]
-    assert scored[-2:] == [16, LEFT]
+    assert scored[-2:] == [40, LEFT]
     assert np.equal(*chosen).mean() > 0.95 > 0.5 > np.equal(chosen[0], lists.translations()).mean()
     assert fast.nbest(lists.sources, 50).texts == exact.nbest(lists.sources, 50).texts

@@ -9,8 +9,8 @@ from tutti.jobs.reranking.columns import Feature
 from tutti.jobs.reranking.selection import finite, linear_scores, prepared
 from tutti.jobs.reranking.weights import Weights
 
-PROPOSED, LEFT = 42, 5
-"""The candidates that each search proposes, and that reach the costly features."""
+LEFT = 14
+"""The candidates that reach the costly features. Half as many lost more than 0.2 BLEU, as did narrower searches."""
 
 
 def cascaded(lists: NBest, costly: Mapping[int, Feature], weights: Weights, count: int) -> NBest:

@@ -1,12 +1,11 @@
 """A reranker at work on new text."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tutti.jobs.nbest import NBest
-from tutti.jobs.reranking.cascade import PROPOSED, cascaded
+from tutti.jobs.reranking.cascade import cascaded
 from tutti.jobs.reranking.columns import Feature, with_columns
 from tutti.jobs.reranking.pooling import pooled
 from tutti.jobs.reranking.selection import reranked
@@ -34,8 +33,7 @@ class RerankingTranslator:
         """The best `count` of as many candidates as the weights were tuned on."""
         if not sources:
             return NBest.of([])
-        most = max(PROPOSED, count) if self.spared else sys.maxsize
-        lists = pooled([[system.nbest(sources, min(size, most)) for system, size in each] for each in self.systems])
+        lists = pooled([[system.nbest(sources, size) for system, size in searches] for searches in self.systems])
         columns = [{} if place in self.spared else feature(lists) for place, feature in enumerate(self.features)]
         if self.spared:
             return cascaded(with_columns(lists, columns), self.spared, self.weights, count)
