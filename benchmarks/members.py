@@ -20,6 +20,7 @@ Pairs = list[tuple[str, str]]
 
 SHAPE = {"encoder_layers": 3, "decoder_layers": 2, "width": 128, "heads": 4, "feed_forward": 512}
 RECIPE = {"epochs": 5, "batch_tokens": 1500, "dropout": 0.05, "learning_rate": 0.01, "keep_checkpoints": 0}
+RECIPE |= {"rotary": False}  # With rotary positions, CTranslate2 would have to compute an idle layer too.
 
 
 def member() -> Path:
