@@ -6,6 +6,10 @@ from pathlib import Path
 import pytest
 
 from tutti.jobs.files import read_json, write_json
+from tutti.jobs.lines import read_lines
+from tutti.jobs.systems.export import read_export
+from tutti.jobs.systems.specs import map_decoders
+from tutti.jobs.systems.system import System
 from tutti.orchestrator.api import Results, open_built
 from tutti.orchestrator.planning.built import Built
 from tutti.orchestrator.planning.plan import open_plan
@@ -77,6 +81,12 @@ def test_a_search_of_members_with_keep_checkpoints_keeps_its_study(file, store, 
     store.study(released).touch()
     system = f"systems.tried={{kind: {kind}, search: {{space: {{dropout: [0.1, 0.2]}}}}}}"
     assert open_plan(file, [system], None).planner.searches["tried"].key == released
+
+
+def test_with_its_loops_allowed_an_export_gives_every_line_that_it_gave(file):
+    spec = map_decoders(read_export(file.parent / "exported"), lambda one: one.searching(avoid_loops=False))
+    found = System(spec.load()).translate(read_lines(file.parent / "test.en"))
+    assert found == read_lines(file.parent / "expected/from-export.de")
 
 
 def test_a_winner_that_is_scored_again_is_not_ranked_against_old_scores(file, store, record):

@@ -25,7 +25,7 @@ class Scorer:
     def __init__(self, member: Member, fast: bool = False, back: bool = False) -> None:
         """With `back`, a member that has learnt both directions serves as a target-to-source one."""
         if back and member.back_tag is None:
-            raise JobError("The run was too short to learn the way back by default. Give it `both_directions: true`.")
+            raise JobError("This member did not learn target to source. Train it with `both_directions: true`.")
         self.member, self.budget = member.frozen(fast), member.device.search_tokens(member.cache_width)
         self.back_tag = member.back_tag if back else None
 

@@ -142,7 +142,7 @@ def test_members_that_may_learn_both_directions_are_their_own_reverse_features(p
         ("epochs: 40", "epochs: 20"),
         ("systems:", "  vocabulary: {joint: false}\nsystems:"),
     ):
-        with pytest.raises(InputError, match="'ensemble' does not learn the way back"):
+        with pytest.raises(InputError, match="'ensemble' does not learn target to source"):
             plan(text.replace(*change))
 
 

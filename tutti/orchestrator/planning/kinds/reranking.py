@@ -261,7 +261,7 @@ class Candidates:
         members = spec.members if isinstance(spec, Decoder) and not system.product.reverse else ()
         if not members or not all(may_know_the_way_back(graph, member) for member in members):
             raise self.context.refusal(
-                "features", f"'{system.name}' does not learn the way back. Set its `both_directions: true`."
+                "features", f"'{system.name}' does not learn target to source. Set its `both_directions: true`."
             )
         for member, name in zip(members, system.product.member_names or [system.name], strict=False):
             self._add(f"{name} reversed", ModelScore(member=member, back=True))
