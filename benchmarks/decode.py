@@ -8,13 +8,14 @@ import sys
 import tempfile
 import time
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.decoders.engines import FIXED_STEPS, Case
-from benchmarks.harness import CACHE, data, peer
+from benchmarks.harness import CACHE, data, peer, seconds, tutti
 from benchmarks.members import corpus, member
 from tutti.jobs.data.vocabulary import Vocabulary
 from tutti.jobs.lines import read_lines
@@ -108,24 +109,27 @@ def paragraphs(case):
 
 
 def command(case):
-    """From the start of the process to its end. CTranslate2 has no command, so its side is the script of `engines`."""
+    """From the start of the process to its end. CTranslate2 has no command, so its side is a script of ten lines."""
     from tutti.jobs.decoding.specs import Decoder
     from tutti.jobs.systems.export import export
 
-    def wall(arguments, text):
-        start = time.perf_counter()
-        subprocess.run(arguments, input=text.encode(), stdout=subprocess.DEVNULL, env=environment(case), check=True)
-        return time.perf_counter() - start
-
-    ratios = {}
+    ratios, ours = {}, [Path(sys.executable).with_name("tutti"), "translate"]
     with tempfile.TemporaryDirectory() as folder:
-        export(Decoder(members=case.members), Path(folder))
+        plain, converted = Path(folder, "plain"), Path(folder, "converted")
+        export(Decoder(members=case.members), plain)
+        tutti("export", plain, converted, "--format", "ctranslate2")
+        script = Path(__file__).parent / "decoders" / "script.py"
+        theirs = [sys.executable, script, converted, converted / "tokenizer" / "joint.model", str(case.threads)]
+        # As in an installed package, each module is compiled once.
+        cached = environment(case) | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
         for name, lines in (("command_one_line", case.lines[:1]), ("command", case.lines)):
-            ours = [Path(sys.executable).with_name("tutti"), "translate", folder], "\n".join(lines)
-            theirs = invocation("ctranslate2", replace(case, lines=lines, batches=(64,)))
-            seconds = [min(wall(*side) for _ in range(2)) for side in (ours, theirs)]
-            print(f"{len(lines)} lines from start to end: tutti {seconds[0]:.2f} s, ctranslate2 {seconds[1]:.2f} s")
-            ratios[name] = seconds[1] / seconds[0]
+            options = {"input": "\n".join(lines).encode(), "stdout": subprocess.DEVNULL, "env": cached, "check": True}
+            walls = [
+                seconds(partial(subprocess.run, side, **options), repeats=5)
+                for side in (theirs, [*ours, converted], [*ours, plain])
+            ]
+            print("{} lines: the script {:.2f} s, converted {:.2f} s, plain {:.2f} s".format(len(lines), *walls))
+            ratios |= {name: walls[0] / walls[1], f"{name}_plain": walls[0] / walls[2]}
     return ratios
 
 
@@ -133,7 +137,7 @@ def reranker_fast(folder, threads):
     """A reranker's fast mode beside its exact one on the test set, without loading."""
     import torch
 
-    from tutti.jobs.systems.export import read_export
+    from tutti.jobs.systems.description import read_export
     from tutti.jobs.systems.specs import map_decoders
     from tutti.jobs.systems.system import System
 
@@ -180,7 +184,7 @@ def run(engine, case, quality=False):
     arguments, text = invocation(engine, case)
     done = subprocess.run(arguments, input=text.encode(), stdout=subprocess.PIPE, env=environment(case), check=True)
     result = json.loads(done.stdout)
-    rates = [len(result["output"]) / seconds for seconds in result["seconds"]]
+    rates = [len(result["output"]) / taken for taken in result["seconds"]]
     traits = ["scoring" if case.lists else f"beam {case.beam}", "+".join(Path(path).name for path in case.members)]
     traits += [name for name in ("fast", "alone", "gpu") if getattr(case, name)]
     row = f"{engine:12} {', '.join(traits):42} {max(rates):9.1f} a second ({' '.join(f'{r:.0f}' for r in rates)})"

@@ -13,7 +13,7 @@ from sacrebleu import BLEU, CHRF
 
 from tutti.jobs.lines import read_lines
 from tutti.jobs.shipping.counts import count_broken
-from tutti.jobs.systems.export import read_export
+from tutti.jobs.systems.description import read_export
 from tutti.jobs.systems.system import System
 
 NOUNS = {"dog": "Hund", "street": "Straße", "water": "Wasser", "shirt": "Hemd", "hat": "Hut", "beach": "Strand"}

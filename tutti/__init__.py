@@ -15,7 +15,7 @@ __all__ = ["InputError", "JobError", "Results", "RunError", "load", "results", "
 
 def load(folder: str | Path) -> "System":
     """The system that `tutti export` wrote to `folder`, ready to translate."""
-    from tutti.jobs.systems.export import read_export
+    from tutti.jobs.systems.description import read_export
     from tutti.jobs.systems.system import System
 
     return System(read_export(Path(folder)).load())

@@ -17,6 +17,8 @@ from tutti.jobs.lines import read_lines
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import metric
 
+LEAST_UPDATES = 6
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -36,12 +38,12 @@ class Timing:
 
 
 def speed(name: str, case: Case, seconds: float, warm: int = 3) -> Timing:
-    """Over whole updates, after `warm` of them."""
+    """Over at least `LEAST_UPDATES` whole updates, after `warm` of them."""
     reports = []
     with TemporaryDirectory() as folder, closing(_updates(name, case, Path(folder))) as updates:
         for report in updates:
             reports.append(report)
-            if len(reports) > warm and report[0] - reports[warm - 1][0] > seconds:
+            if len(reports) >= warm + LEAST_UPDATES and report[0] - reports[warm - 1][0] > seconds:
                 break
     return Timing.of(reports[warm - 1 :])
 

@@ -7,7 +7,7 @@ import pytest
 
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.lines import read_lines
-from tutti.jobs.systems.export import read_export
+from tutti.jobs.systems.description import read_export
 from tutti.jobs.systems.specs import map_decoders
 from tutti.jobs.systems.system import System
 from tutti.orchestrator.api import Results, open_built

@@ -8,7 +8,7 @@ import pytest
 
 from tests.formats.make import outputs
 from tests.support.toy import Toy, guarded_environment
-from tutti.jobs.systems import export
+from tutti.jobs.systems import description
 from tutti.orchestrator.planning.built import Built
 from tutti.orchestrator.planning.plan import open_plan
 from tutti.orchestrator.planning.snapshot import record_of
@@ -23,7 +23,7 @@ LOOP = re.compile(r"( \w+)\1\1")
 
 
 def test_the_current_formats_have_an_archive():
-    assert f"store-{store.FORMAT}-export-{export.FORMAT}.tar.xz" in [path.name for path in ARCHIVES]
+    assert f"store-{store.FORMAT}-export-{description.FORMAT}.tar.xz" in [path.name for path in ARCHIVES]
 
 
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)

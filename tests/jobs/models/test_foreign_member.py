@@ -21,7 +21,8 @@ from tutti.jobs.models.devices.cpu.device import Cpu
 from tutti.jobs.models.member import WEIGHTS
 from tutti.jobs.mrt.finetune import mrt
 from tutti.jobs.mrt.settings import MrtSettings
-from tutti.jobs.systems.export import export, read_export
+from tutti.jobs.systems.description import read_export
+from tutti.jobs.systems.export import export
 from tutti.jobs.training.averaging import average
 from tutti.jobs.training.settings import AverageSettings
 from tutti.jobs.work import SUMMARY, Work

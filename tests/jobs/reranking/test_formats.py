@@ -1,6 +1,7 @@
 import gzip
 import json
 import math
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.nbest import NBest
+from tutti.jobs.reranking import formats
 from tutti.jobs.reranking.columns import LEFT_OUT
 from tutti.jobs.reranking.formats import moses_lines, read_nbest
 
@@ -184,6 +186,25 @@ def test_written_lists_read_back(read, texts):
     lists = lists.with_features({"f0.per_token": values, "score": values * 2})
     again = read("\n".join(moses_lines(lists)))
     assert (again.lists(), columns(again)) == (texts, columns(lists))
+
+
+@FUZZ
+@given(
+    st.sampled_from([MOSES, MOSES.replace("lm= ", "lm="), MOSES.replace("lm= ", ""), MOSES.replace("=", ":")]),
+    st.lists(st.tuples(st.integers(0, 120), st.integers(0, 5), st.sampled_from(["", *PIECES, *"e.-&| "])), max_size=3),
+)
+def test_the_shortcut_for_lines_like_the_first_changes_nothing(read, text, edits):
+    def outcome():
+        try:
+            return (lists := read(text)).lists(), repr(columns(lists))
+        except InputError as error:
+            return str(error)
+
+    for start, length, new in edits:
+        text = text[:start] + new + text[start + length :]
+    with patch.object(formats, "_template", return_value=None):
+        expected = outcome()
+    assert outcome() == expected
 
 
 def test_sockeye_text_stays_on_one_line(read):

@@ -12,7 +12,7 @@ from tutti.jobs.metrics.neural.specs import NeuralSettings
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.tuning_metric import TuningMetric
 from tutti.jobs.nbest import NBest
-from tutti.jobs.reranking import search
+from tutti.jobs.reranking import search, tuning_set
 from tutti.jobs.reranking.linear import pairs
 from tutti.jobs.reranking.restarts import SavedRestarts
 from tutti.jobs.reranking.selection import prepared, reranked
@@ -160,6 +160,15 @@ def test_with_split_lines_each_trial_and_each_fold_scores_the_output():
         assert dev.quality(point) == pytest.approx(sacrebleu.corpus_bleu(output, references).score)
         some = sacrebleu.corpus_bleu([output[line] for line in lines], [[references[0][line] for line in lines]])
         assert dev.subset(lines).quality(point) == pytest.approx(some.score)
+
+
+@pytest.mark.parametrize("block", [1, 37, 10_000])
+def test_a_generation_is_scored_as_its_trials_are_alone(block, monkeypatch):
+    monkeypatch.setattr(tuning_set, "BLOCK_CANDIDATES", block)
+    lists, references = in_parts()
+    dev = TuningSet.of(prepared(lists), references, TuningMetric("bleu", ENGLISH))
+    points = np.random.default_rng(0).normal(size=(5, len(dev.names)))
+    assert dev.qualities(points) == pytest.approx(list(map(dev.quality, points)))
 
 
 def test_weights_tuned_on_split_lines_gain_on_new_ones():

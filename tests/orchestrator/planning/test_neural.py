@@ -18,7 +18,8 @@ from tutti.jobs.metrics.neural.metric import _scores_of
 from tutti.jobs.metrics.scoring import Scores
 from tutti.jobs.reranking import neural
 from tutti.jobs.reranking.formats import moses_lines
-from tutti.jobs.systems.export import export, read_export
+from tutti.jobs.systems.description import read_export
+from tutti.jobs.systems.export import export
 from tutti.jobs.work import Work
 from tutti.orchestrator.planning.plan import open_plan
 from tutti.orchestrator.planning.snapshot import record_of

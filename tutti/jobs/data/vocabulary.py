@@ -3,7 +3,7 @@
 import io
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -66,11 +66,11 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Without BOS or EOS."""
-        return list(self._processor.encode(_prepared(texts, self.spelling)))
+        return _each(self._processor.encode, _prepared(texts, self.spelling))
 
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
         """PAD, BOS, EOS and TAG give no text."""
-        texts = self.spelling.undo(self._processor.decode(list(ids))) if len(ids) else []
+        texts = self.spelling.undo(_each(self._processor.decode, ids))
         return [text.strip(" ").replace(STAND_IN, SPACE_MARK) for text in texts]
 
     def resegment(self, ids: list[list[int]], alpha: float, seed: int) -> list[list[int]]:
@@ -127,6 +127,11 @@ class Vocabulary:
         texts = [_prepared(sources, spellings[0]), _prepared(targets, spellings[1])]
         models = [_learn(texts[0] + texts[1], settings)] * 2 if settings.joint else [_learn(t, settings) for t in texts]
         return cls(*map(Tokenizer, models, spellings, languages))
+
+
+def _each(call: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """For a batch, SentencePiece starts a thread, which takes longer than a few sentences do."""
+    return list(map(call, items) if len(items) < 8 else call(list(items)))
 
 
 def _spelling(settings: VocabularySettings, side: Side, language: str) -> Spelling:

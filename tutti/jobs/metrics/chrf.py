@@ -7,6 +7,7 @@ from string import punctuation
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from sacrebleu import CHRF
 
 from tutti.jobs.arrays import Floats, Indices
@@ -41,8 +42,7 @@ class Chrf(StringMetric):
         units = [pairwise_matches(ids, list(map(len, lists)), order) for ids, order in self._units(chain(*lists))]
         for found in zip(*units, strict=True):
             totals = np.concatenate([ngram_totals(lengths, len(matches)) for lengths, matches in found])
-            matches = np.concatenate([matches for _, matches in found], dtype=np.float64)
-            yield _chrf(totals[:, :, None], totals[:, None, :], matches)
+            yield _chrf(totals[:, :, None], totals[:, None, :], [order for _, matches in found for order in matches])
 
     def _units(self, texts: Iterable[str]) -> Iterator[tuple[SymbolIds, int]]:
         """The texts as characters and perhaps as words, each with its longest n-gram."""
@@ -76,7 +76,7 @@ def _counts(pairs: Comparison, order: int) -> Floats:
     return np.stack([totals, reference_totals, matches], axis=1)
 
 
-def _chrf(totals: Floats, reference_totals: Floats, matches: Floats) -> Floats:
+def _chrf(totals: Floats, reference_totals: Floats, matches: Floats | Sequence[NDArray[np.float32]]) -> Floats:
     """All are [orders, ...]. Only the orders that both sides are long enough to have count."""
     orders = np.maximum(((totals > 0) & (reference_totals > 0)).sum(axis=0, dtype=np.uint8), 1)
     precision = sum(found / np.maximum(total, 1) for found, total in zip(matches, totals, strict=True)) / orders

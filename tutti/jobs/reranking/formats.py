@@ -121,14 +121,18 @@ def _numbers(words: Iterable[str], path: Path, line: int) -> list[float]:
 
 def _moses(lines: Lines, path: Path) -> Iterator[ListEntry]:
     """Marian puts alignments and word scores before the features, and Moses puts alignments after the total."""
-    usual = None
+    usual, template, usual_names = None, None, tuple[str, ...]()
     for number, line in lines:
+        if template and (alike := template.fullmatch(line)):
+            sentence, text, *numbers = alike.groups()
+            yield ListEntry(number, int(sentence), text.strip(), usual_names, _numbers(numbers, path, number))
+            continue
         if not (start := MOSES_START.match(line)):
             raise InputError("Expected 'id ||| text ||| features ||| total'.", path, number)
         text, *rest = map(str.strip, line[start.end() :].split(BARS))
         fields = list(dropwhile(NOT_FEATURES.match, rest))
         skipped = sum(map(bool, rest[: len(rest) - len(fields)]))
-        usual = skipped if usual is None and text else usual
+        is_first, usual = usual is None, skipped if usual is None and text else usual
         if (text and skipped != usual) or any(map(NAMED_VALUE.search, fields[1:])):
             raise InputError(f"The fields of this line are not where they should be. {STRAY_BARS}", path, number)
         if len(fields) == 1 and len(fields[0].split()) == 1 and not LABEL.search(fields[0]):
@@ -136,7 +140,17 @@ def _moses(lines: Lines, path: Path) -> Iterator[ListEntry]:
         names, values = parse_features(fields[0] if fields else "", path, number)
         if len(fields) > 1 and fields[1]:
             names, values = (*names, "score"), values + _numbers([fields[1]], path, number)
+        if is_first and text and fields and not skipped:
+            template, usual_names = _template(line, fields[0], len(names)), names
         yield ListEntry(number, int(start[1]), text.replace(ESCAPED_BARS, BARS), names, values)
+
+
+def _template(line: str, features: str, count: int) -> re.Pattern[str] | None:
+    """Matches the lines that are as plain as this one and have its `count` numbers, at a third of the cost."""
+    number = r"(-?+[0-9][-+.0-9e]*+)"
+    words = [re.escape(word) if word[-1] in "=:" else number for word in features.split()]
+    template = re.compile(r" *+\|\|\| *+".join(["([0-9]{1,15})", "([^|&]*+)", " ++".join(words), number]))
+    return template if template.groups == count + 2 and template.fullmatch(line) else None
 
 
 def _fairseq(lines: Lines, path: Path) -> Iterator[ListEntry]:

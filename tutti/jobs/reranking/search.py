@@ -1,6 +1,9 @@
 """Optuna on the corpus score: restarts of CMA-ES from the lists' own ranking, polished by Och's line search."""
 
+import math
 from functools import partial
+from itertools import batched
+from operator import itemgetter
 
 import numpy as np
 import optuna
@@ -49,15 +52,16 @@ def run_trials(dev: TuningSet, trials: int, seed: int) -> tuple[list[Floats], li
     """A trial is a step away from the start. CMA-ES begins in the middle of its box, which is no step at all."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     box: dict[str, BaseDistribution] = dict.fromkeys(dev.names, FloatDistribution(-REACH, REACH))
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.CmaEsSampler(seed=seed))
+    size = 4 + int(3 * math.log(len(box)))  # The usual size of a generation, whose trials are scored together.
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.CmaEsSampler(seed=seed, popsize=size))
     study.enqueue_trial(dict.fromkeys(box, 0.0))
-    points, qualities = [], []
-    for _ in range(trials):
-        trial = study.ask(box)
-        step = trial.params
-        points.append(dev.start + [step[name] for name in box])
-        qualities.append(dev.quality(points[-1]))
-        study.tell(trial, qualities[-1])
+    points, qualities = list[Floats](), list[float]()
+    for numbers in [(0,), *batched(range(1, trials), size)]:
+        generation = [study.ask(box) for _ in numbers]
+        points += [dev.start + itemgetter(*box)(trial.params) for trial in generation]
+        qualities += dev.qualities(np.array(points[numbers[0] :]))
+        for trial in generation:
+            study.tell(trial, qualities[trial.number])
     return points, qualities
 
 
@@ -67,8 +71,8 @@ def polish(dev: TuningSet, weights: Floats, rng: np.random.Generator) -> Floats:
     quality = dev.quality_by(scores)
     for _ in range(SWEEPS):
         before = quality
-        for direction in [*rng.permutation(np.eye(size)), *rng.normal(size=(size, size)) / np.sqrt(size)]:
-            slopes = dev.features @ direction
+        directions = np.vstack([rng.permutation(np.eye(size)), rng.normal(size=(size, size)) / np.sqrt(size)])
+        for direction, slopes in zip(directions, directions @ dev.features.T, strict=True):
             step = best_step(scores, slopes, dev.offsets, dev.additive_statistics, dev.measure.corpus)
             if (reached := dev.quality_by(moved := scores + step * slopes)) >= quality:
                 weights, scores, quality = weights + step * direction, moved, reached

@@ -15,6 +15,9 @@ from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.line_search import winners
 from tutti.jobs.reranking.split_lines import SplitLines
 
+BLOCK_CANDIDATES = 20_000
+"""About as many as have their scores stay in the processor's cache."""
+
 
 @dataclass(frozen=True)
 class TuningSet:
@@ -116,6 +119,21 @@ class TuningSet:
 
     def quality(self, weights: Floats) -> float:
         return self.quality_by(self.features @ weights)
+
+    def qualities(self, points: Floats) -> list[float]:
+        """Of several weights [points, features], for the price of reading the features from memory once."""
+        rows = []
+        for offsets in self._blocks:
+            scores = points @ self.features[offsets[0] : offsets[-1]].T
+            rows.append([winners(own, offsets - offsets[0]) + offsets[0] for own in scores])
+        sums = np.array([self.output_statistics(own).sum(axis=0) for own in np.hstack(rows)])
+        return list(self.measure.corpus(sums).tolist())
+
+    @cached_property
+    def _blocks(self) -> list[Indices]:
+        """The offsets of each stretch of lists."""
+        step = max(1, BLOCK_CANDIDATES * (len(self.offsets) - 1) // len(self.features))
+        return [self.offsets[first : first + step + 1] for first in range(0, len(self.offsets) - 1, step)]
 
     def quality_by(self, scores: Floats) -> float:
         return float(self.measure.corpus(self.output_statistics(winners(scores, self.offsets)).sum(axis=0)))

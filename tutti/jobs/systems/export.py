@@ -5,24 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
 from uuid import uuid4
-
-from pydantic import TypeAdapter, ValidationError
 
 from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.errors import InputError
-from tutti.jobs.files import read_json, write_json
+from tutti.jobs.files import write_json
 from tutti.jobs.hub import MODEL, link
 from tutti.jobs.reranking.specs import Reranker
 from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.settings import map_paths, paths_in
-from tutti.jobs.systems.serving.spec import Converted
+from tutti.jobs.systems.description import describe
 from tutti.jobs.systems.specs import SystemSpec, map_decoders
 from tutti.jobs.work import EVENTS, SCRATCH, Work
 
-FORMAT = 1
-DESCRIPTION = "system.json"
 LEFT_BEHIND = ("checkpoints", SCRATCH, EVENTS, "step.json")
 """What a step's folder holds for training and for the store."""
 
@@ -52,13 +47,6 @@ def export(spec: SystemSpec, folder: Path) -> None:
                 draft / place(reranker.weights), Weights.load(reranker.weights).named(reranker.names).model_dump()
             )
         describe(portable, draft)
-
-
-def describe(spec: SystemSpec | Converted, folder: Path) -> None:
-    """Write the description of what the folder now holds."""
-    files = sorted(filter(Path.is_file, folder.rglob("*")))
-    sizes = {path.relative_to(folder).as_posix(): path.stat().st_size for path in files}
-    write_json(folder / DESCRIPTION, {"format": FORMAT, "system": spec.model_dump(mode="json"), "files": sizes})
 
 
 def export_transformers(spec: SystemSpec, folder: Path) -> None:
@@ -106,37 +94,6 @@ def _rerankers(spec: SystemSpec) -> Iterator[Reranker]:
         yield spec
         for searches in spec.systems:
             yield from _rerankers(searches[0].system)
-
-
-def read_export(folder: Path) -> SystemSpec | Converted:
-    """The spec of an exported system, with its paths inside `folder`."""
-    file = folder / DESCRIPTION
-    if not file.is_file():
-        raise InputError(f"This is not an exported system: it has no {DESCRIPTION}. `tutti export` makes one.", folder)
-    try:
-        description = read_json(file)
-        version = description["format"]
-        if version == FORMAT:
-            kind: Any = Converted if dict(description["system"]).get("kind") == "ctranslate2" else SystemSpec
-            spec: SystemSpec | Converted = TypeAdapter(kind).validate_python(description["system"])
-            sizes = dict(description["files"])
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}.", file) from None
-    except (ValueError, TypeError, KeyError):
-        raise InputError("This file is damaged. Copy or export the system again.", file) from None
-    if version != FORMAT:
-        raise InputError(f"It has format {version}, and this Tutti reads {FORMAT}. Use the Tutti that wrote it.", file)
-    for name, size in sizes.items():
-        if not (folder / name).is_file() or (folder / name).stat().st_size != size:
-            raise InputError("This file is missing or incomplete. Copy or export the system again.", folder / name)
-
-    def inside(path: Path) -> Path:
-        if path.is_absolute() or ".." in path.parts or not (folder / path).exists():
-            raise InputError(f"It names {path}, which is no part of this folder.", file)
-        return folder.resolve() / path
-
-    return cast(SystemSpec | Converted, map_paths(spec, inside))
 
 
 @contextmanager

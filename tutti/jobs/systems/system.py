@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tutti.jobs.nbest import NBest
-from tutti.jobs.systems.specs import Engine
+
+if TYPE_CHECKING:
+    from tutti.jobs.systems.specs import Engine
 
 CHUNK_CHARACTERS = 1 << 19
 """Of source, times the candidates asked for: enough to sort into even batches, and a bound on memory."""
@@ -12,7 +15,7 @@ CHUNK_CHARACTERS = 1 << 19
 
 @dataclass(frozen=True)
 class System:
-    engine: Engine
+    engine: "Engine"
 
     @property
     def languages(self) -> tuple[str, str]:

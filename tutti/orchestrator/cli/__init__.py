@@ -1,5 +1,6 @@
 """The `tutti` command. Its modules import their machinery inside each command, so that `--help` is quick."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -51,6 +52,7 @@ def _tutti(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports and long lists make many objects and little garbage.
     with reporting_errors():
         app(prog_name="tutti")
 

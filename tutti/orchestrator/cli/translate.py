@@ -48,9 +48,8 @@ def translate(
 ) -> None:
     """Translate text line for line, or fill the untranslated entries of a .po or XLIFF file."""
     from tutti.jobs.shipping.settings import checked_pattern
-    from tutti.jobs.systems.export import read_export
+    from tutti.jobs.systems.description import read_export
     from tutti.jobs.systems.serving.spec import Converted
-    from tutti.jobs.systems.specs import map_decoders
     from tutti.jobs.systems.system import System
 
     if nbest and is_document(source):
@@ -69,7 +68,12 @@ def translate(
 
     built = _built(system, file, overrides, store, run)
     spec = built.spec(system) if built else read_export(Path(system))
-    spec = adjusted(spec) if isinstance(spec, Converted) else map_decoders(spec, adjusted, fast)
+    if isinstance(spec, Converted):
+        spec = adjusted(spec)
+    else:
+        from tutti.jobs.systems.specs import map_decoders
+
+        spec = map_decoders(spec, adjusted, fast)
     gc.disable()  # Importing torch makes many lasting objects. Sweeping them takes a quarter of the start-up.
     loaded = System(spec.load())
     gc.freeze()
@@ -116,7 +120,8 @@ def export(
     run: RunOption = None,
 ) -> None:
     """Write a self-contained folder, which `tutti translate DIR` runs anywhere."""
-    from tutti.jobs.systems.export import export, export_transformers, read_export
+    from tutti.jobs.systems.description import read_export
+    from tutti.jobs.systems.export import export, export_transformers
     from tutti.jobs.systems.serving.spec import Converted, require_ctranslate2
 
     if quantize and form != "ctranslate2":

@@ -17,7 +17,8 @@ from tutti.jobs.files import read_json
 from tutti.jobs.lines import read_lines
 from tutti.jobs.models.loading import load_member
 from tutti.jobs.models.member import WEIGHTS
-from tutti.jobs.systems.export import export, export_transformers, read_export
+from tutti.jobs.systems.description import read_export
+from tutti.jobs.systems.export import export, export_transformers
 from tutti.jobs.work import SUMMARY, Work
 from tutti.orchestrator.execution.capacity import Amount, Bookings
 from tutti.orchestrator.planning.plan import open_plan

@@ -8,7 +8,8 @@ from tutti.jobs.models.devices.cpu.device import Cpu
 from tutti.jobs.models.loading import load_member
 from tutti.jobs.shipping.settings import long_source
 from tutti.jobs.shipping.splitting import PATIENCE
-from tutti.jobs.systems.export import describe, new_folder
+from tutti.jobs.systems.description import describe
+from tutti.jobs.systems.export import new_folder
 from tutti.jobs.systems.serving.card import Origin, model_card
 from tutti.jobs.systems.serving.check import Agreement, check
 from tutti.jobs.systems.serving.folder import POSITIONS

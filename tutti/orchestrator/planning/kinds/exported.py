@@ -11,7 +11,7 @@ from tutti.jobs.models.pretrained.folders import CARD
 from tutti.jobs.models.pretrained.settings import Card as PretrainedCard
 from tutti.jobs.models.pretrained.tasks import family_of, vocabulary_digest
 from tutti.jobs.models.settings import Card
-from tutti.jobs.systems.export import DESCRIPTION, read_export
+from tutti.jobs.systems.description import DESCRIPTION, read_export
 from tutti.jobs.training.settings import TrainSettings
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.planning.graph import Job
