@@ -7,7 +7,7 @@ from tests.jobs.training.test_train import CrashError, Interrupted, on_cpu, summ
 from tutti.jobs.models.member import WEIGHTS
 from tutti.jobs.training import budget, defaults
 from tutti.jobs.training.budget import Budget
-from tutti.jobs.training.settings import TrainSettings
+from tutti.jobs.training.settings import LanguageModelSettings, TrainSettings
 from tutti.jobs.work import Work
 
 
@@ -35,6 +35,21 @@ def test_measuring_leaves_a_continued_member_as_it_was(lesson, tmp_path):
     assert (timed / WEIGHTS).read_bytes() == (plain / WEIGHTS).read_bytes()
 
 
+@pytest.fixture
+def settled(tmp_path, monkeypatch):
+    """What a budget chooses, where the speed depends on the weights alone."""
+    monkeypatch.setattr(budget, "trained_size", lambda shape: shape.weights)
+    monkeypatch.setattr(Budget, "_speed", lambda _, settings, shape, seconds: 7.7e9 / shape.weights)
+
+    def settled(settings, tokens):
+        def shape_for(settings):
+            return defaults.choose_shape(settings, tokens, None, 4000)
+
+        return Budget(Work(tmp_path), settings, SimpleNamespace(tokens=tokens), shape_for, shape_for).settled()
+
+    return settled
+
+
 @pytest.mark.parametrize(
     ("tokens", "minutes", "given", "preset", "epochs", "consistency"),
     [
@@ -49,15 +64,23 @@ def test_measuring_leaves_a_continued_member_as_it_was(lesson, tmp_path):
         (5_000_000, 60, {"preset": "small"}, None, 0.44, 0),
     ],
 )
-def test_the_time_decides_the_size_and_the_course(
-    tmp_path, monkeypatch, tokens, minutes, given, preset, epochs, consistency
-):
-    def shape_for(settings):
-        return defaults.choose_shape(settings, tokens, None, 4000)
-
-    monkeypatch.setattr(budget, "trained_size", lambda shape: shape.weights)
-    monkeypatch.setattr(Budget, "_speed", lambda _, settings, shape, seconds: 7.7e9 / shape.weights)
-    settings = TrainSettings(minutes=minutes, **given)
-    found = Budget(Work(tmp_path), settings, SimpleNamespace(tokens=tokens), shape_for, shape_for).settled()
+def test_the_time_decides_the_size_and_the_course(settled, tokens, minutes, given, preset, epochs, consistency):
+    found = settled(TrainSettings(minutes=minutes, **given), tokens)
     assert (found.preset, found.consistency) == (preset or given["preset"], consistency)
     assert found.epochs == pytest.approx(epochs, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("settings", "layers"),
+    [
+        (TrainSettings(minutes=1), (2, 1)),
+        (TrainSettings(minutes=15), (3, 2)),
+        (TrainSettings(minutes=60), (4, 4)),
+        (TrainSettings(minutes=1, decoder_layers=5), (2, 5)),
+        (TrainSettings(minutes=1, preset="tiny"), (4, 4)),
+        (LanguageModelSettings(minutes=1), (0, 1)),
+    ],
+)
+def test_a_short_budget_takes_fewer_of_the_layers_that_are_not_set(settled, settings, layers):
+    shape = defaults.choose_shape(settled(settings, 450_000), 450_000, None, 4000)
+    assert (shape.encoder_layers, shape.decoder_layers) == layers

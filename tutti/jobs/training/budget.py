@@ -63,14 +63,15 @@ class Budget:
         return changes
 
     def _shape(self, tokens: float, weights: int) -> tuple[dict[str, Any], int]:
-        """The largest preset that can be trained well, if the time is enough for so many tokens through `weights`."""
+        """The largest size that can be trained well, if the time is enough for so many tokens through `weights`."""
         if not self.shape_for or self.settings.preset != "auto":
             return {}, weights
-        presets = defaults.suitable_presets(self.examples.tokens)
-        sizes = {each: self.shape_for(self.settings.model_copy(update={"preset": each})).weights for each in presets}
-        fitting = [each for each, size in sizes.items() if tokens * weights / size >= defaults.TOKENS_A_WEIGHT * size]
-        preset = (fitting or presets[:1])[-1]
-        return {"preset": preset}, sizes[preset]
+        sizes = [
+            (each, self.shape_for(self.settings.model_copy(update=each)).weights)
+            for each in defaults.suitable_sizes(self.settings, self.examples.tokens)
+        ]
+        fitting = [(each, size) for each, size in sizes if tokens * weights / size >= defaults.TOKENS_A_WEIGHT * size]
+        return (fitting or sizes[:1])[-1]
 
     def _length(self, tokens: float, parameters: int) -> dict[str, Any]:
         """For the time in which so many tokens can take one pass."""

@@ -25,8 +25,14 @@ def new_shape(settings: LanguageModelSettings, examples: Examples, vocabulary: V
     return defaults.choose_shape(settings, examples.tokens, None if vocabulary.joint else source_size, target_size)
 
 
-def new_member(settings: LanguageModelSettings, examples: Examples, vocabulary: Vocabulary, device: Device) -> Member:
-    shape = new_shape(settings, examples, vocabulary)
+def new_member(
+    settings: LanguageModelSettings,
+    examples: Examples,
+    vocabulary: Vocabulary,
+    device: Device,
+    shape: Shape | None = None,
+) -> Member:
+    shape = shape or new_shape(settings, examples, vocabulary)
     torch.manual_seed(settings.seed)
     network = build_network(shape)
     network.initialise(settings.init)

@@ -1,7 +1,7 @@
 """What `auto` means: the settings that follow from the sizes of the corpus and of the model."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from tutti.jobs.models.settings import Preset, Shape
 from tutti.jobs.training.recipe import Recipe
@@ -12,6 +12,8 @@ PRESET_TOKENS: dict[Preset, float] = {"tiny": 0, "small": 2e6, "base": 2e7, "big
 CONSISTENCY, CONSISTENCY_EPOCHS, BOTH_DIRECTIONS_EPOCHS = 2.0, 36, 36
 TOKENS_A_WEIGHT = 3
 """With less training than this, a smaller model does better in the same time."""
+SHALLOW = ({"encoder_layers": 2, "decoder_layers": 1}, {"encoder_layers": 3, "decoder_layers": 2})
+"""For a budget that is too short for the tiny preset."""
 MOST_EPOCHS = 200
 """More are not worth a budget's minutes."""
 COMPILE_FLOPS = 1e17
@@ -26,6 +28,13 @@ def given[T](value: T | Literal["auto"], default: T) -> T:
 def suitable_presets(tokens: int) -> list[Preset]:
     """From the smallest to the largest that a corpus can fill."""
     return [name for name, least in PRESET_TOKENS.items() if tokens >= least]
+
+
+def suitable_sizes(settings: LanguageModelSettings, tokens: int) -> list[dict[str, Any]]:
+    """The changes to the settings among which a budget chooses, from the smallest."""
+    free = [name for name in ("encoder_layers", "decoder_layers") if getattr(settings, name, None) == "auto"]
+    shallow = [{"preset": "tiny"} | {name: layers[name] for name in free} for layers in SHALLOW]
+    return [*shallow, *({"preset": name} for name in suitable_presets(tokens))]
 
 
 def choose_shape(settings: LanguageModelSettings, tokens: int, source_size: int | None, target_size: int) -> Shape:

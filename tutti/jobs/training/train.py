@@ -14,7 +14,7 @@ from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.models.devices.choice import default_device
 from tutti.jobs.models.loading import load_member
 from tutti.jobs.models.member import Member
-from tutti.jobs.models.settings import Auto, Preset
+from tutti.jobs.models.settings import Shape
 from tutti.jobs.training import defaults
 from tutti.jobs.training.batches import Examples
 from tutti.jobs.training.budget import Budget
@@ -48,21 +48,23 @@ def train(
     examples = Examples(Tokens.load(tokens), direction, settings.max_length)
     examples.note_left_out(work)
     device, pieces = default_device(), None if parent else Vocabulary.load(vocabulary)
+    shape_for = partial(new_shape, examples=examples, vocabulary=pieces) if pieces else None
 
     @lru_cache(1)
-    def member_of(preset: Preset | Auto) -> Member:
+    def member_of(shape: Shape | None) -> Member:
         """A budget tries several sizes, and leaves each as it was."""
-        chosen = settings.model_copy(update={"preset": preset})
-        member = parent or new_member(chosen, examples, cast(Vocabulary, pieces), device)
+        member = parent or new_member(settings, examples, cast(Vocabulary, pieces), device, shape)
         if settings.minutes and defaults.given(settings.compile, settings.minutes >= defaults.COMPILE_MINUTES):
             _compile(work, member)
         return member
 
+    def member_for(chosen: LanguageModelSettings) -> Member:
+        return member_of(shape_for(chosen) if shape_for else None)
+
     with joined(work.group, device):
         if settings.minutes:
-            shape_for = partial(new_shape, examples=examples, vocabulary=pieces) if pieces else None
-            settings = Budget(work, settings, examples, lambda chosen: member_of(chosen.preset), shape_for).settled()
-        member, rows = member_of(settings.preset), examples.rows(0, 0)
+            settings = Budget(work, settings, examples, member_for, shape_for).settled()
+        member, rows = member_for(settings), examples.rows(0, 0)
         sides = examples.source_lengths, examples.target_lengths
         member.note_lengths(*(math.ceil(np.percentile(lengths[rows], 99)) for lengths in sides))
         validation, size = Validation(member, dev_source, dev_references, metric), trained_size(member)
