@@ -127,7 +127,7 @@ class TokensOnly(Plan):
 def run(folder: Path, tokens: bool) -> None:
     plan = open_plan(folder / "experiments.yaml", [], None)
     plan = TokensOnly(plan.file, plan.store) if tokens else plan
-    plan.planner.data.check()
+    plan.planner.data.inputs.check()
     plan.store.create()
     sys.exit(Run(plan, Console(stderr=True), lambda record: None).execute().status != "finished")
 

@@ -13,7 +13,8 @@ from torch import nn
 
 from tutti.jobs.data.vocabulary import Tokenizer, Vocabulary
 from tutti.jobs.files import read_json, write_json
-from tutti.jobs.models.member import CARD, WEIGHTS, Member, save_tensors
+from tutti.jobs.models.member import WEIGHTS, Member, save_tensors
+from tutti.jobs.models.settings import CARD
 
 MAKE = "tests.support.foreign:ForeignMember"
 WIDTH = 48

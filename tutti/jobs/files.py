@@ -3,17 +3,25 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+DRAFT = ".draft"
+XLIFF_ENDINGS = ("xlf", "xliff", "sdlxliff", "mqxliff", "mxliff")
+
+
+def draft_beside(path: Path) -> Path:
+    return path.with_name(f".{uuid4().hex[:8]}{DRAFT}")
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path, which takes the place of `path` if the block ends well."""
-    draft = path.with_name(f".{uuid4().hex[:8]}.draft")
+    draft = draft_beside(path)
     try:
         yield draft
         flush(draft)
@@ -26,6 +34,20 @@ def flush(path: Path) -> None:
     """Wait for the disk, so that a rename cannot outlive the contents in a power cut."""
     with path.open("rb") as file:
         os.fsync(file.fileno())
+
+
+def link(original: Path, copy: Path) -> None:
+    """A second name for a file that never changes, or a copy where the file system allows no such name."""
+    copy.unlink(missing_ok=True)
+    try:
+        copy.hardlink_to(original.resolve())
+    except OSError:
+        copy_whole(original, copy)
+
+
+def copy_whole(original: Path, copy: Path) -> None:
+    with replacing(copy) as draft:
+        shutil.copyfile(original, draft)
 
 
 def checksum(path: Path) -> str:

@@ -17,7 +17,7 @@ from urllib.parse import quote
 from pydantic import AfterValidator, ValidationInfo
 
 from tutti.jobs.errors import InputError, JobError, is_disk_full
-from tutti.jobs.files import read_json, replacing, write_json
+from tutti.jobs.files import copy_whole, link, read_json, write_json
 from tutti.jobs.settings import UNKEYED, Settings
 from tutti.jobs.work import SUMMARY, Work
 
@@ -115,7 +115,7 @@ def fetch(model: Model, folder: Path, progress: Callable[[int, int], None] = lam
         if "/" in name:
             (folder / name).parent.mkdir(exist_ok=True)
         # The hub's cache never changes a file. A user may, and that must not reach the copy.
-        (link if model.repository else _copy)(original, folder / name)
+        (link if model.repository else copy_whole)(original, folder / name)
         done += size
 
 
@@ -137,20 +137,6 @@ def local_folder(model: Model) -> Path:
         paths = {name: hf_hub_download(model.repository, name, revision=model.commit) for name in model.sizes}
     name, path = paths.popitem()
     return Path(path).parents[name.count("/")]
-
-
-def link(original: Path, copy: Path) -> None:
-    """A second name for a file that never changes, or a copy where the file system allows no such name."""
-    copy.unlink(missing_ok=True)
-    try:
-        copy.hardlink_to(original.resolve())
-    except OSError:
-        _copy(original, copy)
-
-
-def _copy(original: Path, copy: Path) -> None:
-    with replacing(copy) as draft:
-        shutil.copyfile(original, draft)
 
 
 def _pinned(name: str, pins: Path) -> Model:

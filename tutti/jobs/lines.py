@@ -16,7 +16,8 @@ from tutti.jobs.errors import InputError
 
 BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 4096
-COMPRESSED = re.compile(r"\.(gz|xz|bz2|zst)$", re.IGNORECASE)
+COMPRESSIONS = "gz|xz|bz2|zst"
+COMPRESSED = re.compile(rf"\.({COMPRESSIONS})$", re.IGNORECASE)
 NOT_TEXT = {
     rb"PK\x03\x04": "a zip archive or a workbook. Name a member, as in a.zip/train.de, or end its name in .xlsx.",
     rb".{257}ustar": "a tar archive. Name a member, as in a.tar.gz/train.de.",
@@ -126,6 +127,11 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
             if text.count("\n") != len(batch):
                 raise ValueError(f"A line for {path} holds a line break.")
             file.write(text.encode())
+
+
+def ending(name: str) -> str:
+    """What follows a file name's last stop, under any compression."""
+    return COMPRESSED.sub("", name).rpartition(".")[2]
 
 
 def name_of(file: Path | BinaryIO) -> str:

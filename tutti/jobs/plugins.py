@@ -39,6 +39,10 @@ class Plugin(Settings):
     home: Path | None = None
     """Within that, the place of the experiments file, from which relative paths start."""
 
+    @property
+    def label(self) -> str:
+        return f"{self.path.name}:{self.function}"
+
     @model_validator(mode="before")
     @classmethod
     def _parse(cls, value: Any, info: ValidationInfo) -> Any:

@@ -12,14 +12,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
-from tutti.jobs.files import flush
+from tutti.jobs.files import draft_beside, flush
 
 EVENTS = "events.jsonl"
 SCRATCH = "scratch"
 CHECKPOINTS = "checkpoints"
 """Published with a training run, but no part of its result: they can be freed."""
+MANIFEST = "step.json"
+"""What the store records of a step."""
 SUMMARY = "summary.json"
 """What a job tells reports of its result."""
 
@@ -33,7 +34,7 @@ class Shard:
     folder: Path
 
     def run(self) -> None:
-        draft = self.folder.with_name(f".{uuid4().hex[:8]}.draft")
+        draft = draft_beside(self.folder)
         draft.mkdir()
         try:
             self.function(draft, self.item)

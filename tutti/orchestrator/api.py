@@ -115,7 +115,7 @@ def run(
     possible = possible_nodes(Path(autoscaler)) if autoscaler else []
     built = open_built(experiment, set, store)
     plan = built.plan([only] if isinstance(only, str) else only)
-    plan.planner.data.check()
+    plan.planner.data.inputs.check()
     plan.store.create()
     # Names and corpus text are text, never markup.
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)

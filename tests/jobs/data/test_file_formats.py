@@ -34,6 +34,7 @@ XLIFF_2 = """<xliff version="2.0" xmlns="urn:oasis:names:tc:xliff:document:2.0" 
 <unit id="1"><originalData><data id="d">&lt;b&gt;</data></originalData>
 <segment><source>Öffne <pc id="1">die</pc> Tür<ph id="2"/></source><target>Open the door</target></segment>
 <ignorable><source> </source></ignorable>
+<segment state="initial"><source>Noch nicht</source><target>Noch nicht</target></segment>
 <segment><source>Danke &amp; tschüss</source><target>Thanks &amp; bye</target></segment></unit></file></xliff>"""
 
 FILES = {

@@ -73,12 +73,12 @@ def test_the_time_decides_the_size_and_the_course(settled, tokens, minutes, give
 @pytest.mark.parametrize(
     ("settings", "layers"),
     [
-        (TrainSettings(minutes=1), (2, 1)),
+        (TrainSettings(minutes=1), (2, 2)),
         (TrainSettings(minutes=15), (3, 2)),
         (TrainSettings(minutes=60), (4, 4)),
         (TrainSettings(minutes=1, decoder_layers=5), (2, 5)),
         (TrainSettings(minutes=1, preset="tiny"), (4, 4)),
-        (LanguageModelSettings(minutes=1), (0, 1)),
+        (LanguageModelSettings(minutes=1), (0, 2)),
     ],
 )
 def test_a_short_budget_takes_fewer_of_the_layers_that_are_not_set(settled, settings, layers):

@@ -26,7 +26,7 @@ def toy(tmp_path):
 
 def estimates(toy):
     plan = open_plan(toy.file, (), None)
-    plan.planner.data.check()
+    plan.planner.data.inputs.check()
     return {step.group: found for step in plan.steps() if (found := Estimates(plan).of(step))}
 
 

@@ -11,9 +11,10 @@ from tutti.jobs.data.corpus import write_corpus
 from tutti.jobs.data.segments import Segment
 from tutti.jobs.errors import InputError
 from tutti.orchestrator.reports.breakdowns import WordGroups
-from tutti.orchestrator.reports.comparison import Pair, marked, print_comparison
+from tutti.orchestrator.reports.comparison import marked, print_comparison
 from tutti.orchestrator.reports.human_evaluation import VERDICT, tally, write_sheet
 from tutti.orchestrator.reports.json_report import as_json
+from tutti.orchestrator.reports.pair import Pair
 
 
 @pytest.fixture(scope="module")

@@ -3,11 +3,11 @@ import pytest
 from tests.support.sketches import Sketch
 from tutti.jobs.errors import InputError
 from tutti.orchestrator.reports import findings
-from tutti.orchestrator.reports.comparison import Pair
 from tutti.orchestrator.reports.joining import joined
 from tutti.orchestrator.reports.json_report import as_json
 from tutti.orchestrator.reports.markup import as_latex
 from tutti.orchestrator.reports.page import as_html
+from tutti.orchestrator.reports.pair import Pair
 from tutti.orchestrator.reports.plots import plots_of
 from tutti.orchestrator.reports.tabular import as_columns
 

@@ -11,11 +11,12 @@ from tutti.jobs.errors import InputError
 from tutti.jobs.lines import read_lines
 from tutti.orchestrator.reports import findings
 from tutti.orchestrator.reports.choice import Choice
-from tutti.orchestrator.reports.comparison import Pair, print_comparison
+from tutti.orchestrator.reports.comparison import print_comparison
 from tutti.orchestrator.reports.joining import joined
 from tutti.orchestrator.reports.json_report import as_json
 from tutti.orchestrator.reports.markup import as_latex, as_markdown
 from tutti.orchestrator.reports.page import as_html
+from tutti.orchestrator.reports.pair import Pair
 from tutti.orchestrator.reports.plots import plots_of
 from tutti.orchestrator.reports.table import results_table
 from tutti.orchestrator.reports.tabular import as_columns

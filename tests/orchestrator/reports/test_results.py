@@ -65,6 +65,14 @@ def test_scores_on_the_tuning_set_are_marked(systems):
     assert tuned == {(name, "dev") for name in ("final", "sweep", "sweep/trial=0", "sweep/trial=1")}
 
 
+def test_a_trial_is_marked_on_the_set_that_judged_it(tmp_path):
+    sketch = Sketch(tmp_path, sets=["dev", "medical"]).add("base", 0.4)
+    sketch.add("sweep/trial=0", 0.3, trial=(0, "complete", 20.0, 1), rate=0.1)
+    sketch.record.systems["sweep/trial=0"].trial.dev = "medical"
+    outputs = sketch.report().results["sweep/trial=0"].outputs
+    assert {name: output.is_tuned for name, output in outputs.items()} == {"dev": False, "medical": True}
+
+
 def test_compute_counts_each_step_that_a_system_rests_on_once(tmp_path):
     sketch = Sketch(tmp_path, lines=3).add("base", 0.4, seconds=100)
     sketch.add("a", 0.4, "mrt", ["base"], seconds=10).add("b", 0.4, "mrt", ["base"], seconds=20)

@@ -14,7 +14,7 @@ from tutti.jobs.data.reading import Block, group_blocks, read_blocks, read_whole
 from tutti.jobs.data.settings import Side, TextSettings
 from tutti.jobs.errors import InputError
 from tutti.jobs.language import canonical, closest, script
-from tutti.jobs.lines import COMPRESSED
+from tutti.jobs.lines import ending
 
 SAMPLE_CHARACTERS = 20_000
 FEWEST_CHARACTERS = 100
@@ -84,7 +84,7 @@ def _crossed(one: Input, sides: list[Side], other: str) -> str:
 
 
 def _is_named_backwards(files: Sequence[Selection], languages: tuple[str, str]) -> bool:
-    endings = [COMPRESSED.sub("", chosen.file.name).rpartition(".")[2] for chosen in files[:2]]
+    endings = [ending(chosen.file.name) for chosen in files[:2]]
     return len(endings) == 2 and all(closest((end,), code) for end, code in zip(endings, languages[::-1], strict=True))
 
 

@@ -47,6 +47,9 @@ class Sentences:
     def lengths(self) -> Indices:
         return np.diff(self.offsets)
 
+    def lists(self) -> list[list[int]]:
+        return [self[row].tolist() for row in range(len(self))]
+
     def take(self, rows: Indices) -> Self:
         """These sentences, packed together in memory."""
         items, offsets = items_of(self.offsets, rows)

@@ -96,9 +96,9 @@ class Vocabulary:
     def languages(self) -> tuple[str, str]:
         return self.source.language, self.target.language
 
-    def sides(self, swapped: bool) -> tuple[Tokenizer, Tokenizer]:
+    def sides(self, direction: str | None) -> tuple[Tokenizer, Tokenizer]:
         """What a model reads and what it writes."""
-        return (self.target, self.source) if swapped else (self.source, self.target)
+        return (self.target, self.source) if direction == "target-to-source" else (self.source, self.target)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)

@@ -11,12 +11,12 @@ from tutti.jobs.arrays import Floats, IdLists, Indices, offsets_of
 from tutti.jobs.decoding.beam import Beam, FusedBeam, Narrowed, Pruned, UnloopedBeam
 from tutti.jobs.decoding.ensemble import Ensemble
 from tutti.jobs.decoding.limits import length_limits
-from tutti.jobs.decoding.loops import SOUND, flaws
+from tutti.jobs.decoding.ranking import Candidates, ranked
 from tutti.jobs.decoding.sampling import Sampler
 from tutti.jobs.decoding.scoring import unit_log_probabilities
 from tutti.jobs.decoding.search import Hypotheses, Strategy, search
 from tutti.jobs.decoding.settings import Combine, DecodeSettings
-from tutti.jobs.errors import InputError, JobError
+from tutti.jobs.errors import InputError
 from tutti.jobs.models.batching import map_batches
 from tutti.jobs.models.member import Member
 from tutti.jobs.nbest import NBest
@@ -62,14 +62,8 @@ class Translator:
         readings = [
             ids if each.source == self.members[0].source else each.source.encode(sources) for each in self.members
         ]
-        owners, tokens, features = self._search(readings, count, np.array(whole_beam, np.bool_) | (count > 1))
-        firsts: dict[tuple[int, str], int] = {}
-        for row, found in enumerate(zip(owners.tolist(), self.members[0].target_texts(tokens), strict=True)):
-            firsts.setdefault(found, row)
-        rows = np.fromiter(firsts.values(), np.int64)
-        offsets = offsets_of(np.bincount(owners[rows], minlength=len(sources)))
-        columns = {name: values[rows] for name, values in features.items()}
-        return NBest(list(sources), [text for _, text in firsts], offsets, columns, [None] * len(sources))
+        found = self._search(readings, count, np.array(whole_beam, np.bool_) | (count > 1))
+        return found.lists(sources, self.members[0].target_texts)
 
     def score_units(self, sources: Sequence[str], translations: Sequence[Sequence[str]]) -> list[Floats]:
         return unit_log_probabilities(self.ensemble.members[0], sources, translations, self.budget, self.settings.bf16)
@@ -86,15 +80,12 @@ class Translator:
 
     def _search(
         self, readings: Sequence[IdLists], count: int, several: NDArray[np.bool_], keep_all: bool = False
-    ) -> tuple[Indices, list[list[int]], dict[str, Floats]]:
-        """The owners, ids and columns of the ranked candidates, given the sentences as each member reads them.
-
-        A sentence gets only its best, unless it is marked in `several`.
-        """
+    ) -> Candidates:
+        """The `ranked` candidates, given the sentences as each member reads them."""
         lengths = np.array([[len(ids) for ids in each] for each in readings], np.int64).max(axis=0)
         limits, width = length_limits(lengths, self.settings.max_length_ratio), self.settings.width(count)
 
-        def find(sentences: Indices, unlooped: bool = False) -> list[Hypotheses]:
+        def find(sentences: Indices, unlooped: bool) -> Candidates:
             def run(places: list[int]) -> Hypotheses:
                 batch = sentences[places]
                 sources = [[each[index] for index in batch.tolist()] for each in readings]
@@ -107,25 +98,12 @@ class Translator:
                 return replace(found, owners=batch[found.owners])
 
             sizes = ((lengths[sentences] + 1) * width).tolist()
-            return map_batches(run, sizes, self.budget, self.ensemble.device, self.settings.bf16)
-
-        def judge(batches: list[Hypotheses]) -> tuple[Hypotheses, dict[str, Floats], Indices]:
+            batches = map_batches(run, sizes, self.budget, self.ensemble.device, self.settings.bf16)
             found = Hypotheses.concatenate(batches, len(self.members))
-            features = self._columns(found, limits)
-            if not avoids_loops:
-                return found, features, features["truncated"].astype(np.int64)
-            truncated, decode = features["truncated"] > 0, self.members[0].target.decode
-            return found, features, flaws(found.tokens, truncated, lambda row: readings[0][found.owners[row]], decode)
+            return Candidates(found.owners, found.tokens, self._columns(found, limits))
 
         avoids_loops = self.settings.avoid_loops and self.settings.search == "beam" and not keep_all
-        found, features, flawed = judge(find(np.arange(len(lengths))))
-        if len(np.unique(found.owners)) < len(lengths):
-            raise JobError("The search found no candidate, so a member's weights are probably not finite numbers.")
-        if avoids_loops and flawed.any() and len(stuck := np.setdiff1d(found.owners, found.owners[flawed == SOUND])):
-            found, features, flawed = judge([found, *find(stuck, unlooped=True)])
-        rows = _ranking(found.owners, features["score"], flawed, several, keep_all)
-        columns = {name: values[rows] for name, values in features.items()}
-        return found.owners[rows], [found.tokens[row] for row in rows.tolist()], columns
+        return ranked(find, readings[0], several, self.members[0].target.decode if avoids_loops else None, keep_all)
 
     def _strategy(self, sources: IdLists, count: int, steps: int) -> Strategy:
         width = self.settings.width(count)
@@ -148,11 +126,3 @@ class Translator:
             **{f"member{index}": column for index, column in enumerate(found.members.T)},
             "truncated": (lengths > limits[found.owners]).astype(np.float64),
         }
-
-
-def _ranking(owners: Indices, scores: Floats, flawed: Indices, several: NDArray[np.bool_], keep_all: bool) -> Indices:
-    """The rows by sentence and score. Flawed ones come last, or only where there is no better one."""
-    order = np.lexsort((-scores, flawed, owners))
-    is_best = np.diff(owners[order], prepend=-1) > 0
-    as_good = keep_all | (flawed[order] == flawed[order[is_best]][owners[order]])
-    return np.asarray(order[is_best | (as_good & several[owners[order]])])

@@ -31,5 +31,8 @@ def p_value(scores: Floats, baseline_scores: Floats, difference: float) -> float
     """How often chance alone gives a difference as large as the one on the whole set."""
     differences = np.abs(scores - baseline_scores)
     # sacreBLEU counts only larger differences, and so gives two identical systems its smallest p-value.
-    as_large = differences - differences.mean() >= abs(difference) - 1e-9
-    return float(as_large.sum() + 1) / (len(scores) + 1)
+    return share_as_large(differences - differences.mean(), difference)
+
+
+def share_as_large(by_chance: Floats, difference: float) -> float:
+    return float((by_chance >= abs(difference) - 1e-9).sum() + 1) / (len(by_chance) + 1)

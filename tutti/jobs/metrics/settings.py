@@ -27,6 +27,10 @@ class Scoring(Settings):
     """Count a difference of case as an edit. As in sacreBLEU, TER ignores case by default."""
 
 
+SCORING = ("language", *Scoring.model_fields)
+"""All that decides a string metric's score."""
+
+
 class MetricSettings(Scoring):
     language: Language
     """The language of the translations."""

@@ -6,7 +6,8 @@ from pkgutil import resolve_name
 from tutti.jobs.files import read_json
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.devices.choice import default_device
-from tutti.jobs.models.member import CARD, Member
+from tutti.jobs.models.member import Member
+from tutti.jobs.models.settings import CARD
 
 MAKES = {
     "native": "tutti.jobs.models.native.member:NativeMember",

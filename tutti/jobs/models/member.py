@@ -23,7 +23,6 @@ from tutti.jobs.files import replacing
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.settings import Direction
 
-CARD = "member.json"
 """In a member's folder. Its key `make` names the class in `loading.MAKES` that reads the folder."""
 WEIGHTS = "weights.safetensors"
 """In a member's folder: what `Member.weights` gave. A checkpoint holds the same names."""
@@ -143,10 +142,15 @@ class Member(ABC):
         owners = np.repeat(np.arange(len(lists)), [len(each) for each in lists])
         targets = Sentences.of([ids for each in lists for ids in each])
         states, labels = self.force(Sentences.of(sources).take(owners), targets), self._labels(targets)
-        rows, ends = np.arange(len(labels)), np.cumsum(targets.lengths + 1) - 1
-        if limits is not None:
-            rows = np.delete(rows, ends[targets.lengths == limits[owners]])
-        return self._totals(states, rows, labels[rows], np.searchsorted(ends, rows), len(targets), temperature)
+        candidates, rows = self._counted(targets, lists, limits)
+        return self._totals(states, rows, labels[rows], candidates[rows], len(targets), temperature)
+
+    @staticmethod
+    def _counted(targets: Sentences, lists: Sequence[IdLists], limits: Indices | None) -> tuple[Indices, Indices]:
+        """The candidate of each label, and the labels that count."""
+        candidates, ends = np.arange(len(targets)).repeat(targets.lengths + 1), np.cumsum(targets.lengths + 1) - 1
+        forced = ends[:0] if limits is None else ends[targets.lengths == limits.repeat(list(map(len, lists)))]
+        return candidates, np.delete(np.arange(len(candidates)), forced)
 
     def frozen(self, fast: bool = False, half: bool = True) -> Self:
         """A copy in its fastest form for `device.inference`. After an update, make another."""

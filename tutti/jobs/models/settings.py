@@ -12,6 +12,7 @@ Direction = Literal["left-to-right", "right-to-left", "target-to-source"]
 Init = Literal["uniform", "normal", "orthogonal"]
 Preset = Literal["tiny", "small", "base", "big"]
 
+CARD = "member.json"
 PRESETS: dict[Preset, dict[str, int]] = {
     "tiny": {"layers": 4, "width": 128, "heads": 4, "feed_forward": 256},
     "small": {"layers": 6, "width": 256, "heads": 4, "feed_forward": 1024},

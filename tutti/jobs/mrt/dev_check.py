@@ -7,7 +7,7 @@ import numpy as np
 
 from tutti.jobs.files import read_json, write_json
 from tutti.jobs.metrics.scoring import score_systems
-from tutti.jobs.metrics.table import lower_is_better
+from tutti.jobs.metrics.table import lower_is_better, metric_key
 from tutti.jobs.mrt.losses import SentenceLoss
 from tutti.jobs.mrt.settings import MrtSettings
 from tutti.jobs.plugins import Plugin
@@ -52,7 +52,7 @@ class DevCheck:
             criterion = self.delta(texts, np.arange(len(texts)), dev.sources, dev.references).mean()
         else:
             criterion = summary[loss] if lower_is_better(loss) else -summary[loss]
-        return {f"dev_{name}": float(summary[name]) for name in [*names, "length_ratio"]} | {
+        return {f"dev_{metric_key(name)}": float(summary[name]) for name in [*names, "length_ratio"]} | {
             CRITERION: float(criterion)
         }
 

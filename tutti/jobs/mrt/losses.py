@@ -39,7 +39,7 @@ class UserLoss:
     """Of several references, the function sees the first."""
 
     def __init__(self, plugin: Plugin) -> None:
-        self.name, self.function = f"{plugin.path.name}:{plugin.function}", plugin.load()
+        self.name, self.function = plugin.label, plugin.load()
 
     def __call__(self, texts: Sequence[str], owners: Indices, sources: Sequence[str], references: References) -> Floats:
         returned = self.function([sources[line] for line in owners], list(texts), [references[0][i] for i in owners])

@@ -63,7 +63,7 @@ class Risk:
 
     def loss(self, batch: Batch) -> tuple[Tensor, Curves]:
         assert batch.sources is not None
-        sources, references = [batch.sources[row].tolist() for row in range(len(batch))], batch.references
+        sources, references = batch.sources.lists(), batch.references
         lists = self.find(sources, batch.number)
         curves: dict[str, Tensor | float] = {
             "distinct_samples": sum(map(len, lists)),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tutti.jobs.nbest import NBest
-from tutti.jobs.reranking.columns import Feature
+from tutti.jobs.reranking.columns import Feature, by_position
 from tutti.jobs.reranking.selection import finite, linear_scores, prepared
 from tutti.jobs.reranking.weights import Weights
 
@@ -19,7 +19,7 @@ def cascaded(lists: NBest, costly: Mapping[int, Feature], weights: Weights, coun
     order = np.lexsort((-linear_scores(ready, weights.rough or {}), lists.owners))
     rows = np.sort(order[lists.ranks < max(LEFT, count)])
     left = lists.take(rows)
-    added = {f"f{i}.{name}": values for i, feature in costly.items() for name, values in feature(left).items()}
+    added = by_position((index, feature(left)) for index, feature in costly.items())
     ready = ready.take(rows).with_features({name: finite(values, left) for name, values in added.items()})
     scores = linear_scores(ready, weights.weights)
     return left.with_features(added | {"score": scores}).ranked(scores).top(count)

@@ -1,13 +1,14 @@
 """A feature's values: a column of numbers for each thing that it measures, with a row for each candidate."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tutti.jobs.arrays import Floats
 from tutti.jobs.nbest import GROUP_CANDIDATES, NBest, Span
 from tutti.jobs.parquet import read_rows
+from tutti.jobs.reranking.names import feature_position
 
 Columns = dict[str, Floats]
 Feature = Callable[[NBest], Columns]
@@ -24,8 +25,11 @@ def with_columns(lists: NBest, features: Sequence[Columns]) -> NBest:
     They go by position because the names of systems must stay out of steps.
     """
     own = {name: values for name, values in lists.features.items() if not POSITIONAL.match(name)}
-    added = {f"f{i}.{name}": values for i, columns in enumerate(features) for name, values in columns.items()}
-    return replace(lists, features=own | added)
+    return replace(lists, features=own | by_position(enumerate(features)))
+
+
+def by_position(features: Iterable[tuple[int, Columns]]) -> Columns:
+    return {f"{feature_position(i)}.{name}": values for i, columns in features for name, values in columns.items()}
 
 
 def load_with_features(lists: Path, features: Sequence[Path], span: Span | None = None) -> NBest:

@@ -20,7 +20,7 @@ def function_feature(plugin: Plugin) -> Feature:
             return {str(name): np.asarray(values, float).reshape(len(lists.texts)) for name, values in named.items()}
         except (TypeError, ValueError) as error:
             raise JobError(
-                f"{plugin.path.name}:{plugin.function} must return one number for each of its {len(lists.texts)} "
+                f"{plugin.label} must return one number for each of its {len(lists.texts)} "
                 f"candidates, or a dictionary of such lists: {error}."
             ) from None
 

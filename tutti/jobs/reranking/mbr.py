@@ -11,6 +11,7 @@ from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import METRICS
 from tutti.jobs.nbest import NBest
 from tutti.jobs.reranking.columns import Columns
+from tutti.jobs.reranking.names import feature_position
 from tutti.jobs.reranking.selection import expectation, linear_scores, prepared
 from tutti.jobs.reranking.settings import MbrSettings, Weighting, WeightingSettings
 from tutti.jobs.reranking.weights import Weights
@@ -56,6 +57,6 @@ def choices(settings: MbrSettings, lists: NBest, metric: MetricSettings) -> dict
     return {
         key: Weights(weights=weights, utility=settings.utility, metric=metric)
         if settings.utility in METRICS
-        else Weights(weights={f"f0.{column_name(key)}": 1}, metric=metric)
+        else Weights(weights={f"{feature_position(0)}.{column_name(key)}": 1}, metric=metric)
         for key, weights in weightings(settings, lists).items()
     }

@@ -21,6 +21,10 @@ def system_position(index: int) -> str:
     return f"s{index}" if index else DECODER
 
 
+def feature_position(index: int) -> str:
+    return f"f{index}"
+
+
 def feature_of(column: str) -> str:
     return DECODER if DECODERS_OWN.fullmatch(column) else column.partition(".")[0]
 

@@ -19,7 +19,7 @@ from tutti.jobs.reranking.columns import load_with_features
 from tutti.jobs.reranking.line_search import winners
 from tutti.jobs.reranking.linear import pairwise_rank, regression
 from tutti.jobs.reranking.mbr import choices
-from tutti.jobs.reranking.names import feature_of
+from tutti.jobs.reranking.names import feature_of, feature_position
 from tutti.jobs.reranking.restarts import SavedRestarts
 from tutti.jobs.reranking.search import search
 from tutti.jobs.reranking.selection import expected_utility, linear_scores, prepared, sparse_columns
@@ -138,7 +138,7 @@ def rough_weights(dev: TuningSet, weights: Floats, costly: Collection[int]) -> d
 
     Their own tuned weights would not do, since these partly cancel what the costly columns say.
     """
-    dear = {f"f{index}" for index in costly}
+    dear = set(map(feature_position, costly))
     cheap = np.array([feature_of(name) not in dear for name in dev.names], np.bool_)
     rough = np.zeros(len(weights))
     rough[cheap] = np.linalg.lstsq(dev.features[:, cheap], dev.features @ weights, rcond=1e-4)[0]

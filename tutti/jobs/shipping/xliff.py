@@ -10,7 +10,7 @@ from typing import Any
 from lxml import etree
 
 from tutti.jobs.data.formats.markup import inherited, text_of
-from tutti.jobs.data.formats.memories import UNFINISHED
+from tutti.jobs.data.formats.memories import is_placeholder, is_translatable
 from tutti.jobs.errors import InputError
 from tutti.jobs.shipping.files import Filled, Translate, check_language
 from tutti.jobs.shipping.spans import Span, broken_kinds
@@ -122,21 +122,15 @@ def fill_xliff(data: bytes, path: Path, translate: Translate, languages: tuple[s
 
 
 def _untranslated(root: Any) -> Iterator[Segment]:
-    """A target that only repeats its source is untranslated too, if its state says so."""
     for holder in root.iter("{*}trans-unit", "{*}segment"):
         source = next(
             (found for name in ("seg-source", "source") if (found := holder.find(f"{{*}}{name}")) is not None), None
         )
-        if (
-            source is None
-            or inherited(holder, "translate") == "no"
-            or holder.get("restype") == "x-gettext-domain-header"
-        ):
+        if source is None or not is_translatable(holder):
             continue
         target = holder.find("{*}target")
         is_empty = target is None or not (text_of(target).strip() or (len(target) and not text_of(source).strip()))
-        is_new = target is not None and (target.get("state") in UNFINISHED or holder.get("state") == "initial")
-        if is_empty or (is_new and text_of(target) == text_of(source)):
+        if is_empty or is_placeholder(holder, source, target):
             yield Segment(holder, source)
 
 

@@ -5,20 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from uuid import uuid4
 
 from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.errors import InputError
-from tutti.jobs.files import write_json
-from tutti.jobs.hub import MODEL, link
+from tutti.jobs.files import draft_beside, link, write_json
+from tutti.jobs.hub import MODEL
 from tutti.jobs.reranking.specs import Reranker
 from tutti.jobs.reranking.weights import Weights
 from tutti.jobs.settings import map_paths, paths_in
 from tutti.jobs.systems.description import describe
 from tutti.jobs.systems.specs import SystemSpec, map_decoders
-from tutti.jobs.work import EVENTS, SCRATCH, Work
+from tutti.jobs.work import CHECKPOINTS, EVENTS, MANIFEST, SCRATCH, Work
 
-LEFT_BEHIND = ("checkpoints", SCRATCH, EVENTS, "step.json")
+LEFT_BEHIND = (CHECKPOINTS, SCRATCH, EVENTS, MANIFEST)
 """What a step's folder holds for training and for the store."""
 
 
@@ -100,7 +99,7 @@ def _rerankers(spec: SystemSpec) -> Iterator[Reranker]:
 def new_folder(folder: Path) -> Iterator[Path]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError("This exists already. Name a new or empty folder.", folder)
-    draft = folder.resolve().with_name(f".{uuid4().hex[:8]}.draft")
+    draft = draft_beside(folder.resolve())
     try:
         draft.mkdir(parents=True)
         yield draft

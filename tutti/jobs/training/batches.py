@@ -50,7 +50,7 @@ class Batch:
 
     @property
     def references(self) -> list[list[int]]:
-        return [self.targets[row].tolist() for row in range(len(self))]
+        return self.targets.lists()
 
     def take(self, rows: Indices) -> Self:
         return type(self)(self.sources and self.sources.take(rows), self.targets.take(rows), self.number)

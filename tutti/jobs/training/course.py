@@ -20,9 +20,8 @@ from tutti.jobs.training.settings import NEEDS_JOINT, LanguageModelSettings, Tra
 
 
 def new_shape(settings: LanguageModelSettings, examples: Examples, vocabulary: Vocabulary) -> Shape:
-    sizes = [vocabulary.source.size, vocabulary.target.size]
-    source_size, target_size = reversed(sizes) if examples.direction == "target-to-source" else sizes
-    return defaults.choose_shape(settings, examples.tokens, None if vocabulary.joint else source_size, target_size)
+    source, target = vocabulary.sides(examples.direction)
+    return defaults.choose_shape(settings, examples.tokens, None if vocabulary.joint else source.size, target.size)
 
 
 def new_member(

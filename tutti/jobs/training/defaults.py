@@ -12,7 +12,7 @@ PRESET_TOKENS: dict[Preset, float] = {"tiny": 0, "small": 2e6, "base": 2e7, "big
 CONSISTENCY, CONSISTENCY_EPOCHS, BOTH_DIRECTIONS_EPOCHS = 2.0, 36, 36
 TOKENS_A_WEIGHT = 3
 """With less training than this, a smaller model does better in the same time."""
-SHALLOW = ({"encoder_layers": 2, "decoder_layers": 1}, {"encoder_layers": 3, "decoder_layers": 2})
+SHALLOW = ({"encoder_layers": 2, "decoder_layers": 2}, {"encoder_layers": 3, "decoder_layers": 2})
 """For a budget that is too short for the tiny preset."""
 MOST_EPOCHS = 200
 """More are not worth a budget's minutes."""
@@ -111,6 +111,10 @@ def choose_consistency(
 
 def passes(consistency: float) -> int:
     return 2 if consistency else 1
+
+
+def flops(weights: int, tokens: float, consistency: float) -> float:
+    return 6 * weights * tokens * passes(consistency)
 
 
 def choose_both_directions(

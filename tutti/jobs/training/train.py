@@ -69,7 +69,8 @@ def train(
         member.note_lengths(*(math.ceil(np.percentile(lengths[rows], 99)) for lengths in sides))
         validation, size = Validation(member, dev_source, dev_references, metric), trained_size(member)
         course = Course.of(settings, member, examples, validation.batch.tokens, continues=bool(parent))
-        if not settings.minutes and defaults.given(settings.compile, 6 * size * course.tokens > defaults.COMPILE_FLOPS):
+        is_long = defaults.flops(size, course.tokens, course.loss.consistency) > defaults.COMPILE_FLOPS
+        if not settings.minutes and defaults.given(settings.compile, is_long):
             _compile(work, member)
         keep = defaults.choose_kept_checkpoints(settings, size, needed_checkpoints)
         is_cheap = course.tokens > 50 * validation.batch.tokens  # Then the further points add 5% to the run at most.

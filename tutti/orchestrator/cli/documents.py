@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, BinaryIO
 import typer
 
 from tutti.jobs.errors import InputError
-from tutti.jobs.files import replacing
+from tutti.jobs.files import XLIFF_ENDINGS, replacing
 
 if TYPE_CHECKING:
     from tutti.jobs.systems.system import System
 
 FILLERS = dict.fromkeys([".po", ".pot"], "tutti.jobs.shipping.po:fill_po")
-FILLERS |= dict.fromkeys([".xlf", ".xliff", ".sdlxliff", ".mqxliff"], "tutti.jobs.shipping.xliff:fill_xliff")
+FILLERS |= {f".{ending}": "tutti.jobs.shipping.xliff:fill_xliff" for ending in XLIFF_ENDINGS}
 SIGNS = {".po": re.compile(r'^(msgid|msgstr)\s+".*"\s*$', re.MULTILINE), ".xlf": re.compile(r"<xliff\s[^>]*version=")}
 
 

@@ -68,7 +68,7 @@ def plan(
 
     file, systems = file_and_systems(file, only, more)
     opened = open_plan(file, overrides, store, systems)
-    opened.planner.data.check()
+    opened.planner.data.inputs.check()
     reasons = Reasons(opened)
     steps = {step: reasons.verdict(step) for step in opened.steps()}
     width = min(48, max(len(step.label) for step in steps))

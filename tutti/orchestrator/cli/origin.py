@@ -4,6 +4,7 @@ from os.path import commonpath
 from pathlib import Path
 
 from tutti.jobs.lines import read_lines
+from tutti.jobs.metrics.settings import SCORING
 from tutti.jobs.systems.serving.card import Origin
 from tutti.orchestrator.reports.steps import Steps, ancestry
 from tutti.orchestrator.store.records import RunRecord
@@ -27,9 +28,7 @@ def origin_of(store: Store, record: RunRecord, name: str) -> Origin:
         corpora={title.removeprefix("clean "): each["kept"] for title, each in summaries.items() if "kept" in each},
         files={path.relative_to(root).as_posix(): digest for path, digest in files.items()},
         scores={title: summary for title, summary in scores.items() if summary},
-        metric={
-            key: metric[key] for key in ("language", "tokenize", "lowercase", "ter_case_sensitive") if key in metric
-        },
+        metric={key: metric[key] for key in SCORING if key in metric},
         dev_sources=sources,
         dev_references=references,
     )

@@ -96,7 +96,8 @@ def compare(
     from rich.console import Console
 
     from tutti.orchestrator.reports import human_evaluation
-    from tutti.orchestrator.reports.comparison import Pair, print_comparison, shared_sets
+    from tutti.orchestrator.reports.comparison import print_comparison
+    from tutti.orchestrator.reports.pair import Pair, shared_sets
 
     if sheet and tally:
         raise typer.BadParameter("Give --sheet to write a sheet, or --tally to count one.")

@@ -8,8 +8,9 @@ from typing import Any
 from tutti.jobs.data.corpus import shards_of
 from tutti.jobs.data.vocabulary import usual_size
 from tutti.jobs.files import read_json
-from tutti.jobs.models.settings import Shape
+from tutti.jobs.models.settings import CARD, Shape
 from tutti.jobs.training import defaults
+from tutti.jobs.training.defaults import flops
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.planning.graph import Step
 from tutti.orchestrator.planning.kinds.data import CLEAN, READ
@@ -28,7 +29,7 @@ class Estimates:
     """The plan's data must have been checked."""
 
     def __init__(self, plan: Plan) -> None:
-        self._store, self._graph, self._sizes = plan.store, plan.planner.graph, plan.planner.data.sizes
+        self._store, self._graph, self._sizes = plan.store, plan.planner.graph, plan.planner.data.inputs.sizes
 
     def of(self, step: Step) -> tuple[float, str] | None:
         """For a training step: its seconds, and whether those are of a core, of a GPU, or of the clock."""
@@ -38,10 +39,10 @@ class Estimates:
         budget = 60 * (settings.minutes or math.inf), "the clock"
         if settings.minutes and settings.epochs == "auto" and not settings.updates:
             return budget
-        corpus, weights, (flops, unit) = self._tokens(step), self._weights(step), self._speed
+        corpus, weights, (speed, unit) = self._tokens(step), self._weights(step), self._speed
         epochs = defaults.foreseen_epochs(settings, corpus, continues)
         consistency = defaults.choose_consistency(settings, epochs, corpus, weights, continues)
-        return min((_flops(weights, epochs * corpus, consistency) / flops, unit), budget)
+        return min((flops(weights, epochs * corpus, consistency) / speed, unit), budget)
 
     def _tokens(self, step: Step) -> int:
         """In an epoch."""
@@ -78,7 +79,7 @@ class Estimates:
     @cached_property
     def _speed(self) -> tuple[float, str]:
         runs: list[tuple[dict[str, Any], dict[str, Any]]] = []
-        for path in sorted(self._store.steps.glob("*/member.json"), key=lambda path: -path.stat().st_mtime):
+        for path in sorted(self._store.steps.glob(f"*/{CARD}"), key=lambda path: -path.stat().st_mtime):
             manifest = self._store.manifest(path.parent.name) or {}
             seconds = manifest.get("gpu_seconds") or manifest.get("cpu_seconds", 0)
             is_telling = manifest.get("kind") in TRAINING and seconds >= LEAST_SECONDS
@@ -90,15 +91,11 @@ class Estimates:
             return CORE_FLOPS, "a core"
         held, unit = ("gpu_seconds", "a GPU") if runs[0][0]["gpu_seconds"] else ("cpu_seconds", "a core")
         runs = [run for run in runs if bool(run[0]["gpu_seconds"]) == (held == "gpu_seconds")]
-        flops = sum(
-            _flops(Shape(**run["shape"]).weights, run["updates"] * run["batch_tokens"], run.get("consistency", 0))
+        work = sum(
+            flops(Shape(**run["shape"]).weights, run["updates"] * run["batch_tokens"], run.get("consistency", 0))
             for _, run in runs
         )
-        return flops / sum(manifest[held] for manifest, _ in runs), unit
-
-
-def _flops(weights: int, tokens: float, consistency: float) -> float:
-    return 6 * weights * tokens * defaults.passes(consistency)
+        return work / sum(manifest[held] for manifest, _ in runs), unit
 
 
 def spoken(seconds: float, unit: str) -> str:

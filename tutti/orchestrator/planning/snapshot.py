@@ -124,7 +124,13 @@ def _trials(plan: Plan) -> Iterable[tuple[str, tuple[PlannedSystem, TrialRecord 
 def _trial(search: Search, trial: "Trial", rank: int | None = None) -> TrialRecord:
     value = None if trial.value is None else search.sign * trial.value
     return TrialRecord(
-        search=search.variant.name, number=trial.number, state=trial.state, metric=search.metric, value=value, rank=rank
+        search=search.variant.name,
+        number=trial.number,
+        state=trial.state,
+        metric=search.metric,
+        value=value,
+        dev=next((planned.dev for _, planned in search.trials.values() if planned), "dev"),
+        rank=rank,
     )
 
 

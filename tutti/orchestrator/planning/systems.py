@@ -191,8 +191,7 @@ class Planner:
         """A trial sees its dev set alone."""
         planned = self._plan(variant)
         product = planned.product
-        name = product.member.dev if product.member else getattr(planned.entry, "dev", None) or "dev"
-        dev = self.data.sets[name]
+        dev = self.data.sets[name := planned.dev]
         if product.decode:
             # The objective holds no other neural metric, so that adding one leaves the study as it is.
             target = variant.search.metric if variant.search else "bleu"

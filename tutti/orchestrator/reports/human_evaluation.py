@@ -16,9 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tutti.jobs.errors import InputError
-from tutti.orchestrator.reports.comparison import Pair, shares
 from tutti.orchestrator.reports.escaping import printable, spreadsheet
 from tutti.orchestrator.reports.findings import judgement
+from tutti.orchestrator.reports.pair import Pair, shares
 
 CODE, VERDICT = "item", "better (1 or 2; 0 if equal)"
 ANSWERS = {"1": 1, "2": 2, "0": 0, "=": 0, "equal": 0, "same": 0, "tie": 0}

@@ -238,7 +238,8 @@ def _searches(report: Report) -> Iterator[Plot]:
         trials = [trial for result in results if (trial := result.system.trial)]
         if scores := {trial.number: trial.value for trial in trials if trial.value is not None}:
             measure = trials[0].metric
-            draw = partial(_draw_history, scores, lower_is_better(measure), f"{metric_title(measure)} on dev")
+            axis = f"{metric_title(measure)} on {trials[0].dev}"
+            draw = partial(_draw_history, scores, lower_is_better(measure), axis)
             caption = f"The {len(scores)} of its {len(trials)} trials that ran to their end."
             yield Plot(f"Optuna's trials for {report.label(name)}", caption, draw)
 

@@ -12,7 +12,7 @@ from tutti.jobs.shipping.counts import Count, count_broken
 from tutti.orchestrator.reports.gains import add_gains
 from tutti.orchestrator.reports.results import Output, Report, Result, State, own_steps
 from tutti.orchestrator.reports.seeds import means_of
-from tutti.orchestrator.reports.sets import DEV, ReportedSet, SetReader
+from tutti.orchestrator.reports.sets import ReportedSet, SetReader
 from tutti.orchestrator.reports.significance import Bootstrap, Statistics
 from tutti.orchestrator.reports.steps import Steps, ancestry
 from tutti.orchestrator.store.records import RunRecord, SystemRecord
@@ -60,7 +60,7 @@ class Reporter:
         )
 
     def _outputs(self, system: SystemRecord, sets: dict[str, ReportedSet]) -> Iterator[tuple[str, Output]]:
-        tuned_on = {system.tuned_on, DEV if system.trial else None}
+        tuned_on = {system.tuned_on, system.trial.dev if system.trial else None}
         for name, found in sets.items():
             evaluation = system.sets.get(found.whole or name)
             if evaluation is None or not self._steps.is_done(evaluation.translations):

@@ -11,13 +11,13 @@ import numpy as np
 from tutti.jobs.data.words import Fingerprints, fingerprints
 from tutti.jobs.files import checksum, read_json
 from tutti.jobs.lines import read_lines
+from tutti.jobs.metrics.settings import SCORING
 from tutti.orchestrator.reports.steps import Steps
 from tutti.orchestrator.store.records import RunRecord
 from tutti.orchestrator.store.steps import key_for
 
 DEV, TUNE = "dev", "tune"
 TRAINING = "the training data"
-SCORING = ("language", "tokenize", "lowercase", "ter_case_sensitive")
 """The settings under which the same text gets other scores."""
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tutti.jobs.arrays import Floats
-from tutti.jobs.metrics.bootstrap import RESAMPLES, margin, p_value, resampled_sums
+from tutti.jobs.metrics.bootstrap import RESAMPLES, margin, p_value, resampled_sums, share_as_large
 from tutti.jobs.metrics.scoring import Scores
 from tutti.jobs.metrics.settings import SIGNIFICANT
 from tutti.jobs.metrics.table import entry, lower_is_better, metric
@@ -97,8 +97,7 @@ def gain(ours: Resampled, theirs: Resampled, is_paired: bool = False) -> Gain:
     if len(ours.scores) == len(theirs.scores) == 1:
         return Gain(value, margin(differences), p_value(ours.samples, theirs.samples, value))
     differences += seed_noise([ours.scores - theirs.scores] if is_paired else [ours.scores, theirs.scores])
-    as_large = np.abs(differences - np.median(differences)) >= abs(value) - 1e-9
-    return Gain(value, margin(differences), float(as_large.sum() + 1) / (len(differences) + 1))
+    return Gain(value, margin(differences), share_as_large(np.abs(differences - np.median(differences)), value))
 
 
 def seed_noise(groups: Sequence[Floats]) -> Floats:

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Self
 from uuid import uuid4
 
-from tutti.jobs.files import checksum, flush, write_json
-from tutti.jobs.work import CHECKPOINTS, EVENTS, SCRATCH
+from tutti.jobs.files import DRAFT, checksum, flush, write_json
+from tutti.jobs.work import CHECKPOINTS, EVENTS, MANIFEST, SCRATCH
 from tutti.orchestrator.store.inventory import Inventory
-from tutti.orchestrator.store.steps import MANIFEST, Manifest, Store, read_manifest, result_digest
+from tutti.orchestrator.store.steps import Manifest, Store, read_manifest, result_digest
 
 RESUMED_FROM = (SCRATCH, CHECKPOINTS, EVENTS, MANIFEST)
 PREDECESSOR = f"{SCRATCH}/.replaced"
@@ -73,7 +73,7 @@ class Attempt:
         files: dict[str, dict[str, int | str]] = {}
         for path in sorted(filter(Path.is_file, self.folder.rglob("*"))):
             name = path.relative_to(self.folder)
-            if path.suffix == ".draft":
+            if path.suffix == DRAFT:
                 path.unlink()
             elif name.parts[0] not in (SCRATCH, MANIFEST):
                 flush(path)

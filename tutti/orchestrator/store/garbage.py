@@ -13,11 +13,11 @@ from uuid import uuid4
 from filelock import Timeout
 
 from tutti.jobs.errors import InputError, is_disk_full, suggestion
-from tutti.jobs.work import CHECKPOINTS
+from tutti.jobs.work import CHECKPOINTS, MANIFEST
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store.inventory import Inventory
 from tutti.orchestrator.store.records import RunRecord
-from tutti.orchestrator.store.steps import MANIFEST, Store
+from tutti.orchestrator.store.steps import Store
 
 KEY = "[0-9a-f]{20}"
 OWN_NAMES = {

@@ -6,8 +6,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from tutti.jobs.files import checksum, read_json
-from tutti.jobs.work import SUMMARY
-from tutti.orchestrator.store.steps import MANIFEST, Manifest, Store, is_checkpoint, result_digest
+from tutti.jobs.work import MANIFEST, SUMMARY
+from tutti.orchestrator.store.steps import Manifest, Store, is_checkpoint, result_digest
 
 CLOCK_SKEW_SECONDS = 60
 

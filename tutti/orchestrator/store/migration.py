@@ -8,11 +8,11 @@ from typing import Any, Self
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import read_json, write_json
-from tutti.jobs.work import EVENTS, SUMMARY, read_events
+from tutti.jobs.work import EVENTS, MANIFEST, SUMMARY, read_events
 from tutti.orchestrator.store import records
 from tutti.orchestrator.store.inventory import Inventory
 from tutti.orchestrator.store.records import RunRecord, SystemRecord
-from tutti.orchestrator.store.steps import FORMAT, MANIFEST, MARKER, Store, step_key
+from tutti.orchestrator.store.steps import FORMAT, MARKER, Store, step_key
 
 Spec = dict[str, Any]
 

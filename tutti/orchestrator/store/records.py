@@ -51,7 +51,8 @@ class TrialRecord(BaseModel):
     metric: str
     """The search's, or `logprob` for a model that does not translate."""
     value: float | None
-    """On dev."""
+    dev: str = "dev"
+    """The set on which `value` is measured."""
     rank: int | None
     """From 1, for the trials that the search's name stands for."""
 

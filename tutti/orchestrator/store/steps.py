@@ -26,11 +26,10 @@ from filelock import SoftFileLease
 
 from tutti.jobs.errors import InputError
 from tutti.jobs.files import checksum, read_json, write_json
-from tutti.jobs.work import CHECKPOINTS, EVENTS
+from tutti.jobs.work import CHECKPOINTS, EVENTS, MANIFEST
 
 FORMAT = 2
 MARKER = "store.json"
-MANIFEST = "step.json"
 FOLDERS = ("steps", "work", "replaced", "logs", "runs", "studies", "locks", "digests")
 LEASE_SECONDS = 60
 LARGE_FILE = 1 << 24

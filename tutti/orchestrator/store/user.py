@@ -6,5 +6,5 @@ from getpass import getuser
 def user_name() -> str:
     try:
         return getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
+    except OSError:  # A container's user may have no name.
         return "unknown"

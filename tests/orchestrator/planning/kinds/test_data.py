@@ -104,10 +104,10 @@ def test_check_finds_a_fault_in_any_corpus_in_use(plan, tmp_path):
     (tmp_path / "news").write_bytes(b"gut\nsch\xf6n")
     _, data = plan()
     data.text(["train"])
-    data.check()
+    data.inputs.check()
     data.text(["back"])
     with pytest.raises(InputError, match="news:2: "):
-        data.check()
+        data.inputs.check()
 
 
 @pytest.mark.parametrize(

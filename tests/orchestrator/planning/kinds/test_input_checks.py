@@ -26,7 +26,7 @@ def plan(tmp_path):
         data = f"{{languages: [en, {target}], train: {train}, dev: {dev}, corpora: {more}}}"
         (tmp_path / "experiments.yaml").write_text(f"data: {data}\nsystems:\n  one: {system}\n")
         opened = open_plan(tmp_path / "experiments.yaml", (), None)
-        opened.planner.data.check()
+        opened.planner.data.inputs.check()
         return opened
 
     return plan

@@ -185,6 +185,7 @@ def test_adaptation_replays_the_parents_corpus_and_is_chosen_on_its_own_dev(proj
     assert list(project.planned.planner.find_one("base").sets) == ["dev", "new"]
     base = project.step("base").key
     assert project.plan("base: {kind: train}\nfinal: {kind: mbr, of: base, dev: new}")["final"].tuned_on == "new"
+    assert project.plan("base: {kind: train, dev: new}").planned.planner.find_one("base").dev == "new"
     assert project.plan("base: {kind: train, updates: 1}", "data.dev_sets={}").step("base").key == base
 
 

@@ -47,7 +47,7 @@ def read_xliff(path: Path, request: Request) -> Records:
     found: set[str] = set()
     matched = False
     for unit in elements(path, "trans-unit", "unit"):
-        if inherited(unit, "translate") == "no" or unit.get("restype") == "x-gettext-domain-header":
+        if not is_translatable(unit):
             continue
         labels = _languages_of(unit)
         found.add(" to ".join(label or "any language" for label in labels))
@@ -60,6 +60,16 @@ def read_xliff(path: Path, request: Request) -> Records:
     if not matched:
         present = f"It translates {', '.join(sorted(found))}." if found else "It has no <trans-unit> or <unit>."
         raise InputError(f"no unit has {' and '.join(request.languages) or 'text'}. {present}", path)
+
+
+def is_translatable(unit: Any) -> bool:
+    return inherited(unit, "translate") != "no" and unit.get("restype") != "x-gettext-domain-header"
+
+
+def is_placeholder(holder: Any, source: Any, target: Any) -> bool:
+    """Whether a target only repeats its source, with a state that says so."""
+    is_new = target is not None and (target.get("state") in UNFINISHED or holder.get("state") == "initial")
+    return is_new and text_of(target) == text_of(source)
 
 
 def _languages_of(unit: Any) -> tuple[str, str]:
@@ -93,7 +103,8 @@ def _segments(unit: Any) -> Iterator[tuple[str, str]]:
     elif (source := unit.find("{*}source")) is not None:
         yield text_of(source), text_of(target)
     for segment in unit.iterfind("{*}segment"):
-        yield text_of(segment.find("{*}source")), text_of(segment.find("{*}target"))
+        source, target = segment.find("{*}source"), segment.find("{*}target")
+        yield text_of(source), "" if is_placeholder(segment, source, target) else text_of(target)
 
 
 def _marked(element: Any) -> dict[str, str]:

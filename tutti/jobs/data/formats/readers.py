@@ -15,7 +15,7 @@ from tutti.jobs.data.formats.wmt import NoSuchTextError, has_references, read_wm
 from tutti.jobs.data.segments import NamedText, Segment
 from tutti.jobs.errors import InputError
 from tutti.jobs.language import closest
-from tutti.jobs.lines import COMPRESSED, iter_lines, name_of
+from tutti.jobs.lines import ending, iter_lines, name_of
 
 READERS: dict[Format, str] = {
     "tsv": "tables:read_tsv",
@@ -103,7 +103,7 @@ def plain_lines(file: Path | BinaryIO, encoding: str = "utf-8") -> Iterator[str]
 def by_language(archive: Path, request: Request) -> list[Path]:
     """The members that end in the languages' codes, as in OPUS's archives: News.de-en.en and News.de-en.de."""
     names = members(archive)
-    endings = {name: COMPRESSED.sub("", name).rpartition(".")[2] for name in names if "." in name}
+    endings = {name: ending(name) for name in names if "." in name}
     labels = [closest(tuple(endings.values()), language) for language in request.languages]
     sides = [[name for name, ending in endings.items() if ending == label] for label in labels]
     if any(len(side) != 1 for side in sides) or len(set(labels)) < len(labels):

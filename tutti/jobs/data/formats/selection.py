@@ -8,7 +8,8 @@ from tutti.jobs.archives import ARCHIVE, split_member
 from tutti.jobs.data.formats.request import Format, Request
 from tutti.jobs.data.formats.tables import is_table
 from tutti.jobs.errors import InputError
-from tutti.jobs.lines import COMPRESSED, HEAD_BYTES, iter_bytes
+from tutti.jobs.files import XLIFF_ENDINGS
+from tutti.jobs.lines import COMPRESSIONS, HEAD_BYTES, ending, iter_bytes
 from tutti.jobs.settings import Settings
 
 EXTENSIONS: dict[str, Format] = {
@@ -23,11 +24,7 @@ EXTENSIONS: dict[str, Format] = {
     "xlsx": "xlsx",
     "xlsm": "xlsx",
     "tmx": "tmx",
-    "xlf": "xliff",
-    "xliff": "xliff",
-    "sdlxliff": "xliff",
-    "mqxliff": "xliff",
-    "mxliff": "xliff",
+    **dict.fromkeys(XLIFF_ENDINGS, "xliff"),
     "po": "po",
     "mo": "mo",
     "xml": "wmt",
@@ -44,7 +41,7 @@ STARTS: dict[Format, bytes] = {
     "po": MARK + b"(#|msgid|msgctxt)",
     "mo": rb"\xde\x12\x04\x95|\x95\x04\x12\xde",
 }
-NAMED = re.compile(rf"(.*?\.(?:{'|'.join(EXTENSIONS)})(?:\.(?:gz|xz|bz2|zst))?)#(.+)", re.IGNORECASE)
+NAMED = re.compile(rf"(.*?\.(?:{'|'.join(EXTENSIONS)})(?:\.(?:{COMPRESSIONS}))?)#(.+)", re.IGNORECASE)
 
 
 class Selection(Settings):
@@ -94,7 +91,7 @@ def from_path(path: Path) -> Selection:
 def format_of(file: Path) -> Format:
     if ARCHIVE.search(file.name):
         return "archive"
-    extension = COMPRESSED.sub("", file.name.lower()).rpartition(".")[2]
+    extension = ending(file.name.lower())
     if extension == "xml" and (root := re.search(rb"<(?:\w+:)?(\w+)", re.sub(rb"(?s)<!--.*?-->", b"", _head(file)))):
         return XML_ROOTS.get(root[1].lower(), "wmt")
     return EXTENSIONS.get(extension, "text")

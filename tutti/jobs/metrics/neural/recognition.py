@@ -60,7 +60,7 @@ def recognise(
 ) -> NeuralModel:
     """`locate(name, with_weights)` and `place(function)` say where their files lie."""
     if plugin := settings.function:
-        origin = f"function:{plugin.path.name}:{plugin.function}|files:{_hash(plugin.originals, digest)}"
+        origin = f"function:{plugin.label}|files:{_hash(plugin.originals, digest)}"
         reference: Literal["needed", "unused"] = "needed" if settings.reference else "unused"
         return NeuralModel(kind="function", reference=reference, function=place(plugin), origin=origin)
     name = str(settings.model)

@@ -41,7 +41,7 @@ class Scorer(ABC):
 class FunctionScorer(Scorer):
     def __init__(self, model: NeuralModel) -> None:
         assert model.function
-        self.name, self.function = f"{model.function.path.name}:{model.function.function}", model.function.load()
+        self.name, self.function = model.function.label, model.function.load()
 
     def scores(self, segments: Sequence[Segment]) -> Floats:
         sources, translations, references = map(list, zip(*segments, strict=True))

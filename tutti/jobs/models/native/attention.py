@@ -36,6 +36,10 @@ class KeyLists:
     def of_sentences(cls, keys: Packed, owners: Tensor, most_rows: int) -> Self:
         return cls(keys.rows, owners, keys.device_lengths.index_select(0, owners), most_rows)
 
+    @property
+    def lists(self) -> Self:
+        return self
+
     @cached_property
     def seating(self) -> tuple[Tensor, Tensor]:
         """Each row's seat in [groups * most_rows], and the mask [groups, 1, most_rows, longest]."""
@@ -67,8 +71,7 @@ Visible = KeyLists | SentencePairs
 class Attention(nn.Module):
     def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Visible) -> Tensor:
         """From queries [n, heads, size], and keys and values [slots, heads, size], to [n, heads, size]."""
-        lists = visible.lists if isinstance(visible, SentencePairs) else visible
-        return _attend(query, key, value, lists, lists.seating[1])
+        return _attend(query, key, value, visible.lists, visible.lists.seating[1])
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, lists: KeyLists, mask: Tensor) -> Tensor:

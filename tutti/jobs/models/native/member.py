@@ -13,7 +13,7 @@ from tutti.jobs.data.tokens import Sentences, Tokens
 from tutti.jobs.data.vocabulary import BOS, EOS, Vocabulary
 from tutti.jobs.files import write_json
 from tutti.jobs.models.device import Device
-from tutti.jobs.models.member import CARD, WEIGHTS, Decoding, Member, save_tensors
+from tutti.jobs.models.member import WEIGHTS, Decoding, Member, save_tensors
 from tutti.jobs.models.native.network import Network
 from tutti.jobs.models.native.prefixes import Forced, Memory
 from tutti.jobs.models.native.rnnsearch import RNNSearch
@@ -21,7 +21,7 @@ from tutti.jobs.models.native.shortlist import Shortlist
 from tutti.jobs.models.native.transformer import Transformer
 from tutti.jobs.models.native.tree import Tree
 from tutti.jobs.models.packed import Packed
-from tutti.jobs.models.settings import Architecture, Card, Shape
+from tutti.jobs.models.settings import CARD, Architecture, Card, Shape
 
 VOCABULARY, SHORTLIST = "vocabulary", "shortlist.safetensors"
 ARCHITECTURES: dict[Architecture, type[Network]] = {"transformer": Transformer, "rnnsearch": RNNSearch}
@@ -38,13 +38,13 @@ class NativeMember(Member):
 
     def __init__(self, network: Network, card: Card, vocabulary: Vocabulary, device: Device) -> None:
         device.adopt(network)
-        shape, swapped = card.shape, card.direction == "target-to-source"
+        shape, (source, target) = card.shape, vocabulary.sides(card.direction)
         super().__init__(
             network=network.eval(),
             output=network.output_layer(),
             device=device,
-            source=vocabulary.target if swapped else vocabulary.source,
-            target=vocabulary.source if swapped else vocabulary.target,
+            source=source,
+            target=target,
             direction=card.direction,
             source_length=card.source_length,
             width=shape.width,

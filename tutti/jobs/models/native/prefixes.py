@@ -5,12 +5,15 @@ whole sentences in training (here), a KV cache in search (`cache`), and a tree i
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
 
 from tutti.jobs.models.native.attention import SentencePairs, Visible
 from tutti.jobs.models.packed import Packed, Recurrence
+
+Remember = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 @dataclass

@@ -3,7 +3,6 @@
 Every tensor here is [tokens, width], or [tokens, heads, size] on its way to attention.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import cast
 
@@ -13,11 +12,9 @@ from torch import Tensor, nn
 from tutti.jobs.models.native.attention import Attention, SentencePairs, Visible
 from tutti.jobs.models.native.layers import Dropout, Linear, Rotary, turns_of
 from tutti.jobs.models.native.network import Network
-from tutti.jobs.models.native.prefixes import Memory, Prefixes
+from tutti.jobs.models.native.prefixes import Memory, Prefixes, Remember
 from tutti.jobs.models.packed import Packed
 from tutti.jobs.models.settings import Init, Shape
-
-Remember = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:

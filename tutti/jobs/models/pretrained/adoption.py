@@ -16,7 +16,7 @@ from tutti.jobs.files import read_json, write_json
 from tutti.jobs.hub import MODEL
 from tutti.jobs.models.device import Device
 from tutti.jobs.models.devices.choice import default_device
-from tutti.jobs.models.member import CARD, Tokenizer
+from tutti.jobs.models.member import Tokenizer
 from tutti.jobs.models.pretrained import prompts
 from tutti.jobs.models.pretrained.folders import link_model
 from tutti.jobs.models.pretrained.member import DecoderOnlyMember, EncoderDecoderMember, tokenizers
@@ -24,6 +24,7 @@ from tutti.jobs.models.pretrained.sequences import Sequences
 from tutti.jobs.models.pretrained.settings import Card, Task
 from tutti.jobs.models.pretrained.tokenizer import Pieces
 from tutti.jobs.models.pretrained.weights import load_model
+from tutti.jobs.models.settings import CARD
 from tutti.jobs.work import SUMMARY, Work
 
 SAMPLE_BYTES = 1 << 18

@@ -15,10 +15,8 @@ from torch import Tensor, nn
 
 from tutti.jobs.models.native.attention import Attention, BiasedAttention, KeyLists, SentencePairs, Visible
 from tutti.jobs.models.native.layers import Dropout
-from tutti.jobs.models.native.prefixes import Memory, Prefixes
+from tutti.jobs.models.native.prefixes import Memory, Prefixes, Remember
 from tutti.jobs.models.packed import Packed
-
-Remember = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 def _as_given(key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
@@ -78,7 +76,7 @@ class T5(EncoderDecoder):
     def decode(self, prefixes: Prefixes) -> Tensor:
         stack, memory, past = self.model.decoder, prefixes.memory, prefixes.past
         assert memory is not None
-        past = past.lists if isinstance(past, SentencePairs) else past
+        past = past.lists
         x, bias = self.dropout(stack.embed_tokens(prefixes.tokens)), self._bias(stack, prefixes.positions, past)
         for index, (own, source, feed_forward) in enumerate(block.layer for block in stack.block):
             x = self._self_attention(own, x, past, bias, partial(prefixes.remember, index))

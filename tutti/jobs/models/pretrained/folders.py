@@ -6,11 +6,11 @@ and each folder is still whole.
 
 from pathlib import Path
 
-from tutti.jobs.files import read_json, write_json
-from tutti.jobs.hub import MODEL, is_weights, link
+from tutti.jobs.files import link, read_json, write_json
+from tutti.jobs.hub import MODEL, is_weights
+from tutti.jobs.models.settings import CARD
 from tutti.jobs.work import Work
 
-CARD = "member.json"
 """As in `models.member`, which would import torch."""
 
 

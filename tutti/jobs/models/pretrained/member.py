@@ -12,10 +12,10 @@ from torch import Tensor
 
 from tutti.jobs.arrays import IdLists, Indices
 from tutti.jobs.data.tokens import Sentences
-from tutti.jobs.files import write_json
-from tutti.jobs.hub import MODEL, link
+from tutti.jobs.files import link, write_json
+from tutti.jobs.hub import MODEL
 from tutti.jobs.models.device import Device
-from tutti.jobs.models.member import CARD, WEIGHTS, Decoding, Member, save_tensors
+from tutti.jobs.models.member import WEIGHTS, Decoding, Member, save_tensors
 from tutti.jobs.models.native.cache import Cache
 from tutti.jobs.models.native.prefixes import Forced, Memory
 from tutti.jobs.models.packed import Packed
@@ -27,6 +27,7 @@ from tutti.jobs.models.pretrained.sequences import Sequences
 from tutti.jobs.models.pretrained.settings import SOURCE, Card
 from tutti.jobs.models.pretrained.tokenizer import Pieces, PretrainedTokenizer
 from tutti.jobs.models.pretrained.weights import add_adapter, load_model
+from tutti.jobs.models.settings import CARD
 
 
 class PretrainedMember(Member):
@@ -100,10 +101,7 @@ class PretrainedMember(Member):
         """Each source and each distinct prefix is computed once."""
         tree, targets = self._sequences(sources, lists), Sentences.of([ids for each in lists for ids in each])
         nodes, labels = tree.last(targets.lengths + 1), self._labels(targets)
-        candidates, counted = np.arange(len(targets)).repeat(targets.lengths + 1), np.arange(len(labels))
-        if limits is not None:
-            at_limit = targets.lengths == limits.repeat([len(each) for each in lists])
-            counted = np.delete(counted, (np.cumsum(targets.lengths + 1) - 1)[at_limit])
+        candidates, counted = self._counted(targets, lists, limits)
         counted = counted[np.argsort(nodes[counted], kind="stable")]
         needed, rows = np.unique(nodes[counted], return_inverse=True)
         states = self.network.decode(tree).index_select(0, self.device.upload(needed))
@@ -143,8 +141,8 @@ class EncoderDecoderMember(PretrainedMember):
 
     def force(self, sources: Sentences | None, targets: Sentences) -> Tensor:
         assert sources is not None
-        inputs = self._packed([[*self.lead, *ids] for ids in _lists(targets)])
-        states = self.network.decode(Forced(inputs, self._encode(_lists(sources))))
+        inputs = self._packed([[*self.lead, *ids] for ids in targets.lists()])
+        states = self.network.decode(Forced(inputs, self._encode(sources.lists())))
         in_lead = inputs.offsets[:-1, None] + np.arange(len(self.lead) - 1)
         return states.index_select(0, self.device.upload(np.delete(np.arange(len(states)), in_lead.ravel())))
 
@@ -180,8 +178,8 @@ class DecoderOnlyMember(PretrainedMember):
         return PromptCache(self.network.decode, Sequences([self.prompts(sources)], None, self.device), width, steps)
 
     def force(self, sources: Sentences | None, targets: Sentences) -> Tensor:
-        given = [[]] * len(targets) if sources is None else _lists(sources)
-        tree = self._sequences(given, [[ids] for ids in _lists(targets)])
+        given = [[]] * len(targets) if sources is None else sources.lists()
+        tree = self._sequences(given, [[ids] for ids in targets.lists()])
         return self.network.decode(tree).index_select(0, self.device.upload(tree.last(targets.lengths + 1)))
 
     def prompts(self, sources: IdLists) -> list[list[int]]:
@@ -212,7 +210,3 @@ def tokenizers(card: Card, pieces: Pieces, size: int) -> tuple[PretrainedTokeniz
         PretrainedTokenizer(pieces, vocabulary, card.languages[0], size, eos, target=False),
         PretrainedTokenizer(pieces, vocabulary, card.languages[1], size, eos, target=True, after=after),
     )
-
-
-def _lists(sentences: Sentences) -> list[list[int]]:
-    return [sentences[row].tolist() for row in range(len(sentences))]

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
-from itertools import compress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ import numpy as np
 from tutti.jobs.arrays import Floats, IdLists, Indices
 from tutti.jobs.data.vocabulary import EOS, Tokenizer, Vocabulary
 from tutti.jobs.decoding.limits import length_limits
-from tutti.jobs.decoding.loops import NEVER_TWICE, SOUND, flaws
+from tutti.jobs.decoding.loops import NEVER_TWICE
+from tutti.jobs.decoding.ranking import Candidates, ranked
 from tutti.jobs.decoding.settings import DecodeSettings
 from tutti.jobs.models.settings import Direction
 from tutti.jobs.nbest import NBest
@@ -37,7 +38,7 @@ class Hypothesis(NamedTuple):
 class ConvertedTranslator:
     def __init__(self, folder: Path, direction: Direction, source_length: int, settings: DecodeSettings) -> None:
         self.settings, self._order = settings, -1 if direction == "right-to-left" else 1
-        self.source, self.target = Vocabulary.load(folder / TOKENIZER).sides(direction == "target-to-source")
+        self.source, self.target = Vocabulary.load(folder / TOKENIZER).sides(direction)
         self.languages, self.encode = (self.source.language, self.target.language), self.source.encode
         self.source_length = source_length
         self._ids = {piece: index for index, piece in enumerate(self.target.pieces)}
@@ -57,33 +58,17 @@ class ConvertedTranslator:
         return Handling(self, self.settings).nbest(sources, count)
 
     def search(self, sources: Sequence[str], count: int, whole_beam: Sequence[bool]) -> NBest:
-        lists: list[dict[str, Hypothesis]] = []
-        for found, whole in zip(self._least_flawed(self.encode(sources), count), whole_beam, strict=True):
-            kept = found[: None if whole or count > 1 else 1]
-            lists.append({})
-            for text, each in zip(self.texts([each.ids for each in kept]), kept, strict=True):
-                lists[-1].setdefault(text, each)
-        rows = [each for own in lists for each in own.values()]
-        columns = {name: np.array([getattr(row, name) for row in rows], float) for name in Hypothesis._fields[1:]}
-        return NBest.of([list(own) for own in lists], sources).with_features(columns)
+        ids = self.encode(sources)
 
-    def _least_flawed(self, sources: list[list[int]], count: int) -> list[list[Hypothesis]]:
-        beams = self.hypotheses(sources, count)
-        found = self._flaws(sources, beams)
-        if self.settings.avoid_loops and (stuck := [row for row, own in enumerate(found) if SOUND not in own]):
-            again = self.hypotheses(retried := [sources[row] for row in stuck], count, NEVER_TWICE)
-            for row, beam, own in zip(stuck, again, self._flaws(retried, again), strict=True):
-                if min(own) < min(found[row]):
-                    beams[row], found[row] = beam, own
-        return [list(compress(beam, own == own.min())) for beam, own in zip(beams, found, strict=True)]
+        def find(sentences: Indices, unlooped: bool) -> Candidates:
+            beams = self.hypotheses([ids[row] for row in sentences.tolist()], count, NEVER_TWICE * unlooped)
+            rows = list(chain.from_iterable(beams))
+            columns = {name: np.array([getattr(row, name) for row in rows], float) for name in Hypothesis._fields[1:]}
+            return Candidates(sentences.repeat(list(map(len, beams))), [row.ids for row in rows], columns)
 
-    def _flaws(self, sources: list[list[int]], beams: list[list[Hypothesis]]) -> list[Indices]:
-        rows = [(source, each) for source, beam in zip(sources, beams, strict=True) for each in beam]
-        truncated = np.array([each.truncated for _, each in rows], np.bool_)
-        found = truncated.astype(np.int64)
-        if self.settings.avoid_loops:
-            found = flaws([each.ids for _, each in rows], truncated, lambda row: rows[row][0], self.target.decode)
-        return np.split(found, np.cumsum(list(map(len, beams)), dtype=np.int64))[:-1]
+        several = np.array(whole_beam, np.bool_) | (count > 1)
+        found = ranked(find, ids, several, self.target.decode if self.settings.avoid_loops else None)
+        return found.lists(sources, self.texts)
 
     def hypotheses(self, sources: IdLists, count: int, never_twice: int = 0) -> list[list[Hypothesis]]:
         """Each source's whole beam, best first. CTranslate2 has one length limit for all, so loops are cut after."""

@@ -43,7 +43,7 @@ def convert(member: Member, folder: Path, quantization: Quantization | None = No
     spec.encoder.embeddings[0].weight = _array((network.source_embedding or network.target_embedding).weight)
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = _array(network.target_embedding.weight)
 
-    source, target = member.vocabulary.sides(swapped=member.direction == "target-to-source")
+    source, target = member.vocabulary.sides(member.direction)
     spec.register_source_vocabulary(source.pieces)
     spec.register_target_vocabulary(target.pieces)
     config = spec.config

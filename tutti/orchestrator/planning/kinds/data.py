@@ -1,16 +1,13 @@
 """Plans the steps that prepare data. Each is planned when a system first asks for it."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tutti.jobs.alignment.settings import require_aligner
 from tutti.jobs.data.locations import is_download
-from tutti.jobs.data.segments import NamedText, stored_source
 from tutti.jobs.data.settings import (
     SIDES,
     CorpusSettings,
@@ -23,11 +20,12 @@ from tutti.jobs.data.settings import (
     WeightedCorpus,
 )
 from tutti.jobs.errors import InputError, suggestion
-from tutti.jobs.hub import link
+from tutti.jobs.files import link
 from tutti.jobs.metrics.neural.specs import NeuralModel
 from tutti.jobs.nbest import TRANSLATIONS
 from tutti.jobs.settings import map_paths
 from tutti.orchestrator.planning.graph import Graph, Job
+from tutti.orchestrator.planning.kinds.inputs import EvaluationSet, Inputs
 
 READ = Job("read", "tutti.jobs.data.reading:read_corpus")
 READ_SET = Job("read-set", "tutti.jobs.data.reading:read_set")
@@ -37,16 +35,6 @@ UNSEEN = Job("unseen", "tutti.jobs.data.leaks:find_unseen")
 VOCABULARY = Job("vocabulary", "tutti.jobs.data.encoding:learn_vocabulary")
 TOKENS = Job("tokens", "tutti.jobs.data.encoding:encode")
 DOWNLOADS = "downloads"
-
-
-@dataclass(frozen=True)
-class EvaluationSet:
-    source: Path
-    references: tuple[Path, ...]
-
-    @property
-    def folder(self) -> Path:
-        return self.source.parent
 
 
 class Data:
@@ -67,16 +55,12 @@ class Data:
         self._taught: dict[str, tuple[str, str]] = {}
         """For each name that `taught` gave: the corpus, and the system that translates its sources again."""
         self._owners: dict[Path, str] = {}
-        self._reads: dict[Path, tuple[str, tuple[TextSettings, ...], dict[Side, str], bool]] = {}
-        """For each step that reads files: the name of what it reads, its arguments, and whether that is a set."""
-        self._checks: dict[Path, tuple[str, Callable[[NamedText], object]]] = {}
         self._human: set[Path] = set()
         """The clean corpora, but for those that a system translated."""
-        self.sizes = Counter[Path]()
-        """For each step that has yet to read a corpus, the bytes that `check` found on one side."""
         self.languages = settings.languages
         self.dev_sets = ["dev", *settings.dev_sets]
         self.sets: dict[str, EvaluationSet] = {}
+        self.inputs = Inputs(graph.store, settings, self.sets)
         for name, entry in settings.sets.items():
             folder = self._hold_out(name, entry) if entry.holdout else self._read(READ_SET, name, [entry], SIDES)
             count = entry.reference_count(self.languages)
@@ -134,44 +118,6 @@ class Data:
         """The folders whose summaries say what the filters dropped and how large each vocabulary is, by title."""
         steps = [step for step in self._graph.steps.values() if step.job.kind in (CLEAN.kind, VOCABULARY.kind)]
         return {step.label.removeprefix("data: "): self._graph.store.folder(step.key) for step in steps}
-
-    def check_against(self, name: str, folder: Path, check: Callable[[NamedText], object]) -> None:
-        """Have `check` called with the source of the set `name`, unless the step of `folder` is in the store."""
-        self._checks[folder] = name, check
-
-    def check(self) -> None:
-        """Read the user's files, except those that the store has read already, and refuse any that is at fault."""
-        if unread := [folder for folder in self._reads if not self._is_done(folder)]:
-            from tutti.jobs.data.checks import Input, check_directions
-
-            inputs = [
-                (folder, Input(name, part, languages, is_set))
-                for folder, (name, parts, languages, is_set) in self._reads.items()
-                for part in parts
-                if not isinstance(part, StoredText)
-            ]
-            for folder, one in inputs:
-                if folder in unread:
-                    self.sizes[folder] += one.check()
-            if any(folder in unread for folder, _ in inputs):
-                check_directions([one for _, one in inputs], self.languages)
-        source = cache(self._source)
-        for folder, (name, check) in self._checks.items():
-            if not self._is_done(folder):
-                check(replace(source(name), name=f"the set '{name}'"))
-
-    def _source(self, name: str) -> NamedText:
-        from tutti.jobs.data.reading import read_whole
-
-        entry = self._settings.sets[name]
-        if self._is_done(self.sets[name].folder):
-            return stored_source(self.sets[name].source)
-        if entry.holdout:
-            return NamedText(name, [""] * entry.holdout)
-        return read_whole(entry.resolved(), self.languages)[0]
-
-    def _is_done(self, folder: Path) -> bool:
-        return self._graph.store.manifest(folder.name) is not None
 
     def _named(self, names: Sequence[str], monolingual: bool, dev: str = "dev") -> tuple[WeightedCorpus, ...]:
         if not names or len(set(names)) < len(names):
@@ -241,7 +187,7 @@ class Data:
         parts = map_paths(tuple(text.resolved() for text in texts), self._shared)
         version = max(part.reader_version(list(languages.values())) for part in parts)
         folder = self._graph.add(replace(job, version=version), f"data: read {name}", parts=parts, languages=languages)
-        self._reads.setdefault(folder, (name, parts, languages, job is READ_SET))
+        self.inputs.reads.setdefault(folder, (name, parts, languages, job is READ_SET))
         return folder
 
     def _shared(self, path: Path) -> Path:

@@ -11,8 +11,8 @@ from tutti.jobs.metrics.table import TargetName
 from tutti.jobs.settings import OneOrMore
 from tutti.jobs.work import SUMMARY
 from tutti.orchestrator.planning.graph import Job
+from tutti.orchestrator.planning.kinds.members import checkpoint_members
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedMember, PlannedSystem, Product
-from tutti.orchestrator.planning.kinds.training import checkpoint_members
 
 SELECT_MEMBERS = Job("select-members", "tutti.jobs.decoding.selection:select_members", neural=True)
 

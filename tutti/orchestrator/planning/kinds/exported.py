@@ -7,10 +7,9 @@ from tutti.jobs.decoding.specs import Decoder
 from tutti.jobs.files import read_json
 from tutti.jobs.hub import MODEL, resolve
 from tutti.jobs.language import canonical
-from tutti.jobs.models.pretrained.folders import CARD
 from tutti.jobs.models.pretrained.settings import Card as PretrainedCard
 from tutti.jobs.models.pretrained.tasks import family_of, vocabulary_digest
-from tutti.jobs.models.settings import Card
+from tutti.jobs.models.settings import CARD, Card
 from tutti.jobs.systems.description import DESCRIPTION, read_export
 from tutti.jobs.training.settings import TrainSettings
 from tutti.jobs.work import SUMMARY

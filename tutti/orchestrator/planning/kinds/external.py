@@ -52,7 +52,7 @@ def plan_external(context: Context, entry: External) -> Product:
         folder = context.add(
             IMPORT_EXTERNAL, f"import {name}", file=file, text=text, references=references, count=count, **how
         )
-        context.data.check_against(name, folder, check)
+        context.data.inputs.against(name, folder, check)
         return folder
 
     return Product(decode=decode)

@@ -12,8 +12,8 @@ from tutti.jobs.training.settings import TrainSettings
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.fine_tuning import tokens, with_adapter, with_defaults
 from tutti.orchestrator.planning.kinds.functions import stored
+from tutti.orchestrator.planning.kinds.members import member_named, member_product
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, Product
-from tutti.orchestrator.planning.kinds.training import member_named, member_product
 
 MRT = Job("mrt", "tutti.jobs.mrt.finetune:mrt", version=3, neural=True, grouped=True)
 

@@ -11,9 +11,9 @@ from tutti.jobs.models.pretrained.tasks import family_of, task_for, vocabulary_d
 from tutti.jobs.training.settings import LanguageModelSettings, TrainSettings
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.exported import exported_member, is_export
+from tutti.orchestrator.planning.kinds.members import member_product
 from tutti.orchestrator.planning.kinds.models import stored_model
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Foreign, Kind, PlannedMember, Product
-from tutti.orchestrator.planning.kinds.training import member_product
 
 ADOPT = Job("pretrained", "tutti.jobs.models.pretrained.adoption:adopt", neural=True)
 

@@ -16,7 +16,7 @@ from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.metrics.table import terms
 from tutti.jobs.nbest import NBEST
 from tutti.jobs.plugins import FILES_SCHEMA, Plugin, with_its_files
-from tutti.jobs.reranking.names import system_position
+from tutti.jobs.reranking.names import feature_position, system_position
 from tutti.jobs.reranking.settings import (
     FEATURES,
     TEXT_FEATURES,
@@ -39,8 +39,8 @@ from tutti.jobs.settings import OneOrMore, Settings
 from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds.external import SetFiles
 from tutti.orchestrator.planning.kinds.functions import stored
+from tutti.orchestrator.planning.kinds.members import may_know_the_way_back
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedSystem, Product
-from tutti.orchestrator.planning.kinds.training import may_know_the_way_back
 
 IMPORT_SCORES = Job("scores", "tutti.jobs.reranking.external:import_scores", version=2)
 POOL = Job("pool", "tutti.jobs.reranking.pooling:pool")
@@ -284,7 +284,7 @@ class Candidates:
         return {place: spec.selection for place, spec in specs.items() if isinstance(spec, Decoder) and spec.selection}
 
     def names(self) -> dict[str, str]:
-        names = {f"f{index}": name for index, (name, _) in enumerate(self.features)}
+        names = {feature_position(index): name for index, (name, _) in enumerate(self.features)}
         for index, system in enumerate(self.systems):
             names[place := system_position(index)] = system.name
             names |= {f"{place}.member{number}": name for number, name in enumerate(system.product.member_names)}

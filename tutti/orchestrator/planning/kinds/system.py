@@ -105,6 +105,11 @@ class PlannedSystem:
     favours: list[str] = field(default_factory=list)
     """The neural metrics that it, or a system that it rests on, was tuned, selected or decoded with."""
 
+    @property
+    def dev(self) -> str:
+        """The set by which a search judges it."""
+        return self.product.member.dev if self.product.member else getattr(self.entry, "dev", None) or "dev"
+
     def paths(self) -> list[Path]:
         """All that must be in the store for it to be complete."""
         product = self.product

@@ -8,22 +8,19 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from tutti.jobs.data.settings import VocabularySettings
 from tutti.jobs.decoding.settings import DecodeSettings
-from tutti.jobs.decoding.specs import Decoder, ModelScore
 from tutti.jobs.metrics.settings import MetricSettings
 from tutti.jobs.settings import OneOrMore
-from tutti.jobs.training.defaults import BOTH_DIRECTIONS_EPOCHS
 from tutti.jobs.training.settings import INHERITED, NEEDS_JOINT, AverageSettings, LanguageModelSettings, TrainSettings
-from tutti.orchestrator.planning.graph import Graph, Job
+from tutti.orchestrator.planning.graph import Job
 from tutti.orchestrator.planning.kinds import fine_tuning
-from tutti.orchestrator.planning.kinds.data import VOCABULARY
-from tutti.orchestrator.planning.kinds.exported import IMPORT, export_named, exported_member
+from tutti.orchestrator.planning.kinds.exported import export_named, exported_member
+from tutti.orchestrator.planning.kinds.members import check_checkpoints, may_be_joint, member_named, member_product
 from tutti.orchestrator.planning.kinds.system import Context, Entry, Kind, PlannedMember, Product
 from tutti.orchestrator.store.migration import defaults_then
 
 TRAIN = Job("train", "tutti.jobs.training.train:train", version=3, neural=True, grouped=True, keeps_checkpoints=True)
 NEURAL_LM = replace(TRAIN, kind="neural-lm")
 AVERAGE = Job("average", "tutti.jobs.training.averaging:average", neural=True)
-CHECKPOINT = Job("checkpoint", "tutti.jobs.training.averaging:checkpoint")
 
 
 class NeuralLM(LanguageModelSettings, Entry):
@@ -66,7 +63,7 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
     elif key := "lora" if entry.lora else "replay" if entry.replay not in ("auto", 0) else None:
         raise context.refusal(key, f"{key} is for a model that is trained further. Add `from`.")
     vocabulary = parent.vocabulary if parent else context.data.vocabulary(entry.vocabulary, context.name)
-    if isinstance(entry, Train) and entry.both_directions is True and not _may_be_joint(context.graph, vocabulary):
+    if isinstance(entry, Train) and entry.both_directions is True and not may_be_joint(context.graph, vocabulary):
         raise context.refusal("both_directions", NEEDS_JOINT)
     member = parent or PlannedMember(Path(), vocabulary, settings, ())
     corpora = _taught(context, entry, settings) if isinstance(entry, Train) and entry.teacher else entry.corpora
@@ -90,28 +87,6 @@ def plan_training(context: Context, entry: NeuralLM) -> Product:
     learnt = tuple(dict.fromkeys([*member.learnt, *corpora]))
     member = replace(member, folder=folder, corpora=corpora, learnt=learnt)
     return member_product(context, member, entry.decode if isinstance(entry, Train) else DecodeSettings())
-
-
-def _may_be_joint(graph: Graph, vocabulary: Path) -> bool:
-    """That of an exported member is not known yet."""
-    step = graph.step_of(vocabulary)
-    assert step is not None
-    return bool(step.arguments["settings"].joint) if step.job == VOCABULARY else step.job == IMPORT
-
-
-def may_know_the_way_back(graph: Graph, member: Path) -> bool:
-    """Under `auto` and a budget, only the run itself can tell."""
-    step = graph.step_of(member)
-    assert step is not None
-    if not isinstance(settings := step.arguments.get("settings"), TrainSettings):
-        parent = step.arguments.get("start") or step.arguments.get("member")
-        return may_know_the_way_back(graph, parent) if parent else step.job == IMPORT
-    if settings.both_directions != "auto":
-        return settings.both_directions
-    is_long = (
-        settings.minutes or settings.updates if settings.epochs == "auto" else settings.epochs >= BOTH_DIRECTIONS_EPOCHS
-    )
-    return bool(is_long) and not step.arguments["start"] and _may_be_joint(graph, step.arguments["vocabulary"])
 
 
 def _taught(context: Context, entry: Train, settings: LanguageModelSettings) -> tuple[str, ...]:
@@ -145,7 +120,7 @@ def _parent(context: Context, entry: NeuralLM) -> PlannedMember:
 
 def plan_average(context: Context, entry: Average) -> Product:
     parent = member_named(context, entry.of, "of")
-    _check_checkpoints(context, parent, entry.needed, "best" if entry.best else "last")
+    check_checkpoints(context, parent, entry.needed, "best" if entry.best else "last")
     searches = entry.by != "loss" and (entry.best is not None or entry.last == "auto")
     folder = context.add(
         AVERAGE,
@@ -160,47 +135,6 @@ def plan_average(context: Context, entry: Average) -> Product:
     )
     context.graph.steps[folder.name].wanted_checkpoints = entry.wanted
     return member_product(context, replace(parent, folder=folder, has_checkpoints=False), entry.decode)
-
-
-def member_named(context: Context, name: str, key: str) -> PlannedMember:
-    """The one neural model that the setting `key` names."""
-    systems = context.systems([name], key)
-    if len(systems) != 1 or systems[0].product.member is None:
-        raise context.refusal(key, f"'{name}' is not one neural model. Name a trained, averaged or pretrained one.")
-    return systems[0].product.member
-
-
-def member_product(context: Context, member: PlannedMember, decode: DecodeSettings) -> Product:
-    """Every member can score candidates, and all but a language model can translate."""
-    fine_tuning.note_size(context, member)
-    product = Product(steps=(member.folder,), feature=ModelScore(member=member.folder), member=member)
-    if not isinstance(member.settings, TrainSettings):
-        return product
-    decoder = Decoder(members=(member.folder,), decode=decode)
-    reverse = member.settings.direction == "target-to-source"
-    return replace(product, translator=decoder, decode=context.decoding(decoder), reverse=reverse)
-
-
-def checkpoint_members(context: Context, member: PlannedMember, count: int) -> list[PlannedMember]:
-    """A run's last `count` checkpoints, each as a member."""
-    _check_checkpoints(context, member, count, "checkpoints")
-    folders = [
-        context.add(CHECKPOINT, f"checkpoint -{back}", checkpoints=back + 1, member=member.folder, back=back)
-        for back in range(count)
-    ]
-    return [replace(member, folder=folder, has_checkpoints=False) for folder in folders]
-
-
-def _check_checkpoints(context: Context, member: PlannedMember, count: int, key: str) -> None:
-    if not member.has_checkpoints:
-        raise context.refusal("of", "Only a train or neural-lm system has checkpoints. Name the run itself.")
-    if count > (most := member.settings.most_checkpoints):
-        fix = (
-            f"Raise its keep_checkpoints to {count}" if most == member.settings.keep_checkpoints else "Save more often"
-        )
-        raise context.refusal(
-            key, f"This needs {count} checkpoints, and the run keeps {most}. {fix}, or ask for fewer."
-        )
 
 
 def _inheriting(

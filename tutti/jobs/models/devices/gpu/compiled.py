@@ -9,7 +9,8 @@ from tutti.jobs.models.device import swap_layers
 from tutti.jobs.models.devices.gpu.flash import FlashAttention
 from tutti.jobs.models.devices.gpu.sentence_kernels import Offsets, attend_sentences
 from tutti.jobs.models.native.attention import SentencePairs, Visible
-from tutti.jobs.models.native.transformer import Layer, Remember
+from tutti.jobs.models.native.prefixes import Remember
+from tutti.jobs.models.native.transformer import Layer
 
 _forward = torch.compile(Layer.forward, dynamic=True, fullgraph=True)
 

@@ -10,7 +10,7 @@ from tutti.jobs.models.devices.gpu import search_kernels
 from tutti.jobs.models.devices.gpu.flash import FlashAttention
 from tutti.jobs.models.devices.gpu.graphs import Recorder, ReplayedCache
 from tutti.jobs.models.devices.gpu.linear import FrozenLinear, Multiplier
-from tutti.jobs.models.native.attention import Attention, SentencePairs, Visible
+from tutti.jobs.models.native.attention import Attention, Visible
 from tutti.jobs.models.native.transformer import Block, FeedForward, SelfAttention, SourceAttention, Transformer
 
 
@@ -31,9 +31,7 @@ def _is_usual(block: Any) -> bool:
 
 class ListedAttention(Attention):
     def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Visible) -> Tensor:
-        return search_kernels.attend(
-            query, key, value, visible.lists if isinstance(visible, SentencePairs) else visible
-        )
+        return search_kernels.attend(query, key, value, visible.lists)
 
 
 class FusedBlock(Block):
