@@ -171,6 +171,14 @@ def test_a_generation_is_scored_as_its_trials_are_alone(block, monkeypatch):
     assert dev.qualities(points) == pytest.approx(list(map(dev.quality, points)))
 
 
+def test_asking_for_a_generation_at_once_gives_the_trials_of_asking_one_by_one(monkeypatch):
+    lists, references = in_parts()
+    dev = TuningSet.of(prepared(lists), references, TuningMetric("bleu", ENGLISH))
+    points, _ = search.run_trials(dev, 30, seed=1)
+    monkeypatch.setattr(search, "pairwise", lambda bounds: pairwise(range(bounds[-1] + 1)))
+    assert np.array_equal(search.run_trials(dev, 30, seed=1)[0], points)
+
+
 def test_weights_tuned_on_split_lines_gain_on_new_ones():
     test, references = in_parts(seed=1)
     assert bleu(reranked(test, tuned(*in_parts())[0]), references) > bleu(test, references) + 8

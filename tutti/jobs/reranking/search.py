@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from itertools import batched
+from itertools import pairwise
 from operator import itemgetter
 
 import numpy as np
@@ -56,11 +56,12 @@ def run_trials(dev: TuningSet, trials: int, seed: int) -> tuple[list[Floats], li
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.CmaEsSampler(seed=seed, popsize=size))
     study.enqueue_trial(dict.fromkeys(box, 0.0))
     points, qualities = list[Floats](), list[float]()
-    for numbers in [(0,), *batched(range(1, trials), size)]:
-        generation = [study.ask(box) for _ in numbers]
-        points += [dev.start + itemgetter(*box)(trial.params) for trial in generation]
-        qualities += dev.qualities(np.array(points[numbers[0] :]))
-        for trial in generation:
+    # A generation's first trial goes alone: until it ends, Optuna would update the distribution for each other one too.
+    for start, end in pairwise(sorted({0, *range(1, trials, size), *range(2, trials, size), trials})):
+        asked = [study.ask(box) for _ in range(start, end)]
+        points += [dev.start + itemgetter(*box)(trial.params) for trial in asked]
+        qualities += dev.qualities(np.array(points[start:]))
+        for trial in asked:
             study.tell(trial, qualities[trial.number])
     return points, qualities
 
