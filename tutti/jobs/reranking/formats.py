@@ -146,7 +146,7 @@ def _moses(lines: Lines, path: Path) -> Iterator[ListEntry]:
 
 
 def _template(line: str, features: str, count: int) -> re.Pattern[str] | None:
-    """Matches the lines that are as plain as this one and have its `count` numbers, at a third of the cost."""
+    """Matches the lines that are as plain as this one and have its `count` numbers, at under half the cost."""
     number = r"(-?+[0-9][-+.0-9e]*+)"
     words = [re.escape(word) if word[-1] in "=:" else number for word in features.split()]
     template = re.compile(r" *+\|\|\| *+".join(["([0-9]{1,15})", "([^|&]*+)", " ++".join(words), number]))
